@@ -1,0 +1,6 @@
+base_sources = files('clock.c', 'options.c', 'quantity.c', 'ranges.c', 'text.c')
+
+base = declare_dependency(
+  link_with: static_library('vpbase', base_sources, include_directories: src_include,
+                            gnu_symbol_visibility: 'hidden', pic: true),
+  include_directories: src_include)

@@ -1,0 +1,32 @@
+/* What the simulated libcuda.so.1 exports beside the driver API, for tests. Programs that also
+ * run on a real driver look these up with dlsym. All may be called from any thread. */
+#ifndef VP_SIM_VPSIM_H
+#define VP_SIM_VPSIM_H
+
+#include <stdint.h>
+
+/* The simulator's own count, for this process and one device. */
+struct vpsim_memory {
+    uint64_t owned_bytes;    /* physical memory made here and kept alive here, each byte once */
+    uint64_t mapped_bytes;   /* addresses with device memory behind them; aliases and imports too */
+    uint64_t imported_bytes; /* the part of mapped_bytes that is owned elsewhere */
+    uint64_t peak_owned_bytes;
+};
+
+/* Its presence is how the library and the command know that a run is simulated. */
+const char *vpsim_version(void);
+
+void vpsim_memory(int device, struct vpsim_memory *out);
+
+/* Calls so far of an exported function, such as "cuMemAlloc_v2". */
+uint64_t vpsim_calls(const char *function);
+
+/* After `skip` more calls, the next `count` (-1: all) fail with `error` and have no effect.
+ * Returns 0, or -1 if there is no such function. */
+int vpsim_fail(const char *function, int skip, int count, int error);
+
+/* Events and streams that exist now. */
+uint64_t vpsim_live_events(void);
+uint64_t vpsim_live_streams(void);
+
+#endif
