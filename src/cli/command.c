@@ -1,0 +1,80 @@
+#include "cli/command.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#define MESSAGE_BYTES 4096
+#define HELP_INDENT 26
+#define HELP_WIDTH 80
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list args)
+{
+    char raw[MESSAGE_BYTES];
+    char safe[4 * MESSAGE_BYTES];
+    vsnprintf(raw, sizeof raw, format, args);
+    struct vp_text text = vp_text_over(safe, sizeof safe);
+    vp_text_printable(&text, raw, sizeof raw);
+    fflush(stdout);
+    fprintf(stderr, "vrampool: %s\n", safe);
+}
+
+void vp_say(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(format, args);
+    va_end(args);
+}
+
+int vp_usage_error(const struct vp_command *command, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(format, args);
+    va_end(args);
+    fprintf(stderr, "Try 'vrampool %s%s--help'.\n", command ? command->name : "",
+            command ? " " : "");
+    return VP_EXIT_USAGE;
+}
+
+int vp_next_flag(const struct vp_command *command, int argc, char **argv,
+                 const struct option *flags, int in_order)
+{
+    opterr = 0;
+    int flag = getopt_long(argc, argv, in_order ? "+:h" : ":h", flags, NULL);
+    if (flag != ':' && flag != '?')
+        return flag;
+
+    const char *word = argv[optind - 1];
+    if (flag == ':')
+        vp_usage_error(command, "%s needs a value", word);
+    else if (!optopt)
+        vp_usage_error(command, "unknown flag %s", word);
+    else if (strncmp(word, "--", 2) == 0 && strchr(word, '=') && (optopt > 0xff || optopt == 'h'))
+        vp_usage_error(command, "%.*s takes no value", (int)strcspn(word, "="), word);
+    else
+        vp_usage_error(command, "unknown flag -%c", optopt);
+    return '?';
+}
+
+void vp_help_entry(const char *flag, const char *meaning)
+{
+    int column = printf("  %s", flag);
+    while (*meaning) {
+        if (column >= HELP_INDENT - 1) {
+            putchar('\n');
+            column = 0;
+        }
+        size_t length = strcspn(meaning, "\n");
+        if (length > HELP_WIDTH - HELP_INDENT) {
+            const char *space = memrchr(meaning, ' ', HELP_WIDTH - HELP_INDENT + 1);
+            length = space ? (size_t)(space - meaning) : length;
+        }
+        printf("%*s%.*s", HELP_INDENT - column, "", (int)length, meaning);
+        meaning += length + (meaning[length] != '\0');
+        column = HELP_WIDTH;
+    }
+    putchar('\n');
+}

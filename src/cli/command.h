@@ -1,0 +1,38 @@
+/* What the subcommands share: their table entry, exit statuses and messages. */
+#ifndef VP_CLI_COMMAND_H
+#define VP_CLI_COMMAND_H
+
+#include <getopt.h>
+#include <stdio.h>
+
+enum vp_exit {
+    VP_EXIT_OK,
+    VP_EXIT_FAILURE,
+    VP_EXIT_USAGE
+};
+
+struct vp_command {
+    const char *name;
+    const char *summary; /* NULL: for the command's own use, and not listed */
+    void (*help)(void);
+    int (*main)(int argc, char **argv); /* argv[0] is the name */
+};
+
+extern const struct vp_command vp_run_command;
+
+/* One line on standard error. Users' text in it is made safe for the terminal. */
+void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says what is wrong and where help is. Returns VP_EXIT_USAGE. */
+int vp_usage_error(const struct vp_command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* getopt_long that stops at the first operand if `in_order`, takes -h for --help, and explains a
+ * bad flag before it returns '?'. */
+int vp_next_flag(const struct vp_command *command, int argc, char **argv,
+                 const struct option *flags, int in_order);
+
+/* One entry of a help page: the flag, then its meaning wrapped beside it. */
+void vp_help_entry(const char *flag, const char *meaning);
+
+#endif
