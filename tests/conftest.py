@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import pytest
-from harness import Build, Sandbox
 
-ROOT = Path(__file__).resolve().parent.parent
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Build, Sandbox  # noqa: E402
 
 
 def pytest_addoption(parser):

@@ -10,6 +10,20 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 TIMEOUT_S = 120  # only ends a hang; no test measures speed
 
 
+def fetched(name):
+    """A folder that scripts/setup filled. Its absence fails the test."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vrampool"
+    assert (cache / name / "stamp").exists(), f"no {cache / name}: see scripts/setup --help"
+    return cache / name
+
+
+def output_of(*argv):
+    """Runs a tool that must succeed."""
+    done = subprocess.run([str(arg) for arg in argv], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{argv}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
 class Build:
     def __init__(self, root):
         self.root = root
@@ -18,6 +32,8 @@ class Build:
         self.simulator = root / "src/sim"
         options = json.loads((root / "meson-info/intro-buildoptions.json").read_text())
         self.options = {option["name"]: option["value"] for option in options}
+        compilers = json.loads((root / "meson-info/intro-compilers.json").read_text())
+        self.compiler = compilers["host"]["c"]["exelist"]
         self.sanitizers = str(self.options["b_sanitize"])
         self.sanitized = any(s in self.sanitizers for s in ("address", "thread", "undefined"))
         self.sanitizer_runtime = self._sanitizer_runtime()
@@ -26,9 +42,12 @@ class Build:
         """These runtimes must be loaded before an instrumented preload."""
         for sanitizer, name in (("address", "libasan.so"), ("thread", "libtsan.so")):
             if sanitizer in self.sanitizers:
-                ask = ["cc", f"-print-file-name={name}"]
-                return [subprocess.check_output(ask, text=True).strip()]
+                return [output_of(*self.compiler, f"-print-file-name={name}").strip()]
         return []
+
+    def preload(self, *libraries):
+        """A value for LD_PRELOAD."""
+        return ":".join(map(str, [*self.sanitizer_runtime, *libraries]))
 
     def program(self, name):
         """A test program, by its path under tests/."""
@@ -52,7 +71,7 @@ class Sandbox:
             env["LD_LIBRARY_PATH"] = str(self.build.simulator)
             env["VPSIM_MACHINE"] = str(self.folder / "machine")
         if preload:
-            env["LD_PRELOAD"] = ":".join([*self.build.sanitizer_runtime, str(self.build.library)])
+            env["LD_PRELOAD"] = self.build.preload(self.build.library)
         return env | {name: str(value) for name, value in extra.items()}
 
     def run(self, *argv, status=0, stdin=None, **environment):
