@@ -40,7 +40,7 @@ int vp_usage_error(const struct vp_command *command, const char *format, ...)
 }
 
 int vp_next_flag(const struct vp_command *command, int argc, char **argv,
-                 const struct option *flags, int in_order)
+                 const struct option *flags, bool in_order)
 {
     opterr = 0;
     int flag = getopt_long(argc, argv, in_order ? "+:h" : ":h", flags, NULL);
@@ -57,6 +57,14 @@ int vp_next_flag(const struct vp_command *command, int argc, char **argv,
     else
         vp_usage_error(command, "unknown flag -%c", optopt);
     return '?';
+}
+
+int vp_help_or_refuse(const struct vp_command *command, int flag)
+{
+    if (flag != 'h')
+        return VP_EXIT_USAGE;
+    command->help();
+    return VP_EXIT_OK;
 }
 
 void vp_help_entry(const char *flag, const char *meaning)

@@ -3,6 +3,7 @@
 #define VP_CLI_COMMAND_H
 
 #include <getopt.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 enum vp_exit {
@@ -18,7 +19,8 @@ struct vp_command {
     int (*main)(int argc, char **argv); /* argv[0] is the name */
 };
 
-extern const struct vp_command vp_run_command;
+extern const struct vp_command vp_run_command, vp_report_command, vp_probe_command,
+    vp_probe_worker_command;
 
 /* One line on standard error. Users' text in it is made safe for the terminal. */
 void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -30,7 +32,10 @@ int vp_usage_error(const struct vp_command *command, const char *format, ...)
 /* getopt_long that stops at the first operand if `in_order`, takes -h for --help, and explains a
  * bad flag before it returns '?'. */
 int vp_next_flag(const struct vp_command *command, int argc, char **argv,
-                 const struct option *flags, int in_order);
+                 const struct option *flags, bool in_order);
+
+/* The exit status for 'h', whose page it prints, or for '?'. */
+int vp_help_or_refuse(const struct vp_command *command, int flag);
 
 /* One entry of a help page: the flag, then its meaning wrapped beside it. */
 void vp_help_entry(const char *flag, const char *meaning);

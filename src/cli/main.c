@@ -5,8 +5,7 @@
 #include <string.h>
 
 static const struct vp_command *const commands[] = {
-    &vp_run_command,
-    NULL,
+    &vp_run_command, &vp_report_command, &vp_probe_command, &vp_probe_worker_command, NULL,
 };
 
 static void overview(FILE *out)

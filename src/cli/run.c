@@ -86,19 +86,16 @@ static int read_flags(int argc, char **argv, struct vp_simulation *simulation)
 {
     struct option flags[MOST_FLAGS];
     list_flags(flags);
-    for (int flag; (flag = vp_next_flag(&vp_run_command, argc, argv, flags, 1)) != -1;) {
+    for (int flag; (flag = vp_next_flag(&vp_run_command, argc, argv, flags, true)) != -1;) {
         int status = GO_ON;
-        if (flag == 'h') {
-            help();
-            status = VP_EXIT_OK;
-        } else if (flag == FLAG_SIMULATE) {
+        if (flag == FLAG_SIMULATE) {
             vp_simulation_take_flag(argv, simulation);
         } else if (flag == FLAG_DEVICES) {
             simulation->devices = optarg;
         } else if (flag >= FLAG_FIRST_SETTING) {
             status = take_setting(&vp_options[flag - FLAG_FIRST_SETTING], argv);
         } else {
-            status = VP_EXIT_USAGE;
+            status = vp_help_or_refuse(&vp_run_command, flag);
         }
         if (status != GO_ON)
             return status;

@@ -1,0 +1,131 @@
+#include "analyze/model.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+void *vp_model_allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    if (!memory) {
+        fputs("vrampool: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+char *vp_model_copy(const char *text)
+{
+    return text ? memcpy(vp_model_allocate(strlen(text) + 1), text, strlen(text) + 1) : NULL;
+}
+
+struct vp_process *vp_model_add_process(struct vp_model *model, const char *log)
+{
+    struct vp_process *process = vp_model_allocate(sizeof *process);
+    process->log = vp_model_copy(log);
+    process->pid = process->rank = process->start_ticks = process->driver_version = VP_UNKNOWN;
+    DL_APPEND(model->processes, process);
+    return process;
+}
+
+struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal)
+{
+    struct vp_device *device = vp_model_allocate(sizeof *device);
+    device->ordinal = ordinal;
+    device->total_bytes = VP_UNKNOWN;
+    device->peak_time_s = NAN;
+    vp_figures_clear(&device->figures);
+
+    struct vp_device **place = &process->devices;
+    while (*place && (*place)->ordinal < ordinal)
+        place = &(*place)->next;
+    device->next = *place;
+    *place = device;
+    return device;
+}
+
+void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
+                          const char *format, ...)
+{
+    char message[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+
+    struct vp_problem *problem = vp_model_allocate(sizeof *problem);
+    problem->path = vp_model_copy(path);
+    problem->message = vp_model_copy(message);
+    problem->line = line;
+    DL_APPEND(model->problems, problem);
+}
+
+static int compare_text(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "");
+}
+
+static int compare_processes(const struct vp_process *a, const struct vp_process *b)
+{
+    int order = compare_text(a->run_id, b->run_id);
+    if (!order)
+        order = (a->rank > b->rank) - (a->rank < b->rank);
+    return order ? order : compare_text(a->time, b->time);
+}
+
+void vp_model_sort(struct vp_model *model)
+{
+    DL_SORT(model->processes, compare_processes);
+}
+
+bool vp_process_is_simulated(const struct vp_process *process)
+{
+    for (const struct vp_device *device = process->devices; device; device = device->next) {
+        if (device->simulated)
+            return true;
+    }
+    return false;
+}
+
+const char *vp_ending_name(enum vp_ending ending)
+{
+    static const char *const names[] = {"exit", "killed", "running"};
+    return names[ending];
+}
+
+static void free_process(struct vp_process *process)
+{
+    for (struct vp_device *device = process->devices, *next; device; device = next) {
+        next = device->next;
+        free(device->name);
+        free(device->uuid);
+        free(device->compute_capability);
+        free(device);
+    }
+    free(process->log);
+    free(process->run_id);
+    free(process->host);
+    free(process->program);
+    free(process->version);
+    free(process->time);
+    json_decref(process->command);
+    json_decref(process->settings);
+    free(process);
+}
+
+void vp_model_free(struct vp_model *model)
+{
+    for (struct vp_process *process = model->processes, *next; process; process = next) {
+        next = process->next;
+        free_process(process);
+    }
+    for (struct vp_problem *problem = model->problems, *next; problem; problem = next) {
+        next = problem->next;
+        free(problem->path);
+        free(problem->message);
+        free(problem);
+    }
+    *model = (struct vp_model){0};
+}

@@ -1,0 +1,82 @@
+/* What a report says, whatever it was read from and however it is shown. The model owns all that
+ * it points to. Its text is the user's, raw, and NULL when unknown. Lists are utlist's. */
+#ifndef VP_ANALYZE_MODEL_H
+#define VP_ANALYZE_MODEL_H
+
+#include "analyze/figures.h"
+#include "analyze/timeline.h"
+
+#define VP_MOST_OOMS 32
+
+struct vp_oom {
+    double time_s;
+    int64_t requested_bytes, live_bytes, owned_bytes, cached_bytes;
+    char cause[16];
+};
+
+struct vp_device {
+    int ordinal;
+    char *name, *uuid, *compute_capability;
+    int64_t total_bytes;
+    bool simulated;
+
+    struct vp_figures figures; /* of the whole run */
+    bool rebuilt;              /* from samples, for want of a summary */
+    int64_t sample_count;
+    double peak_time_s; /* the end of the first window in which owned bytes were highest */
+    struct vp_timeline timeline;
+
+    struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
+    int listed_ooms;
+
+    struct vp_device *next;
+};
+
+enum vp_ending {
+    VP_ENDED_EXIT,
+    VP_ENDED_KILLED,
+    VP_ENDED_RUNNING
+};
+
+struct vp_process {
+    char *log, *run_id, *host, *program, *version;
+    char *time; /* of the start: UTC, in ISO 8601 */
+    int64_t pid, rank, start_ticks, driver_version;
+    json_t *command, *settings; /* a list of strings and an object, or NULL */
+    enum vp_ending ended;
+    double duration_s; /* to its last record */
+    struct vp_device *devices;
+    struct vp_process *prev, *next;
+};
+
+/* Something that kept a file from being read in full. */
+struct vp_problem {
+    char *path, *message;
+    int64_t line; /* from 1; VP_UNKNOWN for the file as a whole */
+    struct vp_problem *prev, *next;
+};
+
+/* Starts zeroed. */
+struct vp_model {
+    struct vp_process *processes;
+    struct vp_problem *problems;
+};
+
+/* Zeroed memory and copies of text. They end the command when memory runs out. */
+void *vp_model_allocate(size_t bytes) __attribute__((returns_nonnull));
+char *vp_model_copy(const char *text);
+
+struct vp_process *vp_model_add_process(struct vp_model *model, const char *log);
+struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal);
+void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
+                          const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* Runs in the order of their ids; within one, by rank, then by start. */
+void vp_model_sort(struct vp_model *model);
+
+bool vp_process_is_simulated(const struct vp_process *process);
+const char *vp_ending_name(enum vp_ending ending);
+
+void vp_model_free(struct vp_model *model);
+
+#endif

@@ -1,0 +1,246 @@
+#include "analyze/records.h"
+
+#include "analyze/liveness.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* What is gathered about a device on the way to its figures. */
+struct vp_tally {
+    struct vp_device *device;
+    bool summarized;
+    struct vp_totals samples;
+    int64_t highest_owned;
+    int64_t unsampled_ooms; /* logged after the last sample, so counted in none */
+    struct vp_figures last_oom;
+};
+
+static char *copy_field(const json_t *record, const char *name)
+{
+    return vp_model_copy(json_string_value(json_object_get(record, name)));
+}
+
+static int64_t integer_field(const json_t *record, const char *name)
+{
+    return vp_integer_read(json_object_get(record, name));
+}
+
+static json_t *keep_field(const json_t *record, const char *name, json_type type)
+{
+    json_t *value = json_object_get(record, name);
+    return value && json_typeof(value) == type ? json_incref(value) : NULL;
+}
+
+static void rebuild(struct vp_tally *tally)
+{
+    struct vp_figures *figures = &tally->device->figures;
+    *figures = tally->samples.figures;
+    tally->device->rebuilt = true;
+    if (tally->unsampled_ooms) {
+        vp_figures_advance(figures, &tally->last_oom);
+        int64_t counted = MIN(MAX(figures->oom_count, 0), INT64_MAX - tally->unsampled_ooms);
+        figures->oom_count = counted + tally->unsampled_ooms;
+    }
+}
+
+void vp_records_finish(struct vp_records *records)
+{
+    bool exited = false;
+    for (int ordinal = 0; ordinal < VP_MOST_DEVICES; ordinal++) {
+        struct vp_tally *tally = records->tallies[ordinal];
+        if (!tally)
+            continue;
+        if (!tally->summarized)
+            rebuild(tally);
+        if (tally->highest_owned != tally->device->figures.peak_owned_bytes)
+            tally->device->peak_time_s = NAN; /* its sample is lost */
+        exited |= tally->summarized;
+        free(tally);
+        records->tallies[ordinal] = NULL;
+    }
+    if (records->process && !exited)
+        records->process->ended =
+            vp_process_is_running(records->process) ? VP_ENDED_RUNNING : VP_ENDED_KILLED;
+}
+
+static void take_start(struct vp_records *records, const json_t *record, struct vp_text *complaint)
+{
+    vp_records_finish(records); /* logs may have been joined with cat */
+    struct vp_process *process = vp_model_add_process(records->model, records->path);
+    records->process = process;
+    process->run_id = copy_field(record, "run_id");
+    process->host = copy_field(record, "host");
+    process->program = copy_field(record, "program");
+    process->version = copy_field(record, "version");
+    process->time = copy_field(record, "time");
+    process->pid = integer_field(record, "pid");
+    process->rank = integer_field(record, "rank");
+    process->start_ticks = integer_field(record, "start_ticks");
+    process->driver_version = integer_field(record, "driver_version");
+    process->command = keep_field(record, "command", JSON_ARRAY);
+    process->settings = keep_field(record, "settings", JSON_OBJECT);
+
+    int64_t format = integer_field(record, "format");
+    if (format > VP_LOG_FORMAT)
+        vp_text_add(complaint,
+                    "the log has format %" PRId64 ", and this vrampool knows format %d, so "
+                    "figures may be missing or wrong. Use a newer vrampool",
+                    format, VP_LOG_FORMAT);
+    else if (format != VP_LOG_FORMAT)
+        vp_text_add(complaint, "\"format\" is not a format's number; reading on as format %d",
+                    VP_LOG_FORMAT);
+}
+
+static void take_device(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    struct vp_device *device = tally->device;
+    if (device->name || device->uuid || device->compute_capability) {
+        vp_text_add(complaint, "skipped a second description of device %d", device->ordinal);
+        return;
+    }
+    device->name = copy_field(record, "name");
+    device->uuid = copy_field(record, "uuid");
+    device->compute_capability = copy_field(record, "compute_capability");
+    device->total_bytes = integer_field(record, "total_bytes");
+    const json_t *simulated = json_object_get(record, "simulated");
+    device->simulated = json_is_true(simulated);
+    if (simulated && !json_is_boolean(simulated))
+        vp_text_add(complaint, "\"simulated\" is neither true nor false");
+}
+
+static bool read_figures(const json_t *record, struct vp_figures *figures,
+                         struct vp_text *complaint)
+{
+    const char *unusable = vp_figures_read(record, figures);
+    if (isnan(figures->time_s))
+        vp_text_add(complaint, "skipped a record without a usable \"time_s\"");
+    else if (unusable)
+        vp_text_add(complaint, "\"%s\" has a value of the wrong kind, and counts as unknown",
+                    unusable);
+    return !isnan(figures->time_s);
+}
+
+static void chart(struct vp_tally *tally, const struct vp_figures *figures)
+{
+    struct vp_levels levels = {MAX(figures->window_peak_live_bytes, figures->live_bytes),
+                               MAX(figures->window_peak_owned_bytes, figures->owned_bytes),
+                               MAX(figures->window_peak_mapped_bytes, figures->mapped_bytes)};
+    double from_s = fmax(figures->time_s - fmax(figures->window_s, 0), 0);
+    vp_timeline_add(&tally->device->timeline, from_s, figures->time_s, levels);
+    if (levels.owned > tally->highest_owned) {
+        tally->highest_owned = levels.owned;
+        tally->device->peak_time_s = figures->time_s;
+    }
+}
+
+static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    struct vp_figures window;
+    if (!read_figures(record, &window, complaint))
+        return;
+    double last_s = tally->samples.figures.time_s;
+    if (window.time_s < last_s || (window.time_s == last_s && window.window_s > 0)) {
+        if (!complaint->length)
+            vp_text_add(complaint, "skipped a sample that is repeated or out of order");
+        return;
+    }
+    vp_totals_add(&tally->samples, &window);
+    chart(tally, &window);
+    tally->device->sample_count++;
+    if (!(tally->last_oom.time_s > window.time_s))
+        tally->unsampled_ooms = 0;
+}
+
+static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    struct vp_figures gauges;
+    if (!read_figures(record, &gauges, complaint))
+        return;
+    struct vp_device *device = tally->device;
+    device->listed_ooms = MIN(device->listed_ooms + 1, VP_MOST_OOMS);
+    struct vp_oom *oom = &device->ooms[device->listed_ooms - 1];
+    *oom = (struct vp_oom){.time_s = gauges.time_s,
+                           .requested_bytes = integer_field(record, "requested_bytes"),
+                           .live_bytes = gauges.live_bytes,
+                           .owned_bytes = gauges.owned_bytes,
+                           .cached_bytes = gauges.cached_bytes};
+    const char *cause = json_string_value(json_object_get(record, "cause"));
+    snprintf(oom->cause, sizeof oom->cause, "%s", cause ? cause : "");
+
+    if (!(gauges.time_s <= tally->samples.figures.time_s)) {
+        tally->unsampled_ooms++;
+        tally->last_oom = gauges;
+    }
+}
+
+static void take_summary(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    struct vp_figures figures;
+    if (read_figures(record, &figures, complaint)) {
+        tally->device->figures = figures;
+        tally->summarized = true;
+    }
+}
+
+static struct vp_tally *tally_of(struct vp_records *records, int ordinal)
+{
+    struct vp_tally *tally = records->tallies[ordinal];
+    if (tally)
+        return tally;
+    tally = records->tallies[ordinal] = vp_model_allocate(sizeof *tally);
+    tally->device = vp_process_add_device(records->process, ordinal);
+    vp_totals_clear(&tally->samples);
+    return tally;
+}
+
+static const struct {
+    const char *type;
+    void (*take)(struct vp_tally *tally, const json_t *record, struct vp_text *complaint);
+} device_records[] = {
+    {"sample", take_sample},
+    {"device", take_device},
+    {"oom", take_oom},
+    {"summary", take_summary},
+};
+
+static void take_of_device(struct vp_records *records, size_t kind, const json_t *record,
+                           struct vp_text *complaint)
+{
+    int64_t ordinal = integer_field(record, "device");
+    if (ordinal == VP_UNKNOWN || ordinal >= VP_MOST_DEVICES) {
+        vp_text_add(complaint, "skipped a record whose \"device\" is not a number from 0 to %d",
+                    VP_MOST_DEVICES - 1);
+        return;
+    }
+    bool headless = !records->process;
+    if (headless)
+        records->process = vp_model_add_process(records->model, records->path);
+    device_records[kind].take(tally_of(records, (int)ordinal), record, complaint);
+    records->process->duration_s =
+        fmax(records->process->duration_s, vp_real_read(json_object_get(record, "time_s")));
+    if (headless)
+        vp_text_add(complaint, "%sthe log's beginning is missing, so the process is unknown",
+                    complaint->length ? "; " : "");
+}
+
+void vp_records_take(struct vp_records *records, const json_t *record, struct vp_text *complaint)
+{
+    const char *type = json_string_value(json_object_get(record, "type"));
+    if (!type) {
+        vp_text_add(complaint, "skipped a line that is not an object with a \"type\"");
+        return;
+    }
+    if (strcmp(type, "start") == 0) {
+        if (json_object_get(record, "format"))
+            take_start(records, record, complaint);
+        else
+            vp_text_add(complaint, "skipped a start record without a \"format\"");
+    }
+    for (size_t kind = 0; kind < sizeof device_records / sizeof *device_records; kind++) {
+        if (strcmp(type, device_records[kind].type) == 0)
+            take_of_device(records, kind, record, complaint);
+    }
+}

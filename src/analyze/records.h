@@ -1,0 +1,26 @@
+/* Turns a log's records, in order, into the model's processes. */
+#ifndef VP_ANALYZE_RECORDS_H
+#define VP_ANALYZE_RECORDS_H
+
+#include "analyze/model.h"
+#include "base/text.h"
+
+#define VP_LOG_FORMAT 1
+#define VP_MOST_DEVICES 256
+
+struct vp_tally;
+
+/* Starts zeroed but for the first two members. */
+struct vp_records {
+    struct vp_model *model;
+    const char *path;
+    struct vp_process *process; /* NULL until a record of a log has been seen */
+    struct vp_tally *tallies[VP_MOST_DEVICES];
+};
+
+/* What is wrong with the record, if anything, is added to `complaint`. */
+void vp_records_take(struct vp_records *records, const json_t *record, struct vp_text *complaint);
+
+void vp_records_finish(struct vp_records *records);
+
+#endif

@@ -1,0 +1,108 @@
+#include "report/chart.h"
+
+#include "report/labels.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define ROWS 8
+#define COLUMNS (VP_PAGE_WIDTH - VP_PAGE_MARGIN - 1)
+#define BAR_COLUMNS 48
+#define FEWEST_SAMPLES 3
+#define EIGHTHS 8
+
+struct glyphs {
+    const char *live[EIGHTHS]; /* from one eighth of a cell to all of it */
+    const char *owned, *mapped;
+    const char *axis, *tick, *corner, *base;
+};
+
+static const struct glyphs ascii = {
+    {"_", "_", "_", "#", "#", "#", "#", "#"}, ":", ".", "|", "+", "+", "-"};
+static const struct glyphs unicode = {
+    {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}, "░", "·", "│", "┤", "└", "─"};
+
+static int64_t highest(struct vp_levels levels)
+{
+    return MAX(levels.live, MAX(levels.owned, levels.mapped));
+}
+
+/* How much of a row, from 0 to 1, lies below a level. */
+static double filled(int64_t bytes, int64_t top, int row)
+{
+    return fmin(fmax((double)bytes / (double)top * ROWS - row, 0), 1);
+}
+
+/* NULL for an empty cell. */
+static const char *cell(const struct glyphs *glyphs, struct vp_levels levels, int64_t top, int row)
+{
+    double live = filled(levels.live, top, row);
+    double all = filled(highest(levels), top, row);
+    if (live > 0 && all < 1 && all - live < 0.5)
+        return glyphs->live[(int)ceil(live * EIGHTHS) - 1];
+    if (live >= 0.5)
+        return glyphs->live[EIGHTHS - 1];
+    double enough = row == 0 ? 0 : 0.5; /* the bottom row shows any memory at all */
+    if (filled(levels.owned, top, row) > enough)
+        return glyphs->owned;
+    return all > enough ? glyphs->mapped : NULL;
+}
+
+static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
+                     const struct vp_timeline *timeline, int64_t top, int row)
+{
+    bool marked = row == ROWS - 1 || row == ROWS / 2 - 1;
+    struct vp_label level = vp_label_bytes(row == ROWS - 1 ? top : top / 2);
+    fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, marked ? level.text : "",
+            marked ? glyphs->tick : glyphs->axis);
+    for (int column = 0, gap = 0; column < COLUMNS; column++) {
+        const char *glyph = cell(glyphs, vp_timeline_part(timeline, column, COLUMNS), top, row);
+        if (glyph)
+            fprintf(page->out, "%*s%s", gap, "", glyph);
+        gap = glyph ? 0 : gap + 1;
+    }
+    fputc('\n', page->out);
+}
+
+static void draw_timeline(const struct vp_page *page, const struct glyphs *glyphs,
+                          const struct vp_timeline *timeline)
+{
+    int64_t top = highest(vp_timeline_part(timeline, 0, 1));
+    for (int row = ROWS - 1; row >= 0; row--)
+        draw_row(page, glyphs, timeline, top, row);
+    fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, "0", glyphs->corner);
+    vp_page_repeat(page, glyphs->base, COLUMNS);
+
+    struct vp_label start = vp_label_seconds(timeline->start_s);
+    fprintf(page->out, "\n%*s%s%*s\n", VP_PAGE_MARGIN, "", start.text,
+            COLUMNS - (int)strlen(start.text), vp_label_seconds(timeline->end_s).text);
+    fprintf(page->out, "%*s%s live  %s owned  %s mapped  (each column at its highest)\n\n",
+            VP_PAGE_MARGIN, "", glyphs->live[EIGHTHS - 1], glyphs->owned, glyphs->mapped);
+}
+
+static void draw_bar(const struct vp_page *page, const char *name, const char *glyph, int64_t bytes,
+                     int64_t top)
+{
+    int length = bytes > 0 ? (int)ceil((double)bytes / (double)top * BAR_COLUMNS) : 0;
+    fprintf(page->out, "  %-*s", VP_PAGE_MARGIN - 2, name);
+    vp_page_repeat(page, glyph, length);
+    fprintf(page->out, "%s%s\n", length ? " " : "", vp_label_bytes(bytes).text);
+}
+
+void vp_chart_draw(const struct vp_page *page, const struct vp_device *device)
+{
+    const struct glyphs *glyphs = page->unicode ? &unicode : &ascii;
+    const struct vp_figures *run = &device->figures;
+    struct vp_levels peaks = {run->peak_live_bytes, run->peak_owned_bytes, run->peak_mapped_bytes};
+    if (device->sample_count >= FEWEST_SAMPLES &&
+        highest(vp_timeline_part(&device->timeline, 0, 1)) > 0) {
+        draw_timeline(page, glyphs, &device->timeline);
+    } else if (highest(peaks) > 0) {
+        draw_bar(page, "Peak live", glyphs->live[EIGHTHS - 1], peaks.live, highest(peaks));
+        draw_bar(page, "Peak owned", glyphs->owned, peaks.owned, highest(peaks));
+        draw_bar(page, "Peak mapped", glyphs->mapped, peaks.mapped, highest(peaks));
+        vp_page_entry(page, "", "Too few samples for a chart; a shorter --interval gives more.");
+        fputc('\n', page->out);
+    }
+}

@@ -1,0 +1,13 @@
+/* The ways to show the model. */
+#ifndef VP_REPORT_REPORT_H
+#define VP_REPORT_REPORT_H
+
+#include "analyze/model.h"
+
+void vp_report_text(const struct vp_model *model, FILE *out);
+void vp_report_json(const struct vp_model *model, FILE *out);
+
+/* Prints a document in ASCII, so that no text in it can steer a terminal, and releases it. */
+void vp_json_print(json_t *document, FILE *out);
+
+#endif

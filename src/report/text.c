@@ -1,0 +1,303 @@
+#include "base/text.h"
+#include "report/chart.h"
+#include "report/labels.h"
+#include "report/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define SHOWN_OOMS 4
+#define COMMAND_BYTES 240
+#define NAME_BYTES 100
+
+#define BYTES(value) vp_label_bytes(value).text
+#define COUNT(value) vp_label_count(value).text
+#define SECONDS(value) vp_label_seconds(value).text
+#define PERCENT(value) vp_label_percent(value).text
+#define RATE(value) vp_label_rate(value).text
+
+static const char *or_else(const char *text, const char *fallback)
+{
+    return text && *text ? text : fallback;
+}
+
+static const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void print_headline(const struct vp_page *page, const struct vp_device *device)
+{
+    char buffer[256];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    int64_t peak = device->figures.peak_owned_bytes;
+    vp_text_add(&line, "%s owned", BYTES(peak));
+    if (device->total_bytes > 0 && peak != VP_UNKNOWN)
+        vp_text_add(&line, ", %s of the card",
+                    PERCENT(100 * (double)peak / (double)device->total_bytes));
+    if (!isnan(device->peak_time_s) && device->sample_count > 1)
+        vp_text_add(&line, ", reached by %s", SECONDS(device->peak_time_s));
+    vp_page_entry(page, "Peak", "%s", buffer);
+    fputc('\n', page->out);
+}
+
+static void print_gauge(const struct vp_page *page, const char *name, const char *peak,
+                        int64_t last, const char *meaning)
+{
+    fprintf(page->out, "    %-11s%12s %12s   %s\n", name, peak, BYTES(last), meaning);
+}
+
+static void print_memory(const struct vp_page *page, const struct vp_device *device)
+{
+    const struct vp_figures *run = &device->figures;
+    fprintf(page->out, "  %-13s%12s %12s\n", "Memory", "peak",
+            device->rebuilt ? "last seen" : "at exit");
+    print_gauge(page, "live", BYTES(run->peak_live_bytes), run->live_bytes,
+                "asked for and still held");
+    print_gauge(page, "owned", BYTES(run->peak_owned_bytes), run->owned_bytes,
+                "physical, with rounding and cache");
+    print_gauge(page, "mapped", BYTES(run->peak_mapped_bytes), run->mapped_bytes,
+                "addressable, with aliases, imports");
+    print_gauge(page, "cached", "", run->cached_bytes, "owned and idle in the pool");
+    print_gauge(page, "imported", "", run->imported_bytes, "mapped here, owned elsewhere");
+    fputc('\n', page->out);
+}
+
+static void print_pool(const struct vp_page *page, const struct vp_figures *run)
+{
+    if (run->alloc_count == 0) {
+        vp_page_entry(page, "Pool", "no allocations");
+    } else {
+        vp_page_entry(page, "Pool", "%s hit rate: %s of %s allocation%s",
+                      PERCENT(vp_figures_hit_percent(run)), COUNT(run->pool_hits),
+                      COUNT(run->alloc_count), plural(run->alloc_count));
+        vp_page_entry(page, "", "%s went to the driver, for %s in all; %s free%s",
+                      COUNT(run->driver_alloc_count), BYTES(run->additional_owned_bytes),
+                      COUNT(run->free_count), plural(run->free_count));
+    }
+    if (*run->pool_off_reason)
+        vp_page_entry(page, "", "reuse was off: %s", run->pool_off_reason);
+}
+
+static void print_ooms(const struct vp_page *page, const struct vp_device *device)
+{
+    int64_t count = MAX(device->figures.oom_count, device->listed_ooms);
+    if (count == 0) {
+        vp_page_entry(page, "Out of memory", "%s", device->figures.oom_count ? "-" : "never");
+        return;
+    }
+    vp_page_entry(page, "Out of memory", "%s allocation%s refused%s", COUNT(count), plural(count),
+                  count > MIN(device->listed_ooms, SHOWN_OOMS) ? ", among them:" : ":");
+    for (int i = 0; i < device->listed_ooms; i++) {
+        const struct vp_oom *oom = &device->ooms[i];
+        if (i < SHOWN_OOMS - 1 || i == device->listed_ooms - 1)
+            vp_page_entry(page, "", "%s at %s, with %s owned%s", BYTES(oom->requested_bytes),
+                          SECONDS(oom->time_s), BYTES(oom->owned_bytes),
+                          strcmp(oom->cause, "limit") == 0 ? ", by the limit" : "");
+    }
+}
+
+static void print_work(const struct vp_page *page, const struct vp_figures *run)
+{
+    vp_page_entry(page, "Operations", "%s submitted (launches, copies and memsets)",
+                  COUNT(run->operation_count));
+    if (run->total_duration_s > 0)
+        vp_page_entry(page, "", "the timed ones covered %s of %s", SECONDS(run->total_duration_s),
+                      SECONDS(run->window_s));
+    if (run->captured_count > 0)
+        vp_page_entry(page, "", "%s more went into stream captures", COUNT(run->captured_count));
+    if (run->untimed_count > 0)
+        vp_page_entry(page, "", "%s could not be timed", COUNT(run->untimed_count));
+
+    const char *source = or_else(run->utilization_source, "source unknown");
+    if (strcmp(source, "events") == 0)
+        source = "this process, from device events";
+    else if (strcmp(source, "nvml") == 0)
+        source = "the whole device, from NVML";
+    if (isnan(run->utilization_percent))
+        vp_page_entry(page, "Utilization", "not measured: that takes NVML or --timing all");
+    else
+        vp_page_entry(page, "Utilization", "%s (%s)", PERCENT(run->utilization_percent), source);
+}
+
+static void print_link(const struct vp_page *page, const char *name, double tx, double rx)
+{
+    if (!isnan(tx) || !isnan(rx))
+        vp_page_entry(page, "", "%s: %s out, %s in", name, RATE(tx), RATE(rx));
+}
+
+static void print_nvml(const struct vp_page *page, const struct vp_figures *run)
+{
+    double any = fmax(fmax(run->memory_busy_percent, run->dram_bandwidth_percent),
+                      fmax(fmax(run->pcie_tx_gb_s, run->pcie_rx_gb_s),
+                           fmax(run->nvlink_tx_gb_s, run->nvlink_rx_gb_s)));
+    if (isnan(any) && run->device_used_bytes == VP_UNKNOWN) {
+        vp_page_entry(page, "NVML", "no figures");
+        return;
+    }
+    vp_page_entry(page, "NVML", "for the whole device, other processes included:");
+    if (run->device_used_bytes != VP_UNKNOWN)
+        vp_page_entry(page, "", "memory in use: %s in the highest sample",
+                      BYTES(run->device_used_bytes));
+    if (!isnan(run->memory_busy_percent))
+        vp_page_entry(page, "", "memory busy: %s of the time", PERCENT(run->memory_busy_percent));
+    if (!isnan(run->dram_bandwidth_percent))
+        vp_page_entry(page, "", "DRAM bandwidth: %s of its most",
+                      PERCENT(run->dram_bandwidth_percent));
+    print_link(page, "PCIe", run->pcie_tx_gb_s, run->pcie_rx_gb_s);
+    print_link(page, "NVLink", run->nvlink_tx_gb_s, run->nvlink_rx_gb_s);
+}
+
+static void print_transfers(const struct vp_page *page, const struct vp_figures *run)
+{
+    static const char *const names[VP_DIRECTIONS] = {"host to device", "device to host",
+                                                     "within device", "peer to peer", "memset"};
+    int shown = 0;
+    for (int way = 0; way < VP_DIRECTIONS; way++) {
+        const struct vp_transfers *moved = &run->transfers[way];
+        if (moved->count <= 0 && moved->timed_bytes <= 0)
+            continue;
+        if (!shown++)
+            fprintf(page->out, "\n  %-16s %13s %13s %13s\n", "Transfers", "count", "bytes",
+                    "while timed");
+        vp_page_text(page, 4, "%-14s %13s %13s %13s", names[way], COUNT(moved->count),
+                     BYTES(moved->bytes), RATE(moved->gb_s));
+    }
+    if (!shown)
+        vp_page_entry(page, "Transfers", "%s", run->transfers[VP_H2D].count ? "-" : "none");
+    else if (shown > 1 && !isnan(run->avg_memory_bandwidth_gb_s))
+        vp_page_text(page, 4, "%-42s %13s", "together", RATE(run->avg_memory_bandwidth_gb_s));
+}
+
+static void print_device(const struct vp_page *page, const struct vp_device *device)
+{
+    bool sized = device->total_bytes != VP_UNKNOWN;
+    vp_page_heading(page, false, "GPU %d: %.*s%s%s", device->ordinal, NAME_BYTES,
+                    or_else(device->name, "unknown card"), sized ? ", " : "",
+                    sized ? BYTES(device->total_bytes) : "");
+    if (isnan(device->figures.time_s)) {
+        vp_page_text(page, 2, "No figures: the log ends before this device's first sample.");
+        return;
+    }
+    print_headline(page, device);
+    vp_chart_draw(page, device);
+    print_memory(page, device);
+    print_pool(page, &device->figures);
+    print_ooms(page, device);
+    print_work(page, &device->figures);
+    print_nvml(page, &device->figures);
+    print_transfers(page, &device->figures);
+}
+
+static void print_command(const struct vp_page *page, const json_t *command)
+{
+    char buffer[3 * COMMAND_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    for (size_t i = 0; i < json_array_size(command) && line.length <= COMMAND_BYTES; i++) {
+        const char *word = or_else(json_string_value(json_array_get(command, i)), "");
+        const char *quote = !*word || strpbrk(word, " \t\n") ? "'" : "";
+        vp_text_add(&line, "%s%s%.*s%s", i ? " " : "", quote, COMMAND_BYTES, word, quote);
+    }
+    if (line.length)
+        vp_page_entry(page, "Command", "%.*s%s", COMMAND_BYTES, buffer,
+                      line.length > COMMAND_BYTES ? "..." : "");
+}
+
+static void print_ending(const struct vp_page *page, const struct vp_process *process)
+{
+    if (process->ended == VP_ENDED_EXIT)
+        vp_page_entry(page, "Ended", "exited after %s", SECONDS(process->duration_s));
+    else if (process->ended == VP_ENDED_RUNNING)
+        vp_page_entry(page, "Ended", "not yet: still running; figures cover %s so far",
+                      SECONDS(process->duration_s));
+    else
+        vp_page_entry(page, "Ended",
+                      "killed, or left by _exit or exec. Totals are rebuilt from samples, and "
+                      "miss what came after %s.",
+                      SECONDS(process->duration_s));
+}
+
+static void print_process(const struct vp_page *page, const struct vp_process *process)
+{
+    char buffer[3 * NAME_BYTES];
+    struct vp_text title = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&title, "%.*s", NAME_BYTES, or_else(process->program, "unknown program"));
+    if (process->rank != VP_UNKNOWN)
+        vp_text_add(&title, ", rank %" PRId64, process->rank);
+    if (process->pid != VP_UNKNOWN)
+        vp_text_add(&title, ", pid %" PRId64, process->pid);
+    if (process->host)
+        vp_text_add(&title, " on %.*s", NAME_BYTES, process->host);
+    vp_page_heading(page, true, "%s", buffer);
+
+    print_command(page, process->command);
+    if (process->time)
+        vp_page_entry(page, "Started", "%s, on CUDA %s", process->time,
+                      vp_label_cuda(process->driver_version).text);
+    print_ending(page, process);
+    vp_page_entry(page, "Log", "%s", process->log);
+    if (!process->devices)
+        vp_page_entry(page, "Devices", "none in the log");
+    for (const struct vp_device *device = process->devices; device; device = device->next)
+        print_device(page, device);
+}
+
+static void print_overview(const struct vp_page *page, const struct vp_process *first,
+                           const struct vp_process *end)
+{
+#define OVERVIEW_ROW "%4s %7s %3s %11s %11s %7s %7s %6s  %s"
+    fputc('\n', page->out);
+    vp_page_text(page, 2, OVERVIEW_ROW, "rank", "pid", "GPU", "peak live", "peak owned", "hits",
+                 "busy", "OOMs", "ended");
+    for (const struct vp_process *process = first; process != end; process = process->next) {
+        char pid[24] = "-";
+        if (process->pid != VP_UNKNOWN)
+            snprintf(pid, sizeof pid, "%" PRId64, process->pid);
+        for (const struct vp_device *device = process->devices; device; device = device->next) {
+            const struct vp_figures *run = &device->figures;
+            vp_page_text(page, 2, OVERVIEW_ROW, COUNT(process->rank), pid, COUNT(device->ordinal),
+                         BYTES(run->peak_live_bytes), BYTES(run->peak_owned_bytes),
+                         PERCENT(vp_figures_hit_percent(run)), PERCENT(run->utilization_percent),
+                         COUNT(run->oom_count), vp_ending_name(process->ended));
+        }
+    }
+}
+
+/* Returns the first process of the next run. */
+static const struct vp_process *print_run(const struct vp_page *page,
+                                          const struct vp_process *first)
+{
+    const char *run_id = or_else(first->run_id, "");
+    const struct vp_process *end = first;
+    int processes = 0, devices = 0;
+    bool simulated = false;
+    for (; end && strcmp(or_else(end->run_id, ""), run_id) == 0; end = end->next) {
+        processes++;
+        simulated |= vp_process_is_simulated(end);
+        for (const struct vp_device *device = end->devices; device; device = device->next)
+            devices++;
+    }
+    vp_page_text(page, 0, "Run %s: %d process%s", or_else(run_id, "without an id"), processes,
+                 processes == 1 ? "" : "es");
+    if (simulated)
+        vp_page_text(page, 0,
+                     "This run was simulated. Its bytes and counts hold; its times, rates and "
+                     "utilization say nothing about a real GPU.");
+    if (devices > 1)
+        print_overview(page, first, end);
+    for (const struct vp_process *process = first; process != end; process = process->next)
+        print_process(page, process);
+    return end;
+}
+
+void vp_report_text(const struct vp_model *model, FILE *out)
+{
+    struct vp_page page = vp_page_open(out);
+    for (const struct vp_process *next = model->processes; next;) {
+        next = print_run(&page, next);
+        if (next)
+            fputs("\n\n", out);
+    }
+}
