@@ -1,4 +1,9 @@
 subdir('base')
+
+# No CUDA types, globals or I/O.
+core_sources = files('ledger/account.c', 'ledger/blocks.c', 'ledger/handles.c', 'pool/cache.c',
+                     'stats/cover.c', 'stats/meter.c')
+
 subdir('sim')
 subdir('preload')
 if not get_option('command').disabled()

@@ -5,6 +5,8 @@
 #include <check.h>
 #include <stdint.h>
 
+#define VP_TEST_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+
 void vp_test_add(TCase *tests);
 
 /* A seeded generator, so that a failure repeats. */

@@ -1,0 +1,65 @@
+/* The figures that pass between the ledger, NVML and the log. docs/log-format.md defines them. */
+#ifndef VP_BASE_FIGURES_H
+#define VP_BASE_FIGURES_H
+
+#include <stdint.h>
+
+struct vp_gauges {
+    uint64_t live;
+    uint64_t owned;
+    uint64_t mapped;
+    uint64_t cached;
+    uint64_t imported;
+    uint64_t slack; /* owned beyond the need: larger blocks lent to smaller requests */
+};
+
+struct vp_peaks {
+    uint64_t live;
+    uint64_t owned;
+    uint64_t mapped;
+};
+
+struct vp_memory_counts {
+    uint64_t allocs;
+    uint64_t frees;
+    uint64_t pool_hits;
+    uint64_t driver_allocs;
+    uint64_t ooms;
+    uint64_t additional_owned_bytes;
+    uint64_t newly_mapped_bytes;
+};
+
+enum vp_direction {
+    VP_H2D,
+    VP_D2H,
+    VP_D2D,
+    VP_P2P,
+    VP_MEMSET,
+    VP_DIRECTIONS
+};
+
+/* What NVML tells of a whole device. Each is a double, and NAN when unknown. */
+enum vp_card_figure {
+    VP_CARD_UTILIZATION,
+    VP_CARD_MEMORY_BUSY,
+    VP_CARD_DRAM_BANDWIDTH,
+    VP_CARD_PCIE_TX,
+    VP_CARD_PCIE_RX,
+    VP_CARD_NVLINK_TX,
+    VP_CARD_NVLINK_RX,
+    VP_CARD_USED_BYTES,
+    VP_CARD_FIGURES
+};
+
+static inline uint64_t vp_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* a - b, or 0. */
+static inline uint64_t vp_excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+#endif

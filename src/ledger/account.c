@@ -1,0 +1,41 @@
+#include "ledger/account.h"
+
+static void raise_peaks(struct vp_peaks *peaks, const struct vp_gauges *gauges)
+{
+    peaks->live = vp_max(peaks->live, gauges->live);
+    peaks->owned = vp_max(peaks->owned, gauges->owned);
+    peaks->mapped = vp_max(peaks->mapped, gauges->mapped);
+}
+
+void vp_account_apply(struct vp_account *account, const struct vp_change *change)
+{
+    const struct vp_gauges *before = &change->before;
+    const struct vp_gauges *after = &change->after;
+    struct vp_gauges *gauges = &account->gauges;
+    gauges->live += after->live - before->live;
+    gauges->owned += after->owned - before->owned;
+    gauges->mapped += after->mapped - before->mapped;
+    gauges->cached += after->cached - before->cached;
+    gauges->imported += after->imported - before->imported;
+    gauges->slack += after->slack - before->slack;
+    raise_peaks(&account->peaks, gauges);
+    raise_peaks(&account->window_peaks, gauges);
+    account->peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account));
+    if (change->cause == VP_CAUSE_UNDO)
+        return;
+
+    struct vp_memory_counts *counts = &account->window_counts;
+    counts->additional_owned_bytes += vp_excess(after->owned, before->owned);
+    counts->newly_mapped_bytes += vp_excess(after->mapped, before->mapped);
+    counts->allocs += change->cause == VP_CAUSE_DRIVER_ALLOC || change->cause == VP_CAUSE_POOL_HIT;
+    counts->driver_allocs += change->cause == VP_CAUSE_DRIVER_ALLOC;
+    counts->pool_hits += change->cause == VP_CAUSE_POOL_HIT;
+    counts->frees += change->cause == VP_CAUSE_FREE;
+}
+
+void vp_account_start_window(struct vp_account *account)
+{
+    account->window_counts = (struct vp_memory_counts){0};
+    account->window_peaks = (struct vp_peaks){0};
+    raise_peaks(&account->window_peaks, &account->gauges);
+}

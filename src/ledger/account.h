@@ -1,0 +1,38 @@
+/* One device's gauges. Nothing in the ledger locks: that is the caller's job. */
+#ifndef VP_LEDGER_ACCOUNT_H
+#define VP_LEDGER_ACCOUNT_H
+
+#include "base/figures.h"
+
+enum vp_cause {
+    VP_CAUSE_DRIVER_ALLOC,
+    VP_CAUSE_POOL_HIT,
+    VP_CAUSE_FREE,
+    VP_CAUSE_OTHER,
+    VP_CAUSE_UNDO, /* the driver refused a call that was booked in advance; adds to no delta */
+};
+
+/* One event: what some block, handle or mapping added to the gauges before it, and after. */
+struct vp_change {
+    enum vp_cause cause;
+    struct vp_gauges before;
+    struct vp_gauges after;
+};
+
+struct vp_account {
+    struct vp_gauges gauges;
+    struct vp_peaks peaks;
+    uint64_t peak_unpooled; /* the peak that owned would have had without a pool */
+    struct vp_peaks window_peaks;
+    struct vp_memory_counts window_counts;
+};
+
+void vp_account_apply(struct vp_account *account, const struct vp_change *change);
+void vp_account_start_window(struct vp_account *account);
+
+static inline uint64_t vp_account_unpooled(const struct vp_account *account)
+{
+    return account->gauges.owned - account->gauges.cached - account->gauges.slack;
+}
+
+#endif

@@ -1,0 +1,197 @@
+#include "ledger/handles.h"
+
+#include "base/table.h"
+
+#include <stdlib.h>
+
+struct vp_handle {
+    uint64_t value;
+    uint64_t size; /* 0 for an import, whose size the driver does not tell */
+    int device;
+    bool imported;
+    bool listed; /* false once its value belongs to a newer handle */
+    int64_t references;
+    int64_t mappings;
+    int64_t unsettled;
+    UT_hash_handle hh;
+};
+
+struct vp_mapping {
+    struct vp_range range;
+    struct vp_handle *handle;
+    struct vp_mapping *next;
+};
+
+static struct vp_handle *find(const struct vp_handles *handles, uint64_t value)
+{
+    struct vp_handle *handle;
+    HASH_FIND(hh, handles->by_value, &value, sizeof value, handle);
+    return handle;
+}
+
+static void unlist(struct vp_handles *handles, struct vp_handle *handle)
+{
+    if (handle->listed && handles->by_value) {
+        HASH_DELETE(hh, handles->by_value, handle);
+        handle->listed = false;
+    }
+}
+
+static struct vp_gauges share_of(const struct vp_handle *handle, uint64_t mapped)
+{
+    uint64_t owned = handle->references || handle->mappings ? handle->size : 0;
+    return (struct vp_gauges){
+        .live = owned, .owned = owned, .mapped = mapped, .imported = handle->imported ? mapped : 0};
+}
+
+/* Adds references, and adds or removes one mapping of so many bytes. */
+static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t references,
+                   int64_t mapped, enum vp_cause cause)
+{
+    struct vp_change change = {cause, .before = share_of(handle, mapped < 0 ? -mapped : 0)};
+    handle->references += references;
+    handle->mappings += (mapped > 0) - (mapped < 0);
+    change.after = share_of(handle, mapped > 0 ? mapped : 0);
+    if (handle->device != VP_ON_HOST)
+        handles->book(handles->self, handle->device, &change);
+}
+
+static void drop_if_dead(struct vp_handles *handles, struct vp_handle *handle)
+{
+    if (handle->references || handle->mappings || handle->unsettled)
+        return;
+    if (!handle->imported)
+        adjust(handles, handle, 0, 0, VP_CAUSE_FREE);
+    unlist(handles, handle);
+    free(handle);
+}
+
+static bool list_as(struct vp_handles *handles, struct vp_handle *handle, uint64_t value)
+{
+    struct vp_handle *older = find(handles, value);
+    if (older == handle)
+        return true;
+    if (older) {
+        /* The value has recurred, so whatever references it had are gone. */
+        unlist(handles, older);
+        adjust(handles, older, -older->references, 0, VP_CAUSE_OTHER);
+        drop_if_dead(handles, older);
+    }
+    unlist(handles, handle);
+    handle->value = value;
+    HASH_ADD(hh, handles->by_value, value, sizeof value, handle);
+    handle->listed = handle->hh.tbl != NULL;
+    return handle->listed;
+}
+
+static bool add(struct vp_handles *handles, struct vp_handle model, enum vp_cause cause)
+{
+    struct vp_handle *handle = malloc(sizeof *handle);
+    if (handle)
+        *handle = model;
+    if (!handle || !list_as(handles, handle, model.value)) {
+        free(handle);
+        return false;
+    }
+    adjust(handles, handle, 1, 0, cause);
+    return true;
+}
+
+bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size)
+{
+    return add(handles, (struct vp_handle){.value = value, .size = size, .device = device},
+               VP_CAUSE_DRIVER_ALLOC);
+}
+
+bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device)
+{
+    struct vp_handle *held = find(handles, value);
+    if (held && held->references) {
+        adjust(handles, held, 1, 0, VP_CAUSE_OTHER);
+        return true;
+    }
+    return add(handles, (struct vp_handle){.value = value, .device = device, .imported = true},
+               VP_CAUSE_OTHER);
+}
+
+static void attach(struct vp_handles *handles, struct vp_mapping *mapping, enum vp_cause cause)
+{
+    vp_ranges_insert(&handles->mappings, &mapping->range);
+    adjust(handles, mapping->handle, 0, (int64_t)mapping->range.size, cause);
+}
+
+bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size)
+{
+    /* Anything still booked at these addresses was unmapped out of our sight. */
+    vp_handles_settle_unmap(handles, vp_handles_begin_unmap(handles, base, size), true);
+    struct vp_handle *handle = find(handles, value);
+    if (!handle || !size)
+        return true;
+    struct vp_mapping *mapping = malloc(sizeof *mapping);
+    if (!mapping)
+        return false;
+    *mapping = (struct vp_mapping){.range = {.base = base, .size = size}, .handle = handle};
+    attach(handles, mapping, VP_CAUSE_OTHER);
+    return true;
+}
+
+bool vp_handles_retain(struct vp_handles *handles, uint64_t value, uint64_t address)
+{
+    struct vp_range *range = vp_ranges_overlap(&handles->mappings, address, 1);
+    struct vp_handle *handle =
+        range ? VP_CONTAINER(range, struct vp_mapping, range)->handle : find(handles, value);
+    if (!handle)
+        return true;
+    if (!list_as(handles, handle, value))
+        return false;
+    adjust(handles, handle, 1, 0, VP_CAUSE_OTHER);
+    return true;
+}
+
+struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t value)
+{
+    struct vp_handle *handle = find(handles, value);
+    if (!handle || !handle->references)
+        return NULL;
+    handle->unsettled++;
+    adjust(handles, handle, -1, 0, VP_CAUSE_OTHER);
+    return handle;
+}
+
+void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *handle, bool done)
+{
+    if (!handle)
+        return;
+    handle->unsettled--;
+    if (!done && handle->listed)
+        adjust(handles, handle, 1, 0, VP_CAUSE_UNDO);
+    drop_if_dead(handles, handle);
+}
+
+struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t base, uint64_t size)
+{
+    struct vp_mapping *list = NULL;
+    struct vp_range *range;
+    while ((range = vp_ranges_overlap(&handles->mappings, base, size))) {
+        struct vp_mapping *mapping = VP_CONTAINER(range, struct vp_mapping, range);
+        vp_ranges_remove(&handles->mappings, range);
+        mapping->handle->unsettled++;
+        adjust(handles, mapping->handle, 0, -(int64_t)range->size, VP_CAUSE_OTHER);
+        LL_PREPEND(list, mapping);
+    }
+    return list;
+}
+
+void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done)
+{
+    struct vp_mapping *mapping, *next;
+    LL_FOREACH_SAFE (list, mapping, next) {
+        struct vp_handle *handle = mapping->handle;
+        handle->unsettled--;
+        if (done || vp_ranges_overlap(&handles->mappings, mapping->range.base, mapping->range.size))
+            free(mapping);
+        else
+            attach(handles, mapping, VP_CAUSE_UNDO);
+        drop_if_dead(handles, handle);
+    }
+}

@@ -1,0 +1,38 @@
+/* A process's physical memory handles and their mappings.
+ *
+ * What adds is booked after the driver's call. What takes away is booked before it, because the
+ * driver may hand the same value or address to another thread at once, and is then settled. */
+#ifndef VP_LEDGER_HANDLES_H
+#define VP_LEDGER_HANDLES_H
+
+#include "base/ranges.h"
+#include "ledger/account.h"
+
+#include <stdbool.h>
+
+#define VP_ON_HOST (-1)
+
+struct vp_handle;
+struct vp_mapping;
+
+struct vp_handles {
+    /* Receives every change to a device's gauges. */
+    void (*book)(void *self, int device, const struct vp_change *change);
+    void *self;
+    struct vp_handle *by_value;
+    struct vp_ranges mappings;
+};
+
+/* These return false when there is no memory for the record. Unknown handles are ignored. */
+bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size);
+bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device);
+bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size);
+bool vp_handles_retain(struct vp_handles *handles, uint64_t value, uint64_t address);
+
+/* Each begin needs its settle, which accepts NULL. */
+struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t value);
+void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *handle, bool done);
+struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t base, uint64_t size);
+void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done);
+
+#endif

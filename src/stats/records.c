@@ -1,0 +1,179 @@
+#include "stats/records.h"
+
+#include "base/clock.h"
+#include "stats/log_file.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define LINE_BYTES 4096
+
+static void add_count(struct vp_text *line, const char *key, uint64_t value)
+{
+    vp_text_add(line, ",\"%s\":%" PRIu64, key, value);
+}
+
+static void add_real(struct vp_text *line, const char *key, double value, int places)
+{
+    vp_text_add(line, ",\"%s\":%s", key, isfinite(value) ? "" : "null");
+    if (isfinite(value))
+        vp_text_decimal(line, value, places);
+}
+
+static void add_seconds(struct vp_text *line, const char *key, int64_t ns)
+{
+    add_real(line, key, (double)ns / VP_SECOND, 9);
+}
+
+static void add_string(struct vp_text *line, const char *key, const char *value)
+{
+    vp_text_add(line, ",\"%s\":%s", key, value ? "" : "null");
+    if (value)
+        vp_text_json_string(line, value, 256);
+}
+
+static double ratio(double amount, double per)
+{
+    return per > 0 ? amount / per : NAN;
+}
+
+static void add_rate(struct vp_text *line, const char *key, struct vp_rate rate)
+{
+    add_real(line, key, rate.bytes ? ratio((double)rate.bytes, (double)rate.ns) : NAN, 6);
+}
+
+static void finish(struct vp_text *line, bool essential)
+{
+    vp_text_add(line, "}\n");
+    vp_log_write(line, essential);
+}
+
+void vp_record_device(const struct vp_device_facts *facts)
+{
+    char buffer[LINE_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&line, "{\"type\":\"device\",\"device\":%d", facts->ordinal);
+    add_string(&line, "name", facts->name[0] ? facts->name : NULL);
+    add_string(&line, "uuid", facts->uuid[0] ? facts->uuid : NULL);
+    if (facts->major)
+        vp_text_add(&line, ",\"compute_capability\":\"%d.%d\"", facts->major, facts->minor);
+    else
+        add_string(&line, "compute_capability", NULL);
+    add_real(&line, "total_bytes", facts->total_bytes ? (double)facts->total_bytes : NAN, 0);
+    vp_text_add(&line, ",\"vmm\":%s,\"simulated\":%s", facts->vmm ? "true" : "false",
+                facts->simulated ? "true" : "false");
+    finish(&line, true);
+}
+
+static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges)
+{
+    add_count(line, "live_bytes", gauges->live);
+    add_count(line, "owned_bytes", gauges->owned);
+    add_count(line, "mapped_bytes", gauges->mapped);
+    add_count(line, "cached_bytes", gauges->cached);
+    add_count(line, "imported_bytes", gauges->imported);
+    vp_text_add(line, ",\"untracked_bytes\":null,\"untracked_scope\":null"
+                      ",\"pinned_host_bytes\":null,\"managed_bytes\":null,\"offloaded_bytes\":0");
+}
+
+static void add_peaks(struct vp_text *line, const char *prefix, const struct vp_peaks *peaks)
+{
+    vp_text_add(line, ",\"%s_live_bytes\":%" PRIu64, prefix, peaks->live);
+    vp_text_add(line, ",\"%s_owned_bytes\":%" PRIu64, prefix, peaks->owned);
+    vp_text_add(line, ",\"%s_mapped_bytes\":%" PRIu64, prefix, peaks->mapped);
+}
+
+static void add_counts(struct vp_text *line, const struct vp_window *window)
+{
+    add_count(line, "alloc_count", window->memory.allocs);
+    add_count(line, "free_count", window->memory.frees);
+    add_count(line, "pool_hits", window->memory.pool_hits);
+    add_count(line, "driver_alloc_count", window->memory.driver_allocs);
+    add_count(line, "oom_count", window->memory.ooms);
+    add_count(line, "additional_owned_bytes", window->memory.additional_owned_bytes);
+    add_count(line, "newly_mapped_bytes", window->memory.newly_mapped_bytes);
+    add_count(line, "operation_count", window->operations);
+    add_count(line, "captured_count", window->captured);
+    add_count(line, "untimed_count", window->untimed);
+}
+
+static double card_figure(const struct vp_window *window, enum vp_card_figure figure)
+{
+    return ratio(window->card[figure].sum, window->card[figure].weight);
+}
+
+static void add_utilization(struct vp_text *line, const struct vp_window *window,
+                            enum vp_timing timing)
+{
+    double busy = (double)window->busy_ns;
+    add_real(line, "total_duration_s", timing == VP_TIMING_OFF ? NAN : busy / VP_SECOND, 9);
+    bool from_events = timing == VP_TIMING_ALL;
+    double percent = from_events ? ratio(100 * busy, (double)(window->end - window->start))
+                                 : card_figure(window, VP_CARD_UTILIZATION);
+    const char *source = from_events ? "events" : "nvml";
+    add_real(line, "utilization_percent", percent, 4);
+    add_string(line, "utilization_source", isnan(percent) ? NULL : source);
+}
+
+static void add_card(struct vp_text *line, const struct vp_window *window)
+{
+    add_real(line, "memory_busy_percent", card_figure(window, VP_CARD_MEMORY_BUSY), 4);
+    add_real(line, "dram_bandwidth_percent", card_figure(window, VP_CARD_DRAM_BANDWIDTH), 4);
+    add_real(line, "pcie_tx_gb_s", card_figure(window, VP_CARD_PCIE_TX), 6);
+    add_real(line, "pcie_rx_gb_s", card_figure(window, VP_CARD_PCIE_RX), 6);
+    add_real(line, "nvlink_tx_gb_s", card_figure(window, VP_CARD_NVLINK_TX), 6);
+    add_real(line, "nvlink_rx_gb_s", card_figure(window, VP_CARD_NVLINK_RX), 6);
+    add_real(line, "device_used_bytes", card_figure(window, VP_CARD_USED_BYTES), 0);
+}
+
+static void add_transfers(struct vp_text *line, const struct vp_window *window)
+{
+    static const char *const names[VP_DIRECTIONS] = {"h2d", "d2h", "d2d", "p2p", "memset"};
+    vp_text_add(line, ",\"transfers\":{");
+    for (int direction = 0; direction < VP_DIRECTIONS; direction++) {
+        vp_text_add(line, "%s\"%s\":{\"count\":%" PRIu64, direction ? "," : "", names[direction],
+                    window->traffic.count[direction]);
+        add_count(line, "bytes", window->traffic.bytes[direction]);
+        add_rate(line, "gb_s", window->rates[direction]);
+        add_count(line, "timed_bytes", window->rates[direction].bytes);
+        add_seconds(line, "timed_s", window->rates[direction].ns);
+        vp_text_add(line, "}");
+    }
+    vp_text_add(line, "}");
+}
+
+void vp_record_sample(const char *type, const struct vp_sample *sample)
+{
+    const struct vp_window *window = &sample->window;
+    char buffer[LINE_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&line, "{\"type\":\"%s\"", type);
+    add_seconds(&line, "time_s", window->end - sample->origin);
+    add_seconds(&line, "window_s", window->end - window->start);
+    add_count(&line, "device", (uint64_t)sample->device);
+    add_gauges(&line, &sample->gauges);
+    add_peaks(&line, "peak", &sample->peaks);
+    add_peaks(&line, "window_peak", &window->peaks);
+    add_string(&line, "pool_off_reason", sample->pool_off_reason);
+    add_counts(&line, window);
+    add_utilization(&line, window, sample->timing);
+    add_rate(&line, "avg_memory_bandwidth_gb_s", window->rates[VP_DIRECTIONS]);
+    add_card(&line, window);
+    add_transfers(&line, window);
+    finish(&line, false);
+}
+
+void vp_record_oom(int device, int64_t since_origin, uint64_t requested_bytes,
+                   const struct vp_gauges *gauges)
+{
+    char buffer[LINE_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&line, "{\"type\":\"oom\"");
+    add_seconds(&line, "time_s", since_origin);
+    add_count(&line, "device", (uint64_t)device);
+    /* Readers hold integers in 64 signed bits, and a size of -1 is a common slip. */
+    add_count(&line, "requested_bytes", requested_bytes > INT64_MAX ? INT64_MAX : requested_bytes);
+    add_string(&line, "cause", "device");
+    add_gauges(&line, gauges);
+    finish(&line, false);
+}

@@ -1,0 +1,36 @@
+/* The log's records about devices. */
+#ifndef VP_STATS_RECORDS_H
+#define VP_STATS_RECORDS_H
+
+#include "base/options.h"
+#include "stats/meter.h"
+
+struct vp_device_facts {
+    int ordinal;
+    char name[256];
+    char uuid[48];
+    int major, minor;
+    uint64_t total_bytes;
+    bool vmm;
+    bool simulated;
+};
+
+struct vp_sample {
+    int device;
+    enum vp_timing timing;
+    int64_t origin; /* when the log began */
+    struct vp_gauges gauges;
+    struct vp_peaks peaks;
+    const char *pool_off_reason;
+    struct vp_window window;
+};
+
+void vp_record_device(const struct vp_device_facts *facts);
+
+/* `type` is "sample" or "summary". */
+void vp_record_sample(const char *type, const struct vp_sample *sample);
+
+void vp_record_oom(int device, int64_t since_origin, uint64_t requested_bytes,
+                   const struct vp_gauges *gauges);
+
+#endif
