@@ -1,0 +1,29 @@
+/* A device's figures from NVML, which is optional. After vp_nvml_load, one thread calls the rest.
+ */
+#ifndef VP_DRIVER_NVML_CARD_H
+#define VP_DRIVER_NVML_CARD_H
+
+#include "base/figures.h"
+
+#include <stdbool.h>
+
+/* Starts zeroed. */
+struct vp_nvml_card {
+    void *handle;
+    void *counters[2]; /* the GPU's performance monitor: the last sample, and room for the next */
+    bool counters_primed;
+    int64_t nvlink_read_at[2];
+    uint64_t nvlink_kib[2];
+};
+
+bool vp_nvml_load(void);
+
+/* Can take seconds. */
+bool vp_nvml_start(void);
+
+bool vp_nvml_find(const char *uuid, struct vp_nvml_card *card);
+
+/* Takes some 40 ms. Leave at least 100 ms between calls; rates need two of them. */
+void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES]);
+
+#endif

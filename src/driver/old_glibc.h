@@ -1,0 +1,26 @@
+/* Included in every file of the library. These functions got new versions when they moved into
+ * libc.so.6; the old ones are the same code, and let one binary run from glibc 2.28 on. */
+#ifndef VP_DRIVER_OLD_GLIBC_H
+#define VP_DRIVER_OLD_GLIBC_H
+
+#if defined(__x86_64__)
+#define VP_OLDEST_GLIBC "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define VP_OLDEST_GLIBC "GLIBC_2.17"
+#else
+#error "vrampool runs on x86-64 and AArch64"
+#endif
+
+#ifndef __ASSEMBLER__
+#define VP_PIN(name) __asm__(".symver " #name ", " #name "@" VP_OLDEST_GLIBC)
+VP_PIN(dladdr);
+VP_PIN(dlclose);
+VP_PIN(dlerror);
+VP_PIN(dlopen);
+VP_PIN(dlvsym);
+VP_PIN(pthread_create);
+VP_PIN(pthread_detach);
+VP_PIN(pthread_once);
+#endif
+
+#endif

@@ -1,0 +1,179 @@
+/* Hooks for the life of contexts, and for the ties between them. */
+#include "preload/hook.h"
+#include "runtime/context_end.h"
+#include "runtime/idle.h"
+#include "runtime/peers.h"
+
+static struct vp_context *primary_of(struct vp_device *device)
+{
+    return device ? &device->primary : NULL;
+}
+
+/* The driver gives each new allocation the flag, and takes it away only by a real free. */
+static CUresult note_flags(unsigned flags, CUresult result)
+{
+    if (result == CUDA_SUCCESS && (flags & CU_CTX_SYNC_MEMOPS))
+        vp_reuse_stop("a context has CU_CTX_SYNC_MEMOPS set");
+    return result;
+}
+
+static CUresult created(const CUcontext *handle, unsigned flags, CUdevice ordinal, CUresult result)
+{
+    if (result == CUDA_SUCCESS)
+        vp_context_add(ordinal, VP_CONTEXT_CREATED, *handle);
+    return note_flags(flags, result);
+}
+
+VP_HOOK_PAIR(cuCtxCreate, _v2, (CUcontext *, handle), (unsigned, flags), (CUdevice, ordinal))
+{
+    CUresult result;
+    VP_RETRY(result, vp_device_bit(ordinal), real(handle, flags, ordinal));
+    return created(handle, flags, ordinal, result);
+}
+
+VP_HOOK(cuCtxCreate_v3, (CUcontext *, handle), (CUexecAffinityParam *, affinities), (int, count),
+        (unsigned, flags), (CUdevice, ordinal))
+{
+    CUresult result;
+    VP_RETRY(result, vp_device_bit(ordinal), real(handle, affinities, count, flags, ordinal));
+    return created(handle, flags, ordinal, result);
+}
+
+VP_HOOK(cuCtxCreate_v4, (CUcontext *, handle), (CUctxCreateParams *, parameters), (unsigned, flags),
+        (CUdevice, ordinal))
+{
+    CUresult result;
+    VP_RETRY(result, vp_device_bit(ordinal), real(handle, parameters, flags, ordinal));
+    return created(handle, flags, ordinal, result);
+}
+
+VP_HOOK_PAIR(cuCtxDestroy, _v2, (CUcontext, handle))
+{
+    struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_OUTRIGHT);
+    return vp_ending_settle(&ending, real(handle));
+}
+
+VP_HOOK(cuCtxAttach, (CUcontext *, handle), (unsigned, flags))
+{
+    struct vp_context *context = vp_context_current();
+    vp_context_take_turn(context);
+    CUresult result = real(handle, flags);
+    if (context && result == CUDA_SUCCESS)
+        context->references++;
+    vp_context_end_turn(context);
+    return result;
+}
+
+VP_HOOK(cuCtxDetach, (CUcontext, handle))
+{
+    struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_REFERENCE);
+    return vp_ending_settle(&ending, real(handle));
+}
+
+VP_HOOK(cuDevicePrimaryCtxRetain, (CUcontext *, handle), (CUdevice, ordinal))
+{
+    CUresult result;
+    struct vp_context *primary = primary_of(handle ? vp_device_use(ordinal) : NULL);
+    vp_context_take_turn(primary);
+    VP_RETRY(result, vp_device_bit(ordinal), real(handle, ordinal));
+    if (primary && result == CUDA_SUCCESS)
+        vp_context_add(ordinal, VP_CONTEXT_PRIMARY, *handle);
+    vp_context_end_turn(primary);
+    return result;
+}
+
+VP_HOOK_PAIR(cuDevicePrimaryCtxRelease, _v2, (CUdevice, ordinal))
+{
+    struct vp_ending ending =
+        vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_REFERENCE);
+    return vp_ending_settle(&ending, real(ordinal));
+}
+
+VP_HOOK_PAIR(cuDevicePrimaryCtxReset, _v2, (CUdevice, ordinal))
+{
+    struct vp_ending ending = vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_OUTRIGHT);
+    return vp_ending_settle(&ending, real(ordinal));
+}
+
+static void add_green(CUdevice ordinal, CUgreenCtx green)
+{
+    CUcontext view = NULL;
+    vp_driver.cuCtxFromGreenCtx(&view, green);
+    vp_context_add(ordinal, VP_CONTEXT_PRIMARY, NULL);
+    struct vp_context *context = vp_context_add(ordinal, VP_CONTEXT_GREEN, view);
+    if (context)
+        context->green = green;
+}
+
+VP_HOOK(cuGreenCtxCreate, (CUgreenCtx *, green), (CUdevResourceDesc, resources),
+        (CUdevice, ordinal), (unsigned, flags))
+{
+    CUresult result;
+    struct vp_context *primary = primary_of(green ? vp_device_use(ordinal) : NULL);
+    vp_context_take_turn(primary);
+    VP_RETRY(result, vp_device_bit(ordinal), real(green, resources, ordinal, flags));
+    if (primary && result == CUDA_SUCCESS)
+        add_green(ordinal, *green);
+    vp_context_end_turn(primary);
+    return result;
+}
+
+VP_HOOK(cuGreenCtxDestroy, (CUgreenCtx, green))
+{
+    struct vp_context *context = vp_context_find_green(green);
+    struct vp_ending primary = vp_ending_begin(vp_context_root(context), VP_END_REFERENCE);
+    struct vp_ending own = vp_ending_begin(context, VP_END_OUTRIGHT);
+    return vp_ending_settle(&primary, vp_ending_settle(&own, real(green)));
+}
+
+VP_HOOK(cuCtxSetFlags, (unsigned, flags))
+{
+    return note_flags(flags, real(flags));
+}
+
+VP_HOOK_PAIR(cuDevicePrimaryCtxSetFlags, _v2, (CUdevice, ordinal), (unsigned, flags))
+{
+    return note_flags(flags, real(ordinal, flags));
+}
+
+VP_HOOK(cuCtxEnablePeerAccess, (CUcontext, peer), (unsigned, flags))
+{
+    CUresult result;
+    VP_RETRY(result, VP_ALL_DEVICES, real(peer, flags));
+    if (result == CUDA_SUCCESS)
+        vp_peers_link(vp_context_current(), vp_context_find(peer), true);
+    return result;
+}
+
+VP_HOOK(cuCtxDisablePeerAccess, (CUcontext, peer))
+{
+    CUresult result = real(peer);
+    if (result == CUDA_SUCCESS)
+        vp_peers_link(vp_context_current(), vp_context_find(peer), false);
+    return result;
+}
+
+/* The program's own wait is a fence too, and before 12.5 often the only one. */
+static CUresult synchronized(struct vp_context *context, uint64_t mark, CUresult result)
+{
+    if (context && result == CUDA_SUCCESS)
+        vp_activity_drained(context, mark);
+    return result;
+}
+
+VP_EXPORT(cuCtxSynchronize)
+CUresult vp_hook_cuCtxSynchronize(void)
+{
+    struct vp_call call = vp_hook_enter(VP_ID_cuCtxSynchronize);
+    struct vp_context *context = call.watched ? vp_context_current() : NULL;
+    uint64_t mark = context ? vp_activity_mark(context) : 0;
+    return vp_hook_leave(call,
+                         synchronized(context, mark, ((vp_cuCtxSynchronize_fn *)call.real)()));
+}
+
+VP_HOOK(cuCtxSynchronize_v2, (CUcontext, handle))
+{
+    struct vp_context *context = handle ? vp_context_find(handle) : vp_context_current();
+    uint64_t mark = context ? vp_activity_mark(context) : 0;
+    return synchronized(context, mark, real(handle));
+}

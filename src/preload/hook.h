@@ -1,0 +1,125 @@
+/* How a hook is defined. Each macro takes the exported name and the parameters as (type, name)
+ * pairs, and is followed by a plain function body. The body runs only for a call of the program's
+ * own in a process that we watch; any other call is forwarded. */
+#ifndef VP_PRELOAD_HOOK_H
+#define VP_PRELOAD_HOOK_H
+
+#include "base/lock.h"
+#include "runtime/reuse.h"
+#include "runtime/work.h"
+
+#define VP_DECLARE_HOOK(name) __attribute__((visibility("default"))) vp_##name##_fn vp_hook_##name;
+VP_HOOKS(VP_DECLARE_HOOK)
+
+/* A hidden version: the linker binds to it, yet dlsym cannot see it, so a probe for a function that
+ * the driver lacks still fails. Our own dlsym hands out the hooks. */
+#define VP_EXPORT(name) __asm__(".symver vp_hook_" #name ", " #name "@VRAMPOOL_HOOKS");
+
+struct vp_call {
+    void *real;
+    bool watched;
+};
+
+struct vp_call vp_hook_enter_slowly(enum vp_function_id id);
+
+static inline struct vp_call vp_hook_enter(enum vp_function_id id)
+{
+    if (vp_hook_depth++ == 0 && *vp_watching)
+        return (struct vp_call){vp_next.by_id[id], true};
+    return vp_hook_enter_slowly(id);
+}
+
+static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
+{
+    vp_hook_depth--;
+    return call.watched ? vp_reuse_note(result) : result;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, names and parameter lists */
+/* clang-format off */
+#define VP_MAP_1(f, pair) f pair
+#define VP_MAP_2(f, pair, ...) f pair, VP_MAP_1(f, __VA_ARGS__)
+#define VP_MAP_3(f, pair, ...) f pair, VP_MAP_2(f, __VA_ARGS__)
+#define VP_MAP_4(f, pair, ...) f pair, VP_MAP_3(f, __VA_ARGS__)
+#define VP_MAP_5(f, pair, ...) f pair, VP_MAP_4(f, __VA_ARGS__)
+#define VP_MAP_6(f, pair, ...) f pair, VP_MAP_5(f, __VA_ARGS__)
+#define VP_MAP_7(f, pair, ...) f pair, VP_MAP_6(f, __VA_ARGS__)
+#define VP_MAP_8(f, pair, ...) f pair, VP_MAP_7(f, __VA_ARGS__)
+#define VP_MAP_9(f, pair, ...) f pair, VP_MAP_8(f, __VA_ARGS__)
+#define VP_MAP_10(f, pair, ...) f pair, VP_MAP_9(f, __VA_ARGS__)
+#define VP_MAP_11(f, pair, ...) f pair, VP_MAP_10(f, __VA_ARGS__)
+#define VP_PICK_MAP(a, b, c, d, e, f, g, h, i, j, k, count, ...) VP_MAP_##count
+#define VP_MAP(f, ...) VP_PICK_MAP(__VA_ARGS__, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)
+/* clang-format on */
+
+#define VP_UNUSED __attribute__((unused))
+#define VP_PARAMETER(type, name) type name VP_UNUSED
+#define VP_ARGUMENT(type, name) name
+#define VP_PARAMETERS(...) VP_MAP(VP_PARAMETER, __VA_ARGS__)
+#define VP_ARGUMENTS(...) VP_MAP(VP_ARGUMENT, __VA_ARGS__)
+
+#define VP_BODY(name, ...)                                                                         \
+    static CUresult body_##name(vp_##name##_fn *real, CUstream stream_0 VP_UNUSED,                 \
+                                VP_PARAMETERS(__VA_ARGS__))
+
+#define VP_ENTRY(name, body, stream_0, ...)                                                        \
+    VP_EXPORT(name)                                                                                \
+    CUresult vp_hook_##name(VP_PARAMETERS(__VA_ARGS__))                                            \
+    {                                                                                              \
+        struct vp_call call = vp_hook_enter(VP_ID_##name);                                         \
+        vp_##name##_fn *real = call.real;                                                          \
+        return vp_hook_leave(call, call.watched                                                    \
+                                       ? body_##body(real, stream_0, VP_ARGUMENTS(__VA_ARGS__))    \
+                                       : real(VP_ARGUMENTS(__VA_ARGS__)));                         \
+    }
+
+/* The body makes the call through `real`, and returns its result. */
+#define VP_HOOK(name, ...)                                                                         \
+    VP_BODY(name, __VA_ARGS__);                                                                    \
+    VP_ENTRY(name, name, CU_STREAM_LEGACY, __VA_ARGS__)                                            \
+    VP_BODY(name, __VA_ARGS__)
+
+/* The same for two exports with one signature. Where the second is the per-thread variant,
+ * `stream_0` says what stream 0 means. */
+#define VP_HOOK_PAIR(name, suffix, ...)                                                            \
+    VP_BODY(name, __VA_ARGS__);                                                                    \
+    VP_ENTRY(name##suffix, name, CU_STREAM_PER_THREAD, __VA_ARGS__)                                \
+    VP_ENTRY(name, name, CU_STREAM_LEGACY, __VA_ARGS__)                                            \
+    VP_BODY(name, __VA_ARGS__)
+
+#define VP_DESCRIPTION(name, ...)                                                                  \
+    static void describe_##name(struct vp_work *work, VP_PARAMETERS(__VA_ARGS__))
+
+#define VP_SUBMIT(name, ...)                                                                       \
+    {                                                                                              \
+        CUresult result;                                                                           \
+        struct vp_work work = {.stream = stream_0};                                                \
+        describe_##name(&work, VP_ARGUMENTS(__VA_ARGS__));                                         \
+        vp_work_begin(&work);                                                                      \
+        do                                                                                         \
+            result = real(VP_ARGUMENTS(__VA_ARGS__));                                              \
+        while (result != CUDA_SUCCESS && vp_retry_again(&work.retry, result));                     \
+        return vp_work_end(&work, result);                                                         \
+    }
+
+/* For a call that puts something in a stream. The body only describes it, in `work`. */
+#define VP_WORK_HOOK(name, ...)                                                                    \
+    VP_DESCRIPTION(name, __VA_ARGS__);                                                             \
+    VP_HOOK(name, __VA_ARGS__) VP_SUBMIT(name, __VA_ARGS__) VP_DESCRIPTION(name, __VA_ARGS__)
+
+#define VP_WORK_HOOK_PAIR(name, suffix, ...)                                                       \
+    VP_DESCRIPTION(name, __VA_ARGS__);                                                             \
+    VP_HOOK_PAIR(name, suffix, __VA_ARGS__)                                                        \
+    VP_SUBMIT(name, __VA_ARGS__) VP_DESCRIPTION(name, __VA_ARGS__)
+
+/* Sets `result` to that of the call, which is repeated once if idle memory could be given back. */
+#define VP_RETRY(result, devices, call)                                                            \
+    do {                                                                                           \
+        struct vp_retry retry = vp_retry_call(devices);                                            \
+        do                                                                                         \
+            result = call;                                                                         \
+        while (vp_retry_again(&retry, result));                                                    \
+    } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#endif

@@ -1,0 +1,111 @@
+/* Hooks for kernels and graphs, and for all else that can keep a stream from being idle. */
+#include "preload/hook.h"
+
+#define GRID_AND_BLOCK                                                                             \
+    (unsigned, grid_x), (unsigned, grid_y), (unsigned, grid_z), (unsigned, block_x),               \
+        (unsigned, block_y), (unsigned, block_z), (unsigned, shared_bytes)
+
+VP_WORK_HOOK_PAIR(cuLaunchKernel, _ptsz, (CUfunction, kernel), GRID_AND_BLOCK, (CUstream, stream),
+                  (void **, arguments), (void **, extra))
+{
+    vp_work_launch(work, stream);
+}
+
+VP_WORK_HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz, (CUfunction, kernel), GRID_AND_BLOCK,
+                  (CUstream, stream), (void **, arguments))
+{
+    vp_work_launch(work, stream);
+}
+
+VP_WORK_HOOK_PAIR(cuLaunchKernelEx, _ptsz, (const CUlaunchConfig *, config), (CUfunction, kernel),
+                  (void **, arguments), (void **, extra))
+{
+    if (config)
+        vp_work_launch(work, config->hStream);
+}
+
+VP_WORK_HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec, graph), (CUstream, stream))
+{
+    vp_work_launch_graph(work, stream);
+}
+
+VP_WORK_HOOK(cuLaunch, (CUfunction, kernel))
+{
+    vp_work_launch(work, NULL);
+}
+
+VP_WORK_HOOK(cuLaunchGrid, (CUfunction, kernel), (int, width), (int, height))
+{
+    vp_work_launch(work, NULL);
+}
+
+VP_WORK_HOOK(cuLaunchGridAsync, (CUfunction, kernel), (int, width), (int, height),
+             (CUstream, stream))
+{
+    vp_work_launch(work, stream);
+}
+
+VP_HOOK(cuLaunchCooperativeKernelMultiDevice, (CUDA_LAUNCH_PARAMS *, launches), (unsigned, count),
+        (unsigned, flags))
+{
+    struct vp_work works[VP_MOST_DEVICES];
+    unsigned known = launches && count <= VP_MOST_DEVICES ? count : 0;
+    for (unsigned index = 0; index < known; index++) {
+        works[index] = (struct vp_work){.stream = stream_0};
+        vp_work_launch(&works[index], launches[index].hStream);
+        vp_work_begin(&works[index]);
+    }
+    CUresult result;
+    VP_RETRY(result, VP_ALL_DEVICES, real(launches, count, flags));
+    for (unsigned index = 0; index < known; index++)
+        vp_work_end(&works[index], result);
+    return result;
+}
+
+VP_WORK_HOOK_PAIR(cuStreamWaitEvent, _ptsz, (CUstream, stream), (CUevent, event), (unsigned, flags))
+{
+    vp_work_on(work, stream);
+    vp_work_may_join_capture(work);
+}
+
+VP_WORK_HOOK(cuCtxWaitEvent, (CUcontext, context), (CUevent, event))
+{
+    vp_work_in(work, vp_context_find(context));
+}
+
+VP_WORK_HOOK(cuGreenCtxWaitEvent, (CUgreenCtx, green), (CUevent, event))
+{
+    vp_work_in(work, vp_context_find_green(green));
+}
+
+/* These are no operations to count. They only end the proof that their stream is idle. */
+#define OCCUPIES_STREAM(name, ...)                                                                 \
+    VP_WORK_HOOK_PAIR(name, _ptsz, __VA_ARGS__)                                                    \
+    {                                                                                              \
+        vp_work_on(work, stream);                                                                  \
+    }
+
+#define WAIT_FOR(type) (CUstream, stream), (CUdeviceptr, address), (type, value), (unsigned, flags)
+#define MEMORY_OPERATIONS                                                                          \
+    (CUstream, stream), (unsigned, count), (CUstreamBatchMemOpParams *, list), (unsigned, flags)
+
+/* clang-format off */
+OCCUPIES_STREAM(cuLaunchHostFunc, (CUstream, stream), (CUhostFn, function), (void *, data))
+OCCUPIES_STREAM(cuLaunchHostFunc_v2, (CUstream, stream), (CUhostFn, function), (void *, data),
+                (unsigned, mode))
+OCCUPIES_STREAM(cuStreamAddCallback, (CUstream, stream), (CUstreamCallback, function),
+                (void *, data), (unsigned, flags))
+OCCUPIES_STREAM(cuStreamWaitValue32, WAIT_FOR(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWaitValue32_v2, WAIT_FOR(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWaitValue64, WAIT_FOR(cuuint64_t))
+OCCUPIES_STREAM(cuStreamWaitValue64_v2, WAIT_FOR(cuuint64_t))
+OCCUPIES_STREAM(cuStreamBatchMemOp, MEMORY_OPERATIONS)
+OCCUPIES_STREAM(cuStreamBatchMemOp_v2, MEMORY_OPERATIONS)
+OCCUPIES_STREAM(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *, semaphores),
+                (const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *, waits), (unsigned, count),
+                (CUstream, stream))
+OCCUPIES_STREAM(cuGraphUpload, (CUgraphExec, graph), (CUstream, stream))
+OCCUPIES_STREAM(cuMemAllocAsync, (CUdeviceptr *, address), (size_t, bytes), (CUstream, stream))
+OCCUPIES_STREAM(cuMemAllocFromPoolAsync, (CUdeviceptr *, address), (size_t, bytes),
+                (CUmemoryPool, pool), (CUstream, stream))
+/* clang-format on */

@@ -1,0 +1,67 @@
+/* Hooks for calls that ask about a block, or share it. */
+#include "runtime/pointers.h"
+
+#include "preload/hook.h"
+#include "runtime/peers.h"
+
+VP_HOOK(cuMemGetAddressRange_v2, (CUdeviceptr *, base), (size_t *, size), (CUdeviceptr, address))
+{
+    struct vp_pointer pointer = vp_pointer_look(address, false);
+    CUresult result = real(base, size, pointer.ask);
+    if (result == CUDA_SUCCESS)
+        vp_pointer_amend(pointer, CU_POINTER_ATTRIBUTE_RANGE_SIZE, size);
+    return result;
+}
+
+VP_HOOK(cuPointerGetAttribute, (void *, answer), (CUpointer_attribute, attribute),
+        (CUdeviceptr, address))
+{
+    struct vp_pointer pointer = vp_pointer_look(address, vp_attribute_escapes(attribute));
+    CUresult result = real(answer, attribute, pointer.ask);
+    if (result == CUDA_SUCCESS)
+        vp_pointer_amend(pointer, attribute, answer);
+    return result;
+}
+
+VP_HOOK(cuPointerGetAttributes, (unsigned, count), (CUpointer_attribute *, attributes),
+        (void **, answers), (CUdeviceptr, address))
+{
+    unsigned usable = attributes && answers ? count : 0;
+    bool escapes = false;
+    for (unsigned index = 0; index < usable; index++)
+        escapes |= vp_attribute_escapes(attributes[index]);
+    struct vp_pointer pointer = vp_pointer_look(address, escapes);
+    CUresult result = real(count, attributes, answers, pointer.ask);
+    for (unsigned index = 0; result == CUDA_SUCCESS && index < usable; index++)
+        vp_pointer_amend(pointer, attributes[index], answers[index]);
+    return result;
+}
+
+VP_HOOK(cuPointerSetAttribute, (const void *, value), (CUpointer_attribute, attribute),
+        (CUdeviceptr, address))
+{
+    return real(value, attribute, vp_pointer_look(address, true).ask);
+}
+
+VP_HOOK(cuIpcGetMemHandle, (CUipcMemHandle *, handle), (CUdeviceptr, address))
+{
+    return real(handle, vp_pointer_look(address, true).ask);
+}
+
+VP_HOOK(cuMemGetHandleForAddressRange, (void *, handle), (CUdeviceptr, address), (size_t, bytes),
+        (CUmemRangeHandleType, type), (unsigned long long, flags))
+{
+    return real(handle, vp_pointer_look(address, true).ask, bytes, type, flags);
+}
+
+VP_HOOK_PAIR(cuIpcOpenMemHandle, _v2, (CUdeviceptr *, address), (CUipcMemHandle, handle),
+             (unsigned, flags))
+{
+    CUresult result;
+    VP_RETRY(result, VP_ALL_DEVICES, real(address, handle, flags));
+    /* It may have turned peer access on, and does not say to which device. */
+    struct vp_context *context = result == CUDA_SUCCESS ? vp_context_current() : NULL;
+    if (context)
+        vp_peers_roam(context->device);
+    return result;
+}

@@ -1,0 +1,109 @@
+#include "runtime/allocation.h"
+
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+static struct vp_allocation *allocation_of(struct vp_block *block)
+{
+    return block ? VP_CONTAINER(block, struct vp_allocation, block) : NULL;
+}
+
+static void drop(struct vp_device *device, struct vp_allocation *allocation)
+{
+    bool is_being_freed = allocation->block.state == VP_BLOCK_SETTLING;
+    if (allocation->block.state == VP_BLOCK_IDLE)
+        vp_cache_remove(&device->cache, &allocation->entry);
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+    if (!is_being_freed)
+        free(allocation);
+}
+
+/* The driver has handed these addresses out, so any record of them is stale. Returns false if no
+ * ending context explains that. */
+static bool drop_stale(struct vp_device *device, struct vp_range range)
+{
+    bool explained = true;
+    struct vp_allocation *stale;
+    while ((stale = allocation_of(vp_blocks_overlap(&device->blocks, range.base, range.size)))) {
+        explained &= stale->context->closing;
+        drop(device, stale);
+    }
+    return explained;
+}
+
+void vp_allocation_add(struct vp_context *context, CUdeviceptr base, uint64_t size,
+                       uint64_t requested, bool reusable)
+{
+    struct vp_device *device = context->device;
+    struct vp_allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation) {
+        vp_reuse_stop_for_no_memory();
+        return;
+    }
+    *allocation = (struct vp_allocation){
+        .block = {.range = {.base = base, .size = size}, .requested = requested},
+        .context = vp_context_root(context),
+        .reusable = reusable,
+    };
+
+    vp_lock(&device->lock);
+    allocation->generation = allocation->context->generation;
+    bool explained = drop_stale(device, allocation->block.range);
+    if (reusable)
+        vp_cache_adopt(&device->cache, size, vp_clock_now(), &allocation->entry);
+    bool booked =
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
+    vp_unlock(&device->lock);
+
+    if (!explained)
+        vp_reuse_stop("a block was freed out of our sight");
+    if (!booked) {
+        free(allocation);
+        vp_reuse_stop_for_no_memory();
+    }
+}
+
+static struct vp_allocation *lock_on(struct vp_device *device, CUdeviceptr address)
+{
+    for (;;) {
+        vp_lock(&device->lock);
+        struct vp_allocation *found = allocation_of(vp_blocks_find(&device->blocks, address));
+        if (found && !found->context->closing)
+            return found;
+        vp_unlock(&device->lock);
+        if (!found)
+            return NULL;
+        /* Until that call returns, we cannot tell whether the address is still this block's. */
+        vp_pause();
+    }
+}
+
+struct vp_allocation *vp_allocation_lock(CUdeviceptr address)
+{
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+        struct vp_allocation *found = lock_on(device, address);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state)
+{
+    struct vp_blocks *blocks = &allocation->context->device->blocks;
+    struct vp_block *block = &allocation->block;
+    if (allocation->generation != allocation->context->generation ||
+        vp_blocks_overlap(blocks, block->range.base, block->range.size) ||
+        !vp_blocks_move(blocks, block, state, VP_CAUSE_UNDO))
+        free(allocation);
+}
+
+void vp_allocations_forget(struct vp_context *context)
+{
+    struct vp_block *block, *next;
+    HASH_ITER (hh, context->device->blocks.by_base, block, next) {
+        if (allocation_of(block)->context == context)
+            drop(context->device, allocation_of(block));
+    }
+}

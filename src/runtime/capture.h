@@ -1,0 +1,28 @@
+/* Stream captures, which a fence of ours would break, and the gate that keeps the two apart. */
+#ifndef VP_RUNTIME_CAPTURE_H
+#define VP_RUNTIME_CAPTURE_H
+
+#include "runtime/device.h"
+
+/* Live ones in the whole process, since a capture's mode binds threads on any device. */
+extern atomic_int vp_captures;
+
+/* Fails if anything captures. Until leave, no capture reaches these devices, which must all be in
+ * use already. */
+bool vp_gate_enter(uint64_t devices);
+void vp_gate_leave(uint64_t devices);
+
+/* Before a call that can draw a stream of this context, which may be NULL, into a capture. */
+void vp_gate_await(const struct vp_context *context);
+
+/* Around every call that begins a capture. */
+struct vp_context *vp_capture_beginning(CUstream stream);
+CUresult vp_capture_begun(struct vp_context *context, CUresult result);
+
+/* An invalidated capture counts until it is ended. */
+bool vp_stream_is_capturing(CUstream stream);
+CUresult vp_capture_ended(CUstream stream, bool was_capturing, CUresult result);
+
+void vp_capture_forget(struct vp_context *context);
+
+#endif

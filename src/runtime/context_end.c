@@ -1,0 +1,99 @@
+#include "runtime/context_end.h"
+
+#include "runtime/allocation.h"
+#include "runtime/capture.h"
+#include "runtime/peers.h"
+#include "runtime/reuse.h"
+#include "runtime/session.h"
+#include "runtime/timer.h"
+
+static void close_to_us(struct vp_ending *ending)
+{
+    struct vp_context *context = ending->context;
+    context->closing = true;
+    while (context->pins)
+        vp_pause();
+    ending->closed = true;
+}
+
+void vp_context_take_turn(struct vp_context *context)
+{
+    while (context && atomic_exchange(&context->changing, true))
+        vp_pause();
+}
+
+void vp_context_end_turn(struct vp_context *context)
+{
+    if (context)
+        context->changing = false;
+}
+
+struct vp_ending vp_ending_begin(struct vp_context *context, enum vp_ending_kind kind)
+{
+    struct vp_ending ending = {.context = context, .kind = kind};
+    vp_context_take_turn(context);
+    /* Libraries release the primary all the time. Waiting for our pins then would be a new wait. */
+    if (!context || (kind == VP_END_REFERENCE && context->references-- > 1))
+        return ending;
+    /* The runtime ends its contexts at exit, which would hide what the program still held. */
+    if (vp_exiting)
+        vp_session_finish();
+    close_to_us(&ending);
+    if (context->alive && !vp_exiting && !vp_captures)
+        vp_timer_collect(context, vp_clock_now());
+    return ending;
+}
+
+static bool has_ended(const struct vp_ending *ending)
+{
+    unsigned flags;
+    int active = 1;
+    const struct vp_context *context = ending->context;
+    if (ending->kind == VP_END_OUTRIGHT)
+        return true;
+    if (context->kind != VP_CONTEXT_PRIMARY)
+        return ending->closed;
+    vp_driver.cuDevicePrimaryCtxGetState(context->device->facts.ordinal, &flags, &active);
+    return !active;
+}
+
+static void forget(struct vp_context *context)
+{
+    struct vp_device *device = context->device;
+    vp_lock(&device->lock);
+    if (context->alive)
+        vp_reuse_count_context(context, -1);
+    context->alive = false;
+    context->green = NULL;
+    context->references = 0;
+    context->generation++;
+    context->side_stream = NULL;
+    context->spare_fence_count = 0;
+    context->activity.probe = NULL;
+    context->activity.probe_mark = 0;
+    context->activity.drained = context->activity.begun;
+    vp_timer_forget(context);
+    vp_allocations_forget(context);
+    vp_capture_forget(context);
+    if (!device->context_count)
+        vp_peers_forget(device);
+    vp_unlock(&device->lock);
+}
+
+CUresult vp_ending_settle(struct vp_ending *ending, CUresult result)
+{
+    struct vp_context *context = ending->context;
+    if (!context)
+        return result;
+    if (result == CUDA_SUCCESS && has_ended(ending)) {
+        if (!ending->closed)
+            close_to_us(ending);
+        forget(context);
+    } else if (result != CUDA_SUCCESS && ending->kind == VP_END_REFERENCE) {
+        context->references++;
+    }
+    if (ending->closed)
+        context->closing = false;
+    vp_context_end_turn(context);
+    return result;
+}

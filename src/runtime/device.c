@@ -1,0 +1,125 @@
+#include "runtime/device.h"
+
+#include "runtime/process.h"
+#include "runtime/reuse.h"
+#include "runtime/session.h"
+
+#include <stdlib.h>
+
+int vp_driver_version;
+atomic_uint_fast64_t vp_used_devices;
+
+static struct vp_device *devices[VP_MOST_DEVICES];
+
+struct vp_device *vp_device_find(CUdevice ordinal)
+{
+    return vp_used_devices & vp_device_bit(ordinal) ? devices[ordinal] : NULL;
+}
+
+struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after)
+{
+    set &= vp_used_devices & (after ? -(after->bit << 1) : VP_ALL_DEVICES);
+    return set ? devices[__builtin_ctzll(set)] : NULL;
+}
+
+static int attribute(CUdevice ordinal, CUdevice_attribute which)
+{
+    int value;
+    return vp_driver.cuDeviceGetAttribute(&value, which, ordinal) == CUDA_SUCCESS ? value : 0;
+}
+
+static void read_uuid(struct vp_device_facts *facts)
+{
+    CUuuid own, whole_card;
+    if (vp_driver.cuDeviceGetUuid_v2(&own, facts->ordinal) != CUDA_SUCCESS)
+        return;
+    bool is_mig = vp_driver.cuDeviceGetUuid(&whole_card, facts->ordinal) == CUDA_SUCCESS &&
+                  memcmp(&own, &whole_card, sizeof own) != 0;
+    struct vp_text text = vp_text_over(facts->uuid, sizeof facts->uuid);
+    vp_text_add(&text, "%s", is_mig ? "MIG" : "GPU");
+    for (int at = 0; at < 16; at++) {
+        bool starts_group = at == 0 || (at >= 4 && at <= 10 && at % 2 == 0);
+        vp_text_add(&text, "%s%02x", starts_group ? "-" : "", (unsigned char)own.bytes[at]);
+    }
+}
+
+static void read_facts(CUdevice ordinal, struct vp_device_facts *facts)
+{
+    size_t total;
+    facts->ordinal = ordinal;
+    if (vp_driver.cuDeviceGetName(facts->name, sizeof facts->name - 1, ordinal) != CUDA_SUCCESS)
+        facts->name[0] = '\0';
+    if (vp_driver.cuDeviceTotalMem_v2(&total, ordinal) == CUDA_SUCCESS)
+        facts->total_bytes = total;
+    read_uuid(facts);
+    facts->major = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    facts->minor = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    facts->vmm = attribute(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+    facts->simulated = vp_driver_is_simulated();
+}
+
+static struct vp_device *new_device(CUdevice ordinal)
+{
+    struct vp_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return NULL;
+    read_facts(ordinal, &device->facts);
+    device->bit = vp_device_bit(ordinal);
+    device->primary.device = device;
+    device->lock = (struct vp_lock)VP_LOCK_INIT(VP_RANK_DEVICE);
+    device->room_bytes = device->facts.total_bytes;
+    device->blocks.account = &device->account;
+    device->cache.most_idle = vp_settings.cache_bytes;
+    device->cache.decay = vp_settings.decay_ns;
+    return device;
+}
+
+/* Threads may race to make a record, since no lock is held across the driver. One wins. */
+static struct vp_device *publish(struct vp_device *device)
+{
+    static struct vp_lock setup = VP_LOCK_INIT(VP_RANK_SETUP);
+    int version = 0;
+    CUdevice ordinal = device->facts.ordinal;
+    vp_driver.cuDriverGetVersion(&version);
+
+    vp_lock(&setup);
+    bool is_first = !vp_used_devices;
+    if (is_first) {
+        vp_driver_version = version;
+        vp_session_open();
+    }
+    if (devices[ordinal]) {
+        free(device);
+    } else {
+        vp_meter_start(&device->meter, is_first ? vp_session_origin : vp_clock_now());
+        vp_record_device(&device->facts);
+        devices[ordinal] = device;
+        vp_used_devices |= device->bit;
+    }
+    vp_unlock(&setup);
+
+    if (is_first)
+        vp_session_start_workers();
+    return devices[ordinal];
+}
+
+struct vp_device *vp_device_use(CUdevice ordinal)
+{
+    int count;
+    struct vp_device *device = vp_device_find(ordinal);
+    if (device || vp_driver.cuDeviceGetCount(&count) != CUDA_SUCCESS || ordinal < 0 ||
+        ordinal >= count)
+        return device;
+    vp_process_note_driver_started();
+    if (ordinal >= VP_MOST_DEVICES) {
+        VP_WARN_ONCE("only the first %d devices are watched", VP_MOST_DEVICES);
+        vp_reuse_stop("a device is beyond those that we can watch");
+        return NULL;
+    }
+    device = new_device(ordinal);
+    if (!device) {
+        vp_reuse_stop_for_no_memory();
+        return NULL;
+    }
+    return publish(device);
+}

@@ -1,0 +1,76 @@
+/* All that we keep for one device. A record is made on first use and never freed. */
+#ifndef VP_RUNTIME_DEVICE_H
+#define VP_RUNTIME_DEVICE_H
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "ledger/blocks.h"
+#include "pool/cache.h"
+#include "runtime/context.h"
+#include "stats/records.h"
+
+/* A set of devices is a mask of their ordinals. */
+#define VP_MOST_DEVICES 64
+#define VP_ALL_DEVICES UINT64_MAX
+
+#define VP_GREEN_DRIVER 12040
+#define VP_FENCE_DRIVER 12050 /* the first with cuCtxRecordEvent */
+
+struct vp_device {
+    struct vp_device_facts facts;
+    uint64_t bit;
+    struct vp_context primary; /* heads the list of its contexts */
+
+    atomic_int fencers;                         /* threads inside the capture gate */
+    atomic_int holds;                           /* submissions wait while this is not 0 */
+    atomic_uint_fast64_t accessors, neighbours; /* see peers.h */
+    atomic_uint_fast64_t operations, captured, untimed;
+
+    struct vp_lock lock; /* for all below */
+    int context_count;   /* living ones, green ones aside */
+    int foreign_count;
+    const char *past_obstacle;
+    uint64_t returning_bytes; /* out of the ledger, and not yet back with the driver */
+    uint64_t room_bytes;      /* the device's free bytes plus our owned ones, when last asked */
+    int64_t room_asked_at;
+    struct vp_account account;
+    struct vp_blocks blocks;
+    struct vp_cache cache;
+    struct vp_meter meter;
+};
+
+/* Valid once any device is in use. */
+extern int vp_driver_version;
+
+extern atomic_uint_fast64_t vp_used_devices;
+
+/* NULL for an ordinal that the driver does not know. The first use starts the log. */
+struct vp_device *vp_device_use(CUdevice ordinal);
+
+/* NULL unless it is in use. */
+struct vp_device *vp_device_find(CUdevice ordinal);
+
+/* The first used device in the set whose ordinal is higher than that of `after`, if given. */
+struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare a variable */
+#define VP_EACH_DEVICE(device, set)                                                                \
+    for (struct vp_device *device = vp_device_next(set, NULL); device;                             \
+         device = vp_device_next(set, device))
+
+#define VP_EACH_CONTEXT(context, device)                                                           \
+    for (struct vp_context *context = &(device)->primary; context; context = context->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline uint64_t vp_device_bit(int ordinal)
+{
+    return ordinal >= 0 && ordinal < VP_MOST_DEVICES ? UINT64_C(1) << ordinal : 0;
+}
+
+/* One turn of a wait for another thread. */
+static inline void vp_pause(void)
+{
+    vp_clock_sleep(20 * VP_US);
+}
+
+#endif

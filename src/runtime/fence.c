@@ -1,0 +1,138 @@
+#include "runtime/fence.h"
+
+#include "runtime/capture.h"
+#include "runtime/idle.h"
+#include "runtime/peers.h"
+#include "runtime/reuse.h"
+
+struct fence {
+    struct vp_context *context; /* pinned */
+    uint64_t mark;
+    CUevent event;
+};
+
+/* The owner's is the first. */
+struct fences {
+    int count;
+    struct fence of[VP_MOST_DEVICES];
+};
+
+typedef CUresult step_fn(struct fence *fence);
+
+static bool add(struct fences *fences, struct vp_context *context)
+{
+    if (fences->count == VP_MOST_DEVICES || !vp_context_pin(context))
+        return false;
+    fences->of[fences->count++] = (struct fence){context, vp_activity_mark(context), NULL};
+    return true;
+}
+
+static bool add_accessors(struct fences *fences, uint64_t accessors)
+{
+    VP_EACH_DEVICE (device, accessors) {
+        struct vp_context *only = NULL;
+        VP_EACH_CONTEXT (context, device) {
+            if (!context->alive || context->kind == VP_CONTEXT_GREEN)
+                continue;
+            /* We do not know which of several has the access, and may wait for no other. */
+            if (only)
+                return false;
+            only = context;
+        }
+        if (only && !add(fences, only))
+            return false;
+    }
+    return true;
+}
+
+static CUresult take_event(struct fence *fence)
+{
+    struct vp_context *context = fence->context;
+    vp_lock(&context->device->lock);
+    if (context->spare_fence_count)
+        fence->event = context->spare_fences[--context->spare_fence_count];
+    vp_unlock(&context->device->lock);
+    if (fence->event)
+        return CUDA_SUCCESS;
+
+    /* Spin or sleep, as the program chose for the context. */
+    unsigned scheduling = 0;
+    vp_driver.cuCtxGetFlags(&scheduling);
+    bool sleeps = (scheduling & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
+    CUevent event;
+    CUresult result = vp_driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING |
+                                                          (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
+    fence->event = result == CUDA_SUCCESS ? event : NULL;
+    return result;
+}
+
+static void finish(struct fence *fence)
+{
+    struct vp_context *context = fence->context;
+    vp_lock(&context->device->lock);
+    bool kept = fence->event && context->spare_fence_count < VP_SPARE_FENCES;
+    if (kept)
+        context->spare_fences[context->spare_fence_count++] = fence->event;
+    vp_unlock(&context->device->lock);
+    if (fence->event && !kept)
+        vp_driver.cuEventDestroy_v2(fence->event);
+    vp_context_unpin(context);
+}
+
+static CUresult record(struct fence *fence)
+{
+    CUresult result = take_event(fence);
+    return result ? result : vp_driver.cuCtxRecordEvent(fence->context->handle, fence->event);
+}
+
+static CUresult wait_out(struct fence *fence)
+{
+    CUresult result =
+        fence->event ? vp_driver.cuEventSynchronize(fence->event) : vp_driver.cuCtxSynchronize();
+    if (result == CUDA_SUCCESS)
+        vp_activity_drained(fence->context, fence->mark);
+    return result;
+}
+
+static bool each(struct fences *fences, step_fn *step, struct vp_fence_outcome *outcome)
+{
+    for (int index = 0; index < fences->count; index++) {
+        struct vp_visit visit;
+        if (!vp_visit_enter(fences->of[index].context, &visit))
+            return false;
+        CUresult result = vp_reuse_note(step(&fences->of[index]));
+        vp_visit_leave(&visit);
+        if (index == 0 && vp_result_is_sticky(result))
+            outcome->sticky = result;
+        if (result != CUDA_SUCCESS)
+            return false;
+    }
+    return true;
+}
+
+struct vp_fence_outcome vp_fence(struct vp_context *owner)
+{
+    struct vp_fence_outcome outcome = {0};
+    uint64_t accessors = vp_peers_accessors(owner->device);
+    uint64_t neighbours = vp_peers_neighbours(owner->device) & ~accessors;
+    uint64_t gated = owner->device->bit | accessors | neighbours;
+    if (!vp_gate_enter(gated))
+        return outcome;
+
+    struct fences fences;
+    fences.count = 0;
+    bool by_event = vp_driver_can_fence();
+    outcome.waited = vp_devices_are_idle(neighbours) && add(&fences, owner) &&
+                     add_accessors(&fences, accessors) &&
+                     (!by_event || each(&fences, record, &outcome));
+    /* Waiting for an event harms no capture. Synchronizing a context does. */
+    if (by_event)
+        vp_gate_leave(gated);
+    outcome.complete = outcome.waited && each(&fences, wait_out, &outcome);
+    if (!by_event)
+        vp_gate_leave(gated);
+
+    for (int index = 0; index < fences.count; index++)
+        finish(&fences.of[index]);
+    return outcome;
+}

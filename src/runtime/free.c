@@ -1,0 +1,141 @@
+#include "runtime/alloc_free.h"
+#include "runtime/allocation.h"
+#include "runtime/capture.h"
+#include "runtime/fence.h"
+#include "runtime/give_back.h"
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+static bool is_freeable(const struct vp_allocation *allocation, CUdeviceptr address)
+{
+    return allocation->block.state == VP_BLOCK_LIVE && allocation->block.range.base == address;
+}
+
+/* Booked before the driver's call, which may hand the address to another thread at once. Unlocks
+ * the device. */
+static void detach(struct vp_allocation *allocation)
+{
+    struct vp_device *device = allocation->context->device;
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+    vp_unlock(&device->lock);
+}
+
+static CUresult settle(struct vp_allocation *allocation, CUresult result)
+{
+    struct vp_device *device = allocation->context->device;
+    vp_lock(&device->lock);
+    if (result == CUDA_SUCCESS) {
+        if (allocation->reusable)
+            vp_cache_note_free(&device->cache, &allocation->entry, vp_clock_now());
+        vp_account_apply(&device->account, &(struct vp_change){.cause = VP_CAUSE_FREE});
+        free(allocation);
+    } else {
+        vp_allocation_restore(allocation, VP_BLOCK_LIVE);
+    }
+    vp_unlock(&device->lock);
+    return vp_reuse_note(result);
+}
+
+/* Starts with the device locked. */
+static CUresult forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation)
+{
+    detach(allocation);
+    return settle(allocation, real(allocation->block.range.base));
+}
+
+/* Under the device's lock. */
+static bool is_worth_keeping(const struct vp_allocation *allocation)
+{
+    const struct vp_device *device = allocation->context->device;
+    return allocation->reusable && !vp_reuse_obstacle(device) &&
+           vp_cache_admits(&device->cache, &allocation->entry, vp_clock_now());
+}
+
+/* The driver scrubs large blocks, and programs lean on it. */
+static bool clear(struct vp_context *context, struct vp_range range)
+{
+    if (vp_settings.fill == VP_FILL_NONE ||
+        (vp_settings.fill == VP_FILL_AUTO && range.size <= VP_LARGEST_SMALL))
+        return true;
+    CUstream stream = vp_context_side_stream(context);
+    return stream && !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
+           !vp_reuse_note(vp_driver.cuStreamSynchronize(stream));
+}
+
+/* Inside a visit: a capture that began during our wait must not mind a free that is older. */
+static CUresult keep_or_forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                                struct vp_range range, bool fenced)
+{
+    struct vp_device *device = allocation->context->device;
+    bool ready = fenced && clear(allocation->context, range);
+    vp_lock(&device->lock);
+    if (!ready || allocation->block.state != VP_BLOCK_SETTLING || !is_worth_keeping(allocation))
+        return forward(real, allocation);
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_FREE);
+    vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
+    vp_unlock(&device->lock);
+    return CUDA_SUCCESS;
+}
+
+/* Starts with the device locked and the block's context pinned. */
+static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation)
+{
+    struct vp_context *context = allocation->context;
+    struct vp_device *device = context->device;
+    struct vp_range range = allocation->block.range;
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_SETTLING, VP_CAUSE_OTHER);
+    vp_unlock(&device->lock);
+
+    struct vp_fence_outcome fence = vp_fence(context);
+    struct vp_visit visit;
+    if (fence.waited && !fence.sticky && vp_visit_enter(context, &visit)) {
+        CUresult result = keep_or_forward(real, allocation, range, fence.complete);
+        vp_visit_leave(&visit);
+        return result;
+    }
+    vp_lock(&device->lock);
+    if (!fence.sticky)
+        return forward(real, allocation);
+    detach(allocation);
+    return settle(allocation, fence.sticky);
+}
+
+CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
+{
+    vp_reuse_check_libraries();
+    struct vp_allocation *allocation = vp_allocation_lock(address);
+    if (!allocation)
+        return real(address);
+
+    struct vp_context *context = allocation->context;
+    struct vp_device *device = context->device;
+    if (!is_freeable(allocation, address)) {
+        vp_unlock(&device->lock);
+        return vp_captures || !vp_driver_is_usable() ? real(VP_NOWHERE) : CUDA_ERROR_INVALID_VALUE;
+    }
+
+    CUresult result;
+    if (vp_reuse_allowed(context) && is_worth_keeping(allocation) && vp_context_pin(context)) {
+        result = free_to_pool(real, allocation);
+        vp_context_unpin(context);
+    } else {
+        result = forward(real, allocation);
+    }
+    if (result == CUDA_SUCCESS)
+        vp_give_back_surplus(device);
+    return result;
+}
+
+CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream)
+{
+    struct vp_allocation *allocation = vp_allocation_lock(address);
+    if (!allocation)
+        return real(address, stream);
+    if (!is_freeable(allocation, address)) {
+        vp_unlock(&allocation->context->device->lock);
+        return real(VP_NOWHERE, stream);
+    }
+    detach(allocation);
+    return settle(allocation, real(address, stream));
+}

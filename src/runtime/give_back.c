@@ -1,0 +1,179 @@
+#include "runtime/give_back.h"
+
+#include "runtime/allocation.h"
+#include "runtime/capture.h"
+#include "runtime/idle.h"
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+#define ROOM_STAYS_FRESH (10 * VP_MS)
+#define EVERYTHING UINT64_MAX /* as `coming` */
+#define INFO_ATTEMPTS 100
+
+atomic_uint_fast64_t vp_blocks_given_back;
+
+/* Under the device's lock. */
+static struct vp_allocation *choose(struct vp_device *device, uint64_t coming)
+{
+    const struct vp_account *account = &device->account;
+    struct vp_cache_entry *entry = NULL;
+    if (!device->cache.idle_bytes)
+        return NULL;
+    if (coming == EVERYTHING || vp_reuse_obstacle(device)) {
+        entry = vp_cache_largest(&device->cache);
+    } else {
+        struct vp_cache_pressure pressure = {
+            .now = vp_clock_now(),
+            .owned = account->gauges.owned + coming,
+            .peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account) + coming),
+            .device_free = vp_excess(device->room_bytes, account->gauges.owned + coming),
+        };
+        entry = vp_cache_surplus(&device->cache, &pressure);
+    }
+    return entry ? vp_allocation_of(entry) : NULL;
+}
+
+/* Other processes change the device's free figure, which matters only past the allowance. */
+static void refresh_room(struct vp_device *device)
+{
+    struct vp_context *context = NULL;
+    vp_lock(&device->lock);
+    if (device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
+        vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH)
+        context = vp_allocation_of(device->cache.by_age)->context;
+    vp_unlock(&device->lock);
+    if (!context || !vp_driver_is_usable() || !vp_context_pin(context))
+        return;
+
+    struct vp_visit visit;
+    size_t free_bytes, total;
+    if (vp_visit_enter(context, &visit)) {
+        if (vp_driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS) {
+            vp_lock(&device->lock);
+            device->room_bytes = free_bytes + device->account.gauges.owned;
+            device->room_asked_at = vp_clock_now();
+            vp_unlock(&device->lock);
+        }
+        vp_visit_leave(&visit);
+    }
+    vp_context_unpin(context);
+}
+
+static bool has_surplus(struct vp_device *device, uint64_t coming)
+{
+    refresh_room(device);
+    vp_lock(&device->lock);
+    bool found = choose(device, coming) != NULL;
+    vp_unlock(&device->lock);
+    return found;
+}
+
+/* Out of the pool and the ledger, with its context pinned; or NULL. */
+static struct vp_allocation *withdraw(struct vp_device *device, uint64_t coming)
+{
+    vp_lock(&device->lock);
+    struct vp_allocation *allocation = choose(device, coming);
+    if (allocation && vp_context_pin(allocation->context)) {
+        vp_cache_remove(&device->cache, &allocation->entry);
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+        device->returning_bytes += allocation->entry.capacity;
+    } else {
+        allocation = NULL;
+    }
+    vp_unlock(&device->lock);
+    return allocation;
+}
+
+static bool hand_over(struct vp_allocation *allocation)
+{
+    struct vp_context *context = allocation->context;
+    struct vp_device *device = context->device;
+    struct vp_visit visit;
+    bool freed = false;
+    if (vp_visit_enter(context, &visit)) {
+        freed = vp_reuse_note(vp_next.cuMemFree_v2(allocation->block.range.base)) == CUDA_SUCCESS;
+        vp_visit_leave(&visit);
+    }
+
+    vp_lock(&device->lock);
+    vp_blocks_given_back += freed;
+    device->returning_bytes -= allocation->entry.capacity;
+    if (freed)
+        free(allocation);
+    else
+        vp_allocation_restore(allocation, VP_BLOCK_STRANDED);
+    vp_unlock(&device->lock);
+    vp_context_unpin(context);
+    return freed;
+}
+
+static void give_back(struct vp_device *device, uint64_t coming)
+{
+    struct vp_allocation *allocation;
+    while (vp_driver_is_usable() && (allocation = withdraw(device, coming))) {
+        if (!hand_over(allocation))
+            vp_reuse_stop("the driver refused to take a block back");
+    }
+}
+
+void vp_give_back_surplus(struct vp_device *device)
+{
+    if (has_surplus(device, 0) && vp_gate_enter(device->bit)) {
+        give_back(device, 0);
+        vp_gate_leave(device->bit);
+    }
+}
+
+void vp_give_back_if_idle(struct vp_device *device, uint64_t coming)
+{
+    uint64_t held = !vp_captures && has_surplus(device, coming) ? vp_idle_hold(device) : 0;
+    if (held) {
+        give_back(device, coming);
+        vp_idle_release(held);
+    }
+}
+
+static uint64_t returning_bytes(struct vp_device *device)
+{
+    vp_lock(&device->lock);
+    uint64_t bytes = device->returning_bytes;
+    vp_unlock(&device->lock);
+    return bytes;
+}
+
+void vp_give_back_all(uint64_t devices)
+{
+    VP_EACH_DEVICE (device, devices) {
+        give_back(device, EVERYTHING);
+        while (returning_bytes(device))
+            vp_pause();
+    }
+}
+
+CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes)
+{
+    struct vp_context *context = vp_context_current();
+    if (!context || !free_bytes)
+        return ask(free_bytes, total_bytes);
+
+    struct vp_device *device = context->device;
+    for (int attempt = 1;; attempt++) {
+        uint64_t given_back = vp_blocks_given_back;
+        CUresult result = ask(free_bytes, total_bytes);
+        if (result != CUDA_SUCCESS)
+            return result;
+        vp_lock(&device->lock);
+        uint64_t idle = device->account.gauges.cached + device->returning_bytes;
+        /* A block on its way back could be counted twice, or not at all. */
+        bool steady = !device->returning_bytes && given_back == vp_blocks_given_back;
+        vp_unlock(&device->lock);
+        if (steady || attempt == INFO_ATTEMPTS) {
+            uint64_t total =
+                vp_max(total_bytes ? *total_bytes : device->facts.total_bytes, *free_bytes);
+            *free_bytes = total - vp_excess(total, *free_bytes + idle);
+            return result;
+        }
+        vp_pause();
+    }
+}

@@ -1,0 +1,23 @@
+/* Returns idle blocks to the driver. A real free waits for the device, and a new wait can deadlock
+ * a collective, so each function says when it may be called. */
+#ifndef VP_RUNTIME_GIVE_BACK_H
+#define VP_RUNTIME_GIVE_BACK_H
+
+#include "runtime/device.h"
+
+/* Grows with each block that has gone back. */
+extern atomic_uint_fast64_t vp_blocks_given_back;
+
+/* Only inside the program's own free: whatever the pool's rules do not allow it to keep. */
+void vp_give_back_surplus(struct vp_device *device);
+
+/* At any time: the same, if that needs no wait. `coming` bytes are about to be allocated. */
+void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
+
+/* Only after an out-of-memory error. */
+void vp_give_back_all(uint64_t devices);
+
+/* What the program could have on top of the driver's free figure, which `ask` fetches. */
+CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes);
+
+#endif

@@ -1,0 +1,18 @@
+/* Books the program's own physical handles and mappings. The calls go to `real` unchanged. */
+#ifndef VP_RUNTIME_PHYSICAL_H
+#define VP_RUNTIME_PHYSICAL_H
+
+#include "driver/driver.h"
+
+CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandle *handle,
+                            size_t bytes, const CUmemAllocationProp *properties,
+                            unsigned long long flags);
+CUresult vp_physical_release(vp_cuMemRelease_fn *real, CUmemGenericAllocationHandle handle);
+CUresult vp_physical_unmap(vp_cuMemUnmap_fn *real, CUdeviceptr address, size_t bytes);
+
+/* After the driver's call has succeeded. */
+void vp_physical_imported(CUmemGenericAllocationHandle handle);
+void vp_physical_mapped(CUmemGenericAllocationHandle handle, CUdeviceptr address, size_t bytes);
+void vp_physical_retained(CUmemGenericAllocationHandle handle, CUdeviceptr address);
+
+#endif

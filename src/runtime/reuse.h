@@ -1,0 +1,38 @@
+/* Whether blocks may be reused, and if not, why. */
+#ifndef VP_RUNTIME_REUSE_H
+#define VP_RUNTIME_REUSE_H
+
+#include "runtime/device.h"
+#include "runtime/process.h"
+
+/* For the whole process, and for good. `reason` must outlive it. */
+void vp_reuse_stop(const char *reason);
+void vp_reuse_stop_for_no_memory(void);
+
+/* Stops reuse if a library is loaded that cannot bear it, as one may be at any time. Hold no lock.
+ */
+void vp_reuse_check_libraries(void);
+
+bool vp_result_is_sticky(CUresult result);
+void vp_reuse_note_failure(CUresult result);
+
+/* Every result of the driver's passes through here. */
+static inline CUresult vp_reuse_note(CUresult result)
+{
+    if (result != CUDA_SUCCESS)
+        vp_reuse_note_failure(result);
+    return result;
+}
+
+/* After a sticky error, or once exit has begun, we make no more calls of our own. */
+bool vp_driver_is_usable(void);
+
+/* The rest need the device's lock. */
+void vp_reuse_count_context(struct vp_context *context, int change);
+
+/* NULL, or what rules out reuse on this device. A capture only pauses it, and is not named. */
+const char *vp_reuse_obstacle(const struct vp_device *device);
+
+bool vp_reuse_allowed(const struct vp_context *context);
+
+#endif

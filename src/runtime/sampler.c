@@ -1,0 +1,108 @@
+#include "runtime/sampler.h"
+
+#include "driver/nvml_card.h"
+#include "runtime/capture.h"
+#include "runtime/give_back.h"
+#include "runtime/reuse.h"
+#include "runtime/session.h"
+#include "runtime/timer.h"
+#include "runtime/worker.h"
+
+#define EXIT_PATIENCE (2 * VP_SECOND)
+
+static atomic_bool collects_at_exit;
+
+static int64_t clamp(int64_t value, int64_t lowest, int64_t highest)
+{
+    value = value < highest ? value : highest;
+    return value > lowest ? value : lowest;
+}
+
+static void collect(int64_t now)
+{
+    VP_EACH_DEVICE (device, vp_captures ? 0 : VP_ALL_DEVICES) {
+        VP_EACH_CONTEXT (context, device) {
+            if (vp_context_pin(context)) {
+                vp_timer_collect(context, now);
+                vp_context_unpin(context);
+            }
+        }
+    }
+}
+
+static void sample(struct vp_worker *self)
+{
+    /* Short enough to recycle events before the pool of them runs dry, and to decay on time. */
+    int64_t longest = (vp_settings.timing == VP_TIMING_ALL ? 25 : 100) * VP_MS;
+    int64_t tick = vp_settings.decay_ns ? clamp(vp_settings.decay_ns / 4, VP_MS, longest) : longest;
+    int64_t interval = vp_settings.interval_ns;
+    int64_t due = vp_session_origin + interval;
+
+    int64_t now = vp_clock_now();
+    while (vp_worker_sleep_until(self, now + tick < due ? now + tick : due) && !vp_exiting) {
+        now = vp_clock_now();
+        collect(now);
+        VP_EACH_DEVICE (device, VP_ALL_DEVICES)
+            vp_give_back_if_idle(device, 0);
+        if (now >= due) {
+            vp_session_sample(now);
+            due += ((now - due) / interval + 1) * interval;
+        }
+    }
+    if (collects_at_exit)
+        collect(vp_clock_now());
+}
+
+static void poll_cards(struct vp_worker *self)
+{
+    static struct vp_nvml_card cards[VP_MOST_DEVICES];
+    uint64_t sought = 0;
+    int64_t period = clamp(vp_settings.interval_ns, 100 * VP_MS, VP_SECOND);
+    if (!vp_nvml_start())
+        return;
+    do {
+        VP_EACH_DEVICE (device, self->stopping ? 0 : VP_ALL_DEVICES) {
+            struct vp_nvml_card *card = &cards[device->facts.ordinal];
+            if (!(sought & device->bit))
+                vp_nvml_find(device->facts.uuid, card);
+            sought |= device->bit;
+            if (!card->handle)
+                continue;
+            double reading[VP_CARD_FIGURES];
+            vp_nvml_read(card, reading);
+            vp_lock(&device->lock);
+            vp_meter_card(&device->meter, reading);
+            vp_unlock(&device->lock);
+        }
+    } while (vp_worker_sleep_until(self, vp_clock_now() + period));
+}
+
+static struct vp_worker sampler = {.name = "vrampool", .run = sample};
+static struct vp_worker card_poller = {.name = "vrampool-nvml", .run = poll_cards};
+
+void vp_sampler_start(void)
+{
+    if (!vp_worker_start(&sampler)) {
+        VP_WARN_ONCE("cannot start a thread; the log will hold only a summary");
+        vp_reuse_stop("no thread could be started to give idle memory back");
+    } else if (vp_nvml_load()) {
+        vp_worker_start(&card_poller);
+    }
+}
+
+int64_t vp_sampler_stop(void)
+{
+    static _Atomic int64_t deadline;
+    int64_t unset = 0;
+    if (atomic_compare_exchange_strong(&deadline, &unset, vp_clock_now() + EXIT_PATIENCE)) {
+        /* Already exiting means that the driver has said so, and is gone. */
+        collects_at_exit = !vp_exiting;
+        vp_worker_ask_to_stop(&sampler);
+        vp_worker_ask_to_stop(&card_poller);
+        vp_exiting = true;
+    }
+    vp_worker_wait(&sampler, deadline);
+    int64_t end = vp_clock_now();
+    vp_worker_wait(&card_poller, deadline);
+    return end;
+}

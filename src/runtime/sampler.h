@@ -1,0 +1,13 @@
+/* Our two threads. One reads events, lets idle blocks decay and ends windows. The other asks NVML,
+ * which is slow and can hang. */
+#ifndef VP_RUNTIME_SAMPLER_H
+#define VP_RUNTIME_SAMPLER_H
+
+#include <stdint.h>
+
+void vp_sampler_start(void);
+
+/* Marks the process as exiting. Returns the time at which the last window ends. */
+int64_t vp_sampler_stop(void);
+
+#endif

@@ -1,0 +1,139 @@
+#include "runtime/session.h"
+
+#include "runtime/capture.h"
+#include "runtime/reuse.h"
+#include "runtime/sampler.h"
+#include "stats/log_file.h"
+#include "stats/start_record.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+int64_t vp_session_origin;
+
+/* Keeps the lines in order, and the summary last. */
+static struct vp_lock windows = VP_LOCK_INIT(VP_RANK_WINDOWS);
+static bool finished;
+
+void vp_session_open(void)
+{
+    vp_session_origin = vp_clock_now();
+    vp_record_start(&vp_settings, vp_driver_version);
+}
+
+/* A lock is held here only if a signal handler has called exit. */
+static bool can_wind_up(void)
+{
+    return vp_used_devices && vp_process_is_original() && !vp_locks_held;
+}
+
+/* Registered after the driver's own handlers, so it runs while the driver still works. */
+static void begin_exit(void)
+{
+    if (can_wind_up())
+        vp_sampler_stop();
+}
+
+void vp_session_start_workers(void)
+{
+    if (atexit(begin_exit) != 0)
+        vp_reuse_stop_for_no_memory();
+    else
+        vp_sampler_start();
+}
+
+/* Under the device's lock. */
+static struct vp_sample state_of(const struct vp_device *device)
+{
+    return (struct vp_sample){
+        .device = device->facts.ordinal,
+        .origin = vp_session_origin,
+        .timing = vp_settings.timing,
+        .gauges = device->account.gauges,
+        .peaks = device->account.peaks,
+        .pool_off_reason = vp_reuse_obstacle(device),
+    };
+}
+
+/* Returns the summary as it would stand now. */
+static struct vp_sample log_window(struct vp_device *device, int64_t now)
+{
+    struct vp_window *window = &device->meter.window;
+    vp_lock(&device->lock);
+    struct vp_sample sample = state_of(device);
+    struct vp_sample summary = sample;
+    window->memory = device->account.window_counts;
+    window->peaks = device->account.window_peaks;
+    window->operations = atomic_exchange(&device->operations, 0);
+    window->captured = atomic_exchange(&device->captured, 0);
+    window->untimed = atomic_exchange(&device->untimed, 0);
+    vp_account_start_window(&device->account);
+    vp_meter_close_window(&device->meter, now, &sample.window);
+    summary.window = device->meter.run;
+    if (!summary.pool_off_reason)
+        summary.pool_off_reason = device->past_obstacle;
+    vp_unlock(&device->lock);
+
+    if (!sample.pool_off_reason && vp_captures)
+        sample.pool_off_reason = "a stream capture is under way";
+    vp_record_sample("sample", &sample);
+    return summary;
+}
+
+void vp_session_sample(int64_t now)
+{
+    vp_lock(&windows);
+    VP_EACH_DEVICE (device, finished ? 0 : VP_ALL_DEVICES)
+        log_window(device, now);
+    vp_unlock(&windows);
+}
+
+void vp_session_record_oom(const struct vp_device *device, uint64_t requested_bytes,
+                           const struct vp_gauges *gauges)
+{
+    vp_lock(&windows);
+    if (!finished)
+        vp_record_oom(device->facts.ordinal, vp_clock_now() - vp_session_origin, requested_bytes,
+                      gauges);
+    vp_unlock(&windows);
+}
+
+static void say_summary(const struct vp_device_facts *facts, const struct vp_sample *summary)
+{
+    const struct vp_memory_counts *counts = &summary->window.memory;
+    const char *reason = summary->pool_off_reason;
+    vp_say("device %d (%s%s): peak %s live, %s owned, %s mapped", facts->ordinal, facts->name,
+           facts->simulated ? ", simulated" : "", vp_size_label(summary->peaks.live).text,
+           vp_size_label(summary->peaks.owned).text, vp_size_label(summary->peaks.mapped).text);
+    vp_say("device %d: %" PRIu64 " of %" PRIu64 " allocations came from the pool%s%s",
+           facts->ordinal, counts->pool_hits, counts->allocs, reason ? "; reuse was off: " : "",
+           reason ? reason : "");
+}
+
+static void write_summaries(int64_t now)
+{
+    static struct vp_sample summaries[VP_MOST_DEVICES];
+    uint64_t devices = vp_used_devices;
+    VP_EACH_DEVICE (device, devices)
+        summaries[device->facts.ordinal] = log_window(device, now);
+    VP_EACH_DEVICE (device, devices) {
+        vp_record_sample("summary", &summaries[device->facts.ordinal]);
+        if (vp_settings.verbosity != VP_QUIET)
+            say_summary(&device->facts, &summaries[device->facts.ordinal]);
+    }
+    const char *path = vp_log_path();
+    if (path && vp_settings.verbosity != VP_QUIET)
+        vp_say("log: %s", path);
+}
+
+void vp_session_finish(void)
+{
+    if (!can_wind_up())
+        return;
+    int64_t end = vp_sampler_stop();
+    vp_lock(&windows);
+    if (!finished)
+        write_summaries(end);
+    finished = true;
+    vp_unlock(&windows);
+}

@@ -1,0 +1,23 @@
+/* The log's life: from the first use of a device to the summary at exit. */
+#ifndef VP_RUNTIME_SESSION_H
+#define VP_RUNTIME_SESSION_H
+
+#include "runtime/device.h"
+
+/* When the log began. */
+extern int64_t vp_session_origin;
+
+/* Each once, in this order. The second calls the loader, so hold no lock. */
+void vp_session_open(void);
+void vp_session_start_workers(void);
+
+/* Ends every device's window at `now`, and logs it. */
+void vp_session_sample(int64_t now);
+
+void vp_session_record_oom(const struct vp_device *device, uint64_t requested_bytes,
+                           const struct vp_gauges *gauges);
+
+/* Stops our threads and writes the summary. Later calls do nothing. */
+void vp_session_finish(void);
+
+#endif

@@ -1,0 +1,271 @@
+#include "runtime/timer.h"
+
+#include "runtime/capture.h"
+#include "runtime/idle.h"
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+#define MOST_SPANS 8192
+#define MOST_STALLED_STREAMS 32
+#define ANCHOR_LIFE VP_SECOND
+#define ANCHOR_PATIENCE (5 * VP_MS)
+#define DONE_PATIENCE (200 * VP_US)
+#define DRIFT_DIVISOR 10000 /* the two clocks differ by less than one part in this */
+
+enum span_state {
+    SPAN_OPEN,
+    SPAN_RECORDED,
+    SPAN_DROPPED
+};
+
+struct vp_span {
+    CUevent start, end;
+    CUstream stream;
+    const void *queue; /* the same for spans that run one after the other */
+    atomic_int state;
+    int64_t submitted_at;
+    int64_t started_at; /* 0 until it is known */
+    struct vp_traffic traffic;
+    struct vp_span *prev, *next;
+};
+
+static bool create_event(CUevent *event)
+{
+    CUevent fresh;
+    if (!*event && vp_driver.cuEventCreate(&fresh, CU_EVENT_DEFAULT) == CUDA_SUCCESS)
+        *event = fresh;
+    return *event;
+}
+
+static bool has_events(struct vp_context *context, struct vp_span *span)
+{
+    struct vp_visit visit;
+    if (!span->end && vp_visit_enter(context, &visit)) {
+        if (create_event(&span->start))
+            create_event(&span->end);
+        vp_visit_leave(&visit);
+    }
+    return span->end;
+}
+
+/* An event recorded in a capturing stream would become part of the program's graph. */
+static bool record(struct vp_context *context, CUevent event, CUstream stream)
+{
+    if (!vp_gate_enter(context->device->bit))
+        return false;
+    CUresult result = vp_reuse_note(vp_driver.cuEventRecord(event, stream));
+    vp_gate_leave(context->device->bit);
+    return result == CUDA_SUCCESS;
+}
+
+static struct vp_span *take_span(struct vp_context *context)
+{
+    struct vp_timer *timer = &context->timer;
+    vp_lock(&context->device->lock);
+    struct vp_span *span = timer->spare;
+    if (span)
+        timer->spare = span->next;
+    else if (timer->spans < MOST_SPANS && (span = calloc(1, sizeof *span)))
+        timer->spans++;
+    vp_unlock(&context->device->lock);
+    return span;
+}
+
+struct vp_span *vp_timer_start(struct vp_context *context, CUstream stream,
+                               const struct vp_traffic *traffic)
+{
+    static VP_THREAD_LOCAL char this_thread;
+    if (vp_captures || !vp_driver_is_usable() || !vp_context_pin(context))
+        return NULL;
+    struct vp_span *span = take_span(context);
+    bool started = false;
+    if (span) {
+        span->stream = stream;
+        span->queue = stream == CU_STREAM_PER_THREAD ? (void *)&this_thread : stream;
+        span->state = SPAN_OPEN;
+        span->started_at = 0;
+        span->traffic = *traffic;
+        started = has_events(context, span);
+        span->submitted_at = vp_clock_now();
+        started = started && record(context, span->start, stream);
+
+        /* Listed before the call, so that a long blocking copy shows while it runs. */
+        vp_lock(&context->device->lock);
+        if (started)
+            DL_APPEND(context->timer.pending, span);
+        else
+            LL_PREPEND(context->timer.spare, span);
+        vp_unlock(&context->device->lock);
+    }
+    if (!started)
+        vp_context_unpin(context);
+    return started ? span : NULL;
+}
+
+bool vp_timer_stop(struct vp_context *context, struct vp_span *span, enum vp_span_end end)
+{
+    struct vp_visit visit;
+    bool recorded = end != VP_SPAN_REFUSED && record(context, span->end, span->stream);
+    /* The program may now count on an idle stream, so our event must not linger in it. */
+    if (recorded && end == VP_SPAN_DONE && vp_visit_enter(context, &visit)) {
+        vp_event_poll(span->end, DONE_PATIENCE);
+        vp_visit_leave(&visit);
+    }
+    span->state = recorded ? SPAN_RECORDED : SPAN_DROPPED;
+    vp_context_unpin(context);
+    return recorded;
+}
+
+static CUresult elapsed(CUevent from, CUevent to, int64_t *ns)
+{
+    float ms = 0;
+    CUresult result = vp_reuse_note(vp_driver.cuEventElapsedTime(&ms, from, to));
+    *ns = (int64_t)((double)ms * VP_MS + 0.5);
+    return result;
+}
+
+/* Events give only differences, in single precision. The anchor, a recent event on our own stream,
+ * ties them to the host's clock. It completed no sooner than it was recorded, and no sooner than
+ * the anchor before it implies, so the later of the two is the better guess. */
+static void renew_anchor(struct vp_context *context)
+{
+    struct vp_timer *timer = &context->timer;
+    if (timer->anchor_time && vp_clock_now() - timer->anchor_time < ANCHOR_LIFE)
+        return;
+    int64_t patience = 0;
+    if (!timer->next_anchor_time) {
+        CUstream stream = vp_context_side_stream(context);
+        if (!stream || !create_event(&timer->next_anchor))
+            return;
+        int64_t now = vp_clock_now();
+        if (!record(context, timer->next_anchor, stream))
+            return;
+        timer->next_anchor_time = now;
+        patience = ANCHOR_PATIENCE;
+    }
+    if (vp_event_poll(timer->next_anchor, patience) != CUDA_SUCCESS)
+        return;
+
+    int64_t gap, implied = 0;
+    if (timer->anchor_time && elapsed(timer->anchor, timer->next_anchor, &gap) == CUDA_SUCCESS)
+        implied = timer->anchor_time + gap - gap / DRIFT_DIVISOR;
+    CUevent old = timer->anchor;
+    timer->anchor = timer->next_anchor;
+    timer->anchor_time = implied > timer->next_anchor_time ? implied : timer->next_anchor_time;
+    timer->next_anchor = old;
+    timer->next_anchor_time = 0;
+}
+
+static CUresult find_start(struct vp_timer *timer, struct vp_span *span)
+{
+    int64_t offset;
+    CUresult result = vp_reuse_note(vp_driver.cuEventQuery(span->start));
+    if (result != CUDA_SUCCESS)
+        return result;
+    span->started_at = span->submitted_at;
+    if (timer->anchor_time && elapsed(timer->anchor, span->start, &offset) == CUDA_SUCCESS) {
+        /* Work cannot start before it is submitted, which can only improve the anchor. */
+        if (timer->anchor_time + offset < span->submitted_at)
+            timer->anchor_time = span->submitted_at - offset;
+        span->started_at = timer->anchor_time + offset;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* Returns whether the span is finished with. */
+static bool book(struct vp_context *context, struct vp_span *span, int64_t until)
+{
+    struct vp_device *device = context->device;
+    int state = span->state;
+    if (state == SPAN_DROPPED)
+        return true;
+    int64_t duration = 0;
+    CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span);
+    if (result == CUDA_SUCCESS)
+        result =
+            state == SPAN_OPEN ? CUDA_ERROR_NOT_READY : elapsed(span->start, span->end, &duration);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        device->untimed += state == SPAN_RECORDED;
+        return state == SPAN_RECORDED;
+    }
+    if (!span->started_at)
+        return false;
+
+    int64_t end = span->started_at + duration;
+    /* With the context closing there is no next time, and the anchor may be a little late. */
+    bool ended = result == CUDA_SUCCESS && (end <= until || context->closing || vp_exiting);
+    vp_lock(&device->lock);
+    vp_meter_busy(&device->meter, span->started_at, ended && end < until ? end : until);
+    if (ended)
+        vp_meter_moved(&device->meter, &span->traffic, span->started_at, end);
+    vp_unlock(&device->lock);
+    return ended;
+}
+
+static bool contains(const void *const *queues, int count, const void *queue)
+{
+    while (count && queues[count - 1] != queue)
+        count--;
+    return count;
+}
+
+static void book_pending(struct vp_context *context, int64_t until)
+{
+    struct vp_timer *timer = &context->timer;
+    struct vp_span *finished = NULL, *span, *next;
+    vp_lock(&context->device->lock);
+    struct vp_span *waiting = timer->pending;
+    timer->pending = NULL;
+    vp_unlock(&context->device->lock);
+    if (!waiting)
+        return;
+
+    renew_anchor(context);
+    const void *stalled[MOST_STALLED_STREAMS];
+    int stalled_count = 0;
+    DL_FOREACH_SAFE (waiting, span, next) {
+        if (contains(stalled, stalled_count, span->queue))
+            continue;
+        if (book(context, span, until)) {
+            DL_DELETE(waiting, span);
+            DL_APPEND(finished, span);
+        } else if (!span->started_at && stalled_count < MOST_STALLED_STREAMS) {
+            stalled[stalled_count++] = span->queue;
+        }
+    }
+
+    vp_lock(&context->device->lock);
+    DL_CONCAT(waiting, timer->pending);
+    timer->pending = waiting;
+    if (finished) {
+        finished->prev->next = timer->spare;
+        timer->spare = finished;
+    }
+    vp_unlock(&context->device->lock);
+}
+
+void vp_timer_collect(struct vp_context *context, int64_t until)
+{
+    struct vp_device *device = context->device;
+    struct vp_visit visit;
+    vp_lock(&device->lock);
+    bool has_work = context->timer.pending;
+    vp_unlock(&device->lock);
+    if (has_work && vp_visit_enter(context, &visit)) {
+        book_pending(context, until);
+        vp_visit_leave(&visit);
+    }
+}
+
+void vp_timer_forget(struct vp_context *context)
+{
+    struct vp_span *span, *next;
+    LL_FOREACH_SAFE (context->timer.pending, span, next) {
+        context->device->untimed += span->state == SPAN_RECORDED;
+        free(span);
+    }
+    LL_FOREACH_SAFE (context->timer.spare, span, next)
+        free(span);
+    context->timer = (struct vp_timer){0};
+}

@@ -1,0 +1,99 @@
+#include "runtime/work.h"
+
+#include "runtime/capture.h"
+#include "runtime/idle.h"
+#include "runtime/peers.h"
+#include "runtime/reuse.h"
+#include "runtime/timer.h"
+
+void vp_work_in(struct vp_work *work, struct vp_context *context)
+{
+    work->context = context;
+}
+
+void vp_work_on(struct vp_work *work, CUstream stream)
+{
+    if (stream)
+        work->stream = stream;
+    /* Ask a capturing stream nothing more: some drivers end its capture for that. */
+    work->captured = vp_captures && vp_stream_is_capturing(work->stream);
+    work->context = work->captured ? NULL : vp_context_of_stream(work->stream);
+    if (!work->context)
+        work->context = vp_context_current();
+}
+
+void vp_work_launch(struct vp_work *work, CUstream stream)
+{
+    vp_work_on(work, stream);
+    work->operations = 1;
+}
+
+void vp_work_launch_graph(struct vp_work *work, CUstream stream)
+{
+    vp_work_launch(work, stream);
+    /* Its nodes can run on any device. */
+    if (work->context)
+        vp_peers_roam(work->context->device);
+}
+
+void vp_work_may_join_capture(struct vp_work *work)
+{
+    if (vp_captures && !work->captured)
+        vp_gate_await(work->context);
+}
+
+static bool is_to_be_timed(const struct vp_work *work)
+{
+    if (!work->operations || work->captured || vp_settings.timing == VP_TIMING_OFF)
+        return false;
+    return vp_settings.timing == VP_TIMING_ALL || vp_traffic_bytes(&work->traffic) >= VP_MIB;
+}
+
+void vp_work_begin(struct vp_work *work)
+{
+    /* Without an operation, it is an allocation or an upload, and may be for another device. */
+    bool is_local = work->context && work->operations;
+    work->retry = vp_retry_call(is_local ? work->context->device->bit : VP_ALL_DEVICES);
+    if (!work->context || work->captured)
+        return;
+    vp_activity_begin(vp_context_root(work->context));
+    if (is_to_be_timed(work))
+        work->span = vp_timer_start(work->context, work->stream, &work->traffic);
+}
+
+static enum vp_span_end span_end(const struct vp_work *work, CUresult result)
+{
+    if (result != CUDA_SUCCESS)
+        return VP_SPAN_REFUSED;
+    return work->blocking && work->traffic.count[VP_D2H] ? VP_SPAN_DONE : VP_SPAN_QUEUED;
+}
+
+static void count(const struct vp_work *work, bool timed)
+{
+    static const struct vp_traffic none;
+    struct vp_device *device = work->context->device;
+    if (work->captured) {
+        device->captured += work->operations;
+        return;
+    }
+    device->operations += work->operations;
+    if (!timed && is_to_be_timed(work))
+        device->untimed += work->operations;
+    if (memcmp(work->traffic.count, none.count, sizeof none.count) != 0) {
+        vp_lock(&device->lock);
+        vp_meter_submitted(&device->meter, &work->traffic);
+        vp_unlock(&device->lock);
+    }
+}
+
+CUresult vp_work_end(struct vp_work *work, CUresult result)
+{
+    if (!work->context)
+        return result;
+    bool timed = work->span && vp_timer_stop(work->context, work->span, span_end(work, result));
+    if (!work->captured)
+        vp_activity_end(vp_context_root(work->context));
+    if (result == CUDA_SUCCESS && work->operations)
+        count(work, timed);
+    return result;
+}
