@@ -49,6 +49,11 @@ static bool next_piece(struct vp_lines *lines, struct vp_line *line)
     return line->ended || line->length;
 }
 
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t' || c == '\r';
+}
+
 static void trim(struct vp_line *line)
 {
     size_t mark = strlen(BYTE_ORDER_MARK);
@@ -56,7 +61,7 @@ static void trim(struct vp_line *line)
         line->text += mark;
         line->length -= mark;
     }
-    while (line->length && memchr(" \t\r", line->text[line->length - 1], 3))
+    while (line->length && is_blank(line->text[line->length - 1]))
         line->length--;
 }
 

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define ROUNDING_S 0.002 /* of the times in a log; windows otherwise follow without gaps */
+
 /* What is gathered about a device on the way to its figures. */
 struct vp_tally {
     struct vp_device *device;
@@ -147,6 +149,8 @@ static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_
             vp_text_add(complaint, "skipped a sample that is repeated or out of order");
         return;
     }
+    if (window.time_s - window.window_s > last_s + ROUNDING_S && !complaint->length)
+        vp_text_add(complaint, "samples are missing before this line");
     vp_totals_add(&tally->samples, &window);
     chart(tally, &window);
     tally->device->sample_count++;

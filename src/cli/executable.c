@@ -19,9 +19,9 @@ static bool is_runnable(const char *path, struct stat *status)
 
 static bool resolve(const char *program, char found[static PATH_MAX], struct stat *status)
 {
-    const char *folders = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
-    if (strchr(program, '/'))
-        folders = "";
+    const char *folders = strchr(program, '/') ? "" : getenv("PATH");
+    if (!folders)
+        folders = "/bin:/usr/bin";
     for (;; folders++) {
         int length = (int)strcspn(folders, ":");
         struct vp_text path = vp_text_over(found, PATH_MAX);
