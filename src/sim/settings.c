@@ -7,7 +7,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 void sim_say(const char *format, ...)
@@ -107,7 +106,8 @@ bool sim_settings_read(struct sim_settings *out)
 void sim_card_uuid(int card, unsigned char out[SIM_UUID_BYTES])
 {
     static const unsigned char stem[] = "....simulated...";
-    memcpy(out, stem, SIM_UUID_BYTES);
+    for (int i = 0; i < SIM_UUID_BYTES; i++)
+        out[i] = stem[i];
     /* CUDA_VISIBLE_DEVICES takes a prefix, so the first bytes differ too. */
     out[0] = out[SIM_UUID_BYTES - 1] = (unsigned char)(0xa0 + card);
 }

@@ -25,8 +25,7 @@ void sim_graph_add(struct sim_graph *graph, struct sim_action *action)
 {
     bool at_power_of_two = !(graph->count & (graph->count - 1));
     if (at_power_of_two)
-        graph->actions =
-            sim_resize(graph->actions, (2 * graph->count + 1) * sizeof *graph->actions);
+        graph->actions = sim_resize(graph->actions, (2 * graph->count + 1) * sizeof(void *));
     graph->actions[graph->count++] = action;
 }
 

@@ -16,7 +16,7 @@ void *sim_object_add(enum sim_kind kind, struct sim_object *object)
     struct table *table = &tables[kind];
     if (table->count == table->capacity) {
         table->capacity = 2 * table->capacity + 16;
-        table->slots = sim_resize(table->slots, table->capacity * sizeof *table->slots);
+        table->slots = sim_resize(table->slots, table->capacity * sizeof(void *));
         table->vacant = sim_resize(table->vacant, table->capacity * sizeof *table->vacant);
     }
     size_t slot = table->vacant_count ? table->vacant[--table->vacant_count] : table->count++;

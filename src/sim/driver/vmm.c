@@ -193,8 +193,11 @@ CUresult sim_cuMemSetAccess(CUdeviceptr base, size_t size, const CUmemAccessDesc
                             size_t count)
 {
     CUresult result = is_whole_mappings(base, size) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-    for (uint64_t at = base; !result && at < base + size; at = sim_region_end(mapping_at(at)))
-        result = sim_access_describe(descriptions, count, mapping_at(at)->access);
+    struct sim_region *mapping;
+    for (uint64_t at = base; !result && (mapping = sim_region_in(at, base + size - at));) {
+        result = sim_access_describe(descriptions, count, mapping->access);
+        at = sim_region_end(mapping);
+    }
     return result;
 }
 

@@ -57,7 +57,7 @@ void sim_work_await(struct sim_work *work, struct sim_work *earlier)
 {
     if (!earlier)
         return;
-    work->awaited = sim_resize(work->awaited, (work->awaited_count + 1) * sizeof *work->awaited);
+    work->awaited = sim_resize(work->awaited, (work->awaited_count + 1) * sizeof(void *));
     work->awaited[work->awaited_count++] = sim_work_hold(earlier);
 }
 
