@@ -47,6 +47,7 @@ static void note_request(struct vp_cache *cache, uint64_t need, int64_t now,
     struct vp_cache_bin *bin = &cache->bins[bin_of(need)];
     bool asked_again = bin->unanswered_frees && now - bin->last_free <= cache->decay;
     bin->unanswered_frees -= asked_again;
+    cache->burst_bytes = 0;
     entry->need = need;
     entry->earned_until = asked_again ? now + cache->decay : INT64_MIN;
 }
@@ -93,6 +94,7 @@ void vp_cache_note_free(struct vp_cache *cache, const struct vp_cache_entry *ent
         bin->unanswered_frees = 0;
     bin->unanswered_frees++;
     bin->last_free = now;
+    cache->burst_bytes += entry->need;
 }
 
 void vp_cache_keep(struct vp_cache *cache, struct vp_cache_entry *entry, int64_t now)
@@ -139,8 +141,10 @@ static bool holds_too_much(const struct vp_cache *cache, const struct vp_cache_p
     if (cache->most_idle != VP_CACHE_AUTO)
         return cache->idle_bytes > cache->most_idle;
     uint64_t peak = pressure->peak_unpooled;
+    /* A program that frees most of the card may be making way for another, however often. */
+    bool makes_way = cache->burst_bytes > (pressure->owned + pressure->device_free) / 2;
     return pressure->owned > peak + peak / 4 + VP_CACHE_ALLOWANCE ||
-           cache->idle_bytes > vp_max(VP_CACHE_ALLOWANCE, pressure->device_free);
+           cache->idle_bytes > vp_max(VP_CACHE_ALLOWANCE, makes_way ? 0 : pressure->device_free);
 }
 
 struct vp_cache_entry *vp_cache_surplus(const struct vp_cache *cache,

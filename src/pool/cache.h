@@ -35,6 +35,7 @@ struct vp_cache {
     int64_t decay;
     uint64_t idle_bytes;
     uint64_t unearned_bytes;
+    uint64_t burst_bytes; /* freed since the last request */
     struct vp_cache_entry *by_age;
     uint64_t used_words[(VP_CACHE_WORDS + 63) / 64];
     uint64_t used_bins[VP_CACHE_WORDS];
