@@ -24,7 +24,7 @@ struct vp_span {
     CUstream stream;
     const void *queue; /* the same for spans that run one after the other */
     atomic_int state;
-    int64_t submitted_at;
+    int64_t not_before; /* the last time at which it had not started */
     int64_t started_at; /* 0 until it is known */
     struct vp_traffic traffic;
     struct vp_span *prev, *next;
@@ -87,7 +87,7 @@ struct vp_span *vp_timer_start(struct vp_context *context, CUstream stream,
         span->started_at = 0;
         span->traffic = *traffic;
         started = has_events(context, span);
-        span->submitted_at = vp_clock_now();
+        span->not_before = vp_clock_now();
         started = started && record(context, span->start, stream);
 
         /* Listed before the call, so that a long blocking copy shows while it runs. */
@@ -157,17 +157,20 @@ static void renew_anchor(struct vp_context *context)
     timer->next_anchor_time = 0;
 }
 
-static CUresult find_start(struct vp_timer *timer, struct vp_span *span)
+static CUresult find_start(struct vp_timer *timer, struct vp_span *span, int64_t now)
 {
     int64_t offset;
     CUresult result = vp_reuse_note(vp_driver.cuEventQuery(span->start));
+    /* Or an early anchor could put it in a window that is closed, and its time would be lost. */
+    if (result == CUDA_ERROR_NOT_READY && now > span->not_before)
+        span->not_before = now;
     if (result != CUDA_SUCCESS)
         return result;
-    span->started_at = span->submitted_at;
+    span->started_at = span->not_before;
     if (timer->anchor_time && elapsed(timer->anchor, span->start, &offset) == CUDA_SUCCESS) {
-        /* Work cannot start before it is submitted, which can only improve the anchor. */
-        if (timer->anchor_time + offset < span->submitted_at)
-            timer->anchor_time = span->submitted_at - offset;
+        /* Each such bound can only improve the anchor. */
+        if (timer->anchor_time + offset < span->not_before)
+            timer->anchor_time = span->not_before - offset;
         span->started_at = timer->anchor_time + offset;
     }
     return CUDA_SUCCESS;
@@ -181,7 +184,7 @@ static bool book(struct vp_context *context, struct vp_span *span, int64_t until
     if (state == SPAN_DROPPED)
         return true;
     int64_t duration = 0;
-    CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span);
+    CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span, until);
     if (result == CUDA_SUCCESS)
         result =
             state == SPAN_OPEN ? CUDA_ERROR_NOT_READY : elapsed(span->start, span->end, &duration);
