@@ -32,8 +32,8 @@ class Build:
         self.simulator = root / "src/sim"
         options = json.loads((root / "meson-info/intro-buildoptions.json").read_text())
         self.options = {option["name"]: option["value"] for option in options}
-        compilers = json.loads((root / "meson-info/intro-compilers.json").read_text())
-        self.compiler = compilers["host"]["c"]["exelist"]
+        targets = json.loads((root / "meson-info/intro-targets.json").read_text())
+        self.compiler = targets[0]["target_sources"][0]["compiler"]
         self.sanitizers = str(self.options["b_sanitize"])
         self.sanitized = any(s in self.sanitizers for s in ("address", "thread", "undefined"))
         self.sanitizer_runtime = self._sanitizer_runtime()

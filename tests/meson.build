@@ -1,7 +1,9 @@
 tests_include = include_directories('.')
 
 subdir('support')
+subdir('replay')
 if not get_option('tests').disabled()
+  subdir('loader')
   subdir('preload')
   subdir('cli')
 endif

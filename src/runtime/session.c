@@ -102,9 +102,10 @@ static void say_summary(const struct vp_device_facts *facts, const struct vp_sam
 {
     const struct vp_memory_counts *counts = &summary->window.memory;
     const char *reason = summary->pool_off_reason;
-    vp_say("device %d (%s%s): peak %s live, %s owned, %s mapped", facts->ordinal, facts->name,
-           facts->simulated ? ", simulated" : "", vp_size_label(summary->peaks.live).text,
-           vp_size_label(summary->peaks.owned).text, vp_size_label(summary->peaks.mapped).text);
+    vp_say("%sdevice %d (%s): peak %s live, %s owned, %s mapped",
+           facts->simulated ? "simulated " : "", facts->ordinal, facts->name,
+           vp_size_label(summary->peaks.live).text, vp_size_label(summary->peaks.owned).text,
+           vp_size_label(summary->peaks.mapped).text);
     vp_say("device %d: %" PRIu64 " of %" PRIu64 " allocations came from the pool%s%s",
            facts->ordinal, counts->pool_hits, counts->allocs, reason ? "; reuse was off: " : "",
            reason ? reason : "");

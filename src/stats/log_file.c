@@ -64,7 +64,8 @@ static int create(const char *folder, const char *stem)
         path.length = strlen(path.data);
         vp_text_add(&path, "%s", path.length > 1 ? "/" : "");
     }
-    vp_text_add(&path, "%s/%s", folder, stem);
+    vp_text_add(&path, "%s/%s",
+                strncmp(folder, "./", 2) ? folder : folder + 1 + strspn(folder + 1, "/"), stem);
     int obstacle = make_folders(path.data);
 
     int fd = -EEXIST;

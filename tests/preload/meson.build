@@ -1,0 +1,4 @@
+foreach name : ['puppet', 'churn']
+  executable(name, name + '.c', dependencies: [cuda_program, threads, libdl],
+             include_directories: src_include)
+endforeach
