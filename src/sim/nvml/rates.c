@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* A rate covers the time since the last one was worked out, which is at least this long. */
+/* A rate covers the time since the last one, or since nvmlInit, and stands for this long. */
 #define WINDOW_NS (20 * VP_MS)
 
 #define NVLINKS 12
@@ -20,7 +20,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct window {
     struct nvmlGpmSample_st first, last;
 } windows[SIM_MOST_CARDS];
-static int64_t started_at;
 
 static struct nvmlGpmSample_st take_sample(struct sim_machine machine, int card)
 {
@@ -35,17 +34,14 @@ void sim_nvml_rates_start(void)
     struct sim_machine machine = sim_nvml_machine();
     for (int card = 0; card < sim_nvml_settings.cards; card++)
         windows[card].last = take_sample(machine, card);
-    started_at = vp_clock_now();
 }
 
 static struct window current_window(int card)
 {
-    for (int64_t left; (left = started_at + WINDOW_NS - vp_clock_now()) > 0;)
-        vp_clock_sleep(left);
     struct sim_machine machine = sim_nvml_machine();
     pthread_mutex_lock(&lock);
     struct window window = windows[card];
-    if (vp_clock_now() - window.last.at >= WINDOW_NS)
+    if (!window.first.at || vp_clock_now() - window.last.at >= WINDOW_NS)
         window = windows[card] = (struct window){window.last, take_sample(machine, card)};
     pthread_mutex_unlock(&lock);
     return window;
@@ -53,8 +49,9 @@ static struct window current_window(int card)
 
 static double per_ns(const struct window *window, enum sim_counter counter)
 {
+    int64_t ns = window->last.at - window->first.at;
     return (double)(window->last.totals[counter] - window->first.totals[counter]) /
-           (double)(window->last.at - window->first.at);
+           (double)(ns > 0 ? ns : 1);
 }
 
 static double percent(double share)
