@@ -2,9 +2,12 @@ tests_include = include_directories('.')
 
 subdir('support')
 subdir('replay')
+subdir('conformance')
+subdir('bench')
 if not get_option('tests').disabled()
   subdir('loader')
   subdir('preload')
+  subdir('faults')
   subdir('cli')
 endif
 if check.found()

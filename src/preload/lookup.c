@@ -145,8 +145,7 @@ static void *hook_for(void *handle, const char *name, const void *caller)
     void *found = real_answer(handle, name, caller);
     if (id != NO_HOOK)
         return leads_to_driver(id, found) && is_way_to_driver(handle, id) ? hand_out(id) : NULL;
-    if (found && (begins_capture(name) || has_hooked_stem(name)) &&
-        vp_loader_same_object(found, vp_driver.cuInit))
+    if (found)
         distrust_if_newer(name);
     return NULL;
 }

@@ -2,10 +2,12 @@
  * Standard input is a socket. Each request is a line, answered by a line of numbers.
  *
  *   FUNCTION ARGUMENT...   calls a driver or C library function; answers its result and outputs
+ *   !FUNCTION ARGUMENT...  the same, bypassing the preload
  *   put xHEX               keeps the bytes until exit; answers their address
  *   room BYTES             answers the address of that many zeros
  *   peek ADDRESS           answers the 32 bits there
  *   poke ADDRESS VALUE     stores 32 bits there
+ *   find xHEX              answers the address of the symbol of that name
  *   image                  answers the address of the test kernels' module image
  *   radix                  answers the locale's decimal point
  *   thread SOCKET          serves that socket from a new thread
@@ -109,6 +111,8 @@ static word perform(const char *name, const word *a)
         return atomic_load((_Atomic uint32_t *)pointer(a[0]));
     if (strcmp(name, "poke") == 0)
         return atomic_exchange((_Atomic uint32_t *)pointer(a[0]), (uint32_t)a[1]);
+    if (strcmp(name, "find") == 0)
+        return (uintptr_t)dlsym(RTLD_DEFAULT, pointer(a[0]));
     if (strcmp(name, "image") == 0)
         return (uintptr_t)vp_kernels_ptx;
     if (strcmp(name, "radix") == 0)
@@ -116,7 +120,9 @@ static word perform(const char *name, const word *a)
     if (strcmp(name, "thread") == 0)
         return start_thread(a[0]);
 
-    any_function *function = (any_function *)dlsym(driver, name);
+    __typeof__(&dlsym) look_up =
+        *name == '!' ? dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
+    any_function *function = (any_function *)look_up(driver, name + (*name == '!'));
     if (!function)
         give_up("no such function", name);
     return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);

@@ -159,6 +159,22 @@ class Puppet(Thread):
         self.ask("vpsim_memory", device, count)
         return SimulatorCount(*struct.unpack("4Q", self.read(count, 32)))
 
+    def held(self, device=0):
+        """The log's live, owned and cached bytes, once the simulator has confirmed the second."""
+        sample = self.look(device).last
+        assert sample["owned_bytes"] == self.simulator_count(device).owned_bytes
+        return sample["live_bytes"], sample["owned_bytes"], sample["cached_bytes"]
+
+    def start_free(self, thread, block):
+        """Returns when the pool's fence has begun to wait. The thread's answer is still to come."""
+
+        def waits():
+            return sum(map(self.driver_calls, ("cuCtxSynchronize", "cuEventSynchronize")))
+
+        before = waits()
+        thread.send("cuMemFree_v2", block)
+        wait_for(lambda: waits() > before, "the free to start waiting")
+
     def driver_calls(self, function):
         return self.ask("vpsim_calls", function)
 

@@ -30,13 +30,6 @@ def start(start, request):
     return partial(start, VPSIM_DRIVER_VERSION=request.param)
 
 
-def held(program, device=0):
-    """The log's figures, once the simulator has confirmed what is owned."""
-    sample = program.look(device).last
-    assert sample["owned_bytes"] == program.simulator_count(device).owned_bytes
-    return pick(sample, *HELD)
-
-
 def word_at(program, address):
     return program.cuMemcpyDtoH_v2(OUT, address, 4)
 
@@ -71,7 +64,7 @@ def test_with_the_pool_off_every_call_reaches_the_driver(start):
     for _ in range(3):
         program.free(program.alloc(4 * MIB))
     assert [program.driver_calls(name) for name in ("cuMemAlloc_v2", "cuMemFree_v2")] == [3, 3]
-    assert held(program) == (0, 0, 0)
+    assert program.held() == (0, 0, 0)
     summary = program.finish().summary()
     assert pick(summary, *COUNTS, "peak_live_bytes") == (3, 3, 0, 3, 4 * MIB)
     assert "off" in summary["pool_off_reason"]
@@ -83,8 +76,8 @@ def test_blocks_stay_with_their_device(start):
     program.use(1)
     program.free(block)
     assert program.alloc(4 * MIB) != block
-    assert held(program, 0) == (0, 4 * MIB, 4 * MIB)
-    assert held(program, 1) == (4 * MIB, 4 * MIB, 0)
+    assert program.held(0) == (0, 4 * MIB, 4 * MIB)
+    assert program.held(1) == (4 * MIB, 4 * MIB, 0)
 
 
 def test_blocks_stay_with_their_context(start):
@@ -107,7 +100,7 @@ def test_misuse_gets_the_drivers_answer_though_a_block_is_idle(start):
     assert program.status("cuMemAlloc_v2", 0, 512) == INVALID_VALUE
     program.cuCtxSetCurrent(0)
     assert program.status("cuMemAlloc_v2", OUT, 512) == INVALID_CONTEXT
-    assert held(program) == (512, 1024, 512)
+    assert program.held() == (512, 1024, 512)
 
 
 @pytest.mark.parametrize("size", [4 * KIB, 4 * MIB])
@@ -135,13 +128,8 @@ def test_other_threads_allocate_while_a_free_waits(start):
     waiter.cuCtxSetCurrent(program.use(0))
     block = program.alloc(4 * MIB)
 
-    def fences():
-        return sum(map(program.driver_calls, ("cuCtxSynchronize", "cuCtxRecordEvent")))
-
     with program.gate(program.stream()):
-        before = fences()
-        waiter.send("cuMemFree_v2", block)
-        wait_for(lambda: fences() > before, "the free to start waiting")
+        program.start_free(waiter, block)
         assert program.alloc(4 * MIB) != block
         assert program.look().last["cached_bytes"] == 0
     assert waiter.receive()[0] % 2**32 == SUCCESS
@@ -228,12 +216,12 @@ def test_a_contexts_end_forgets_its_blocks(start, ending):
         block = program.alloc(4 * MIB)
         program.cuMemsetD8_v2(block, 1, 4 * MIB)
         program.free(program.alloc(4 * MIB))
-        assert held(program) == (4 * MIB, 8 * MIB, 4 * MIB)
+        assert program.held() == (4 * MIB, 8 * MIB, 4 * MIB)
         if primary:
             program.end_primary(0, ending)
         else:
             program.call(ending, context)
-        assert held(program) == (0, 0, 0)
+        assert program.held() == (0, 0, 0)
     assert program.driver_calls("cuMemFree_v2") == 0
     assert pick(program.finish().summary(), *COUNTS) == (4, 2, 0, 4)
 
@@ -244,7 +232,7 @@ def test_a_release_that_is_not_the_last_keeps_the_blocks(start):
     block = program.alloc(4 * MIB)
     program.free(block)
     program.cuDevicePrimaryCtxRelease_v2(0)
-    assert held(program) == (0, 4 * MIB, 4 * MIB)
+    assert program.held() == (0, 4 * MIB, 4 * MIB)
     assert program.alloc(4 * MIB) == block
 
 
@@ -254,7 +242,7 @@ def test_idle_blocks_make_way_when_the_card_is_full(start, function):
     room = free_bytes(program)
     for block in [program.alloc(2 * MIB) for _ in range(20)]:
         program.free(block)
-    assert held(program) == (0, 40 * MIB, 40 * MIB)
+    assert program.held() == (0, 40 * MIB, 40 * MIB)
 
     arguments = {
         "cuMemAlloc_v2": (OUT, room),
@@ -262,7 +250,7 @@ def test_idle_blocks_make_way_when_the_card_is_full(start, function):
         "cuMemCreate": (OUT, room, allocation_properties(), 0),
     }
     program.call(function, *arguments[function])
-    assert held(program) == (room, room, 0)
+    assert program.held() == (room, room, 0)
     log = program.finish()
     assert (log.of("oom"), log.summary()["oom_count"]) == ([], 0)
 
@@ -287,11 +275,11 @@ def test_the_cache_setting_bounds_idle_bytes(start):
     program = start(VRAMPOOL_CACHE="5M")
     for block in [program.alloc(2 * MIB) for _ in range(4)]:
         program.free(block)
-    assert held(program) == (0, 4 * MIB, 4 * MIB)
+    assert program.held() == (0, 4 * MIB, 4 * MIB)
 
 
 def test_idle_memory_goes_back_with_no_further_call(start):
     program = start(VRAMPOOL_DECAY="10ms")
     program.free(program.alloc(4 * MIB))
     wait_for(lambda: program.look().last["owned_bytes"] == 0, "the idle block to go back")
-    assert held(program) == (0, 0, 0)
+    assert program.held() == (0, 0, 0)

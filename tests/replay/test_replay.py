@@ -1,12 +1,15 @@
 """Whole traces under the preload, and the replayer's own handling of its input."""
 
 import re
+from itertools import accumulate
+from statistics import median
 
 import pytest
 
 from harness import MIB, ROOT
 
 GPT2 = ROOT / "tests/replay/gpt2_train.csv"
+SHARED = ROOT.parent / "shared/traces"
 GPT2_ALLOCATIONS, GPT2_PEAK = 7661, 9_107_137_388
 HEADER = "op,id,bytes\n"
 SMALL = f"alloc,7,{3 * MIB}\nalloc,8,1\nfree,7,{3 * MIB}\nalloc,7,{2 * MIB}\n"
@@ -14,11 +17,10 @@ SMALL = f"alloc,7,{3 * MIB}\nalloc,8,1\nfree,7,{3 * MIB}\nalloc,7,{2 * MIB}\n"
 
 def shared_traces():
     """Other people's recordings, which are not in the repository."""
-    folder = ROOT.parent / "shared/traces"
-    if not folder.is_dir():
-        absent = pytest.mark.skip(reason=f"{folder} is absent")
+    if not SHARED.is_dir():
+        absent = pytest.mark.skip(reason=f"{SHARED} is absent")
         return [pytest.param(None, id="absent", marks=absent)]
-    return [pytest.param(path, id=path.stem) for path in sorted(folder.glob("*.csv"))]
+    return [pytest.param(path, id=path.stem) for path in sorted(SHARED.glob("*.csv"))]
 
 
 @pytest.fixture
@@ -45,6 +47,42 @@ def test_shared_trace_reaches_its_listed_peak(replay, sandbox, trace):
     row = re.search(rf"^\| `{trace.stem}` \| ([\d,]+) \| ([\d,]+) \|", listing, re.M)
     allocations, peak = (int(figure.replace(",", "")) for figure in row.groups())
     check_figures(replay(trace, "--no-work"), sandbox, allocations, peak)
+
+
+def footprint(size):
+    granule = 2 * MIB if size > MIB else 512
+    return -(-size // granule) * granule
+
+
+def peak_without_a_pool(trace):
+    rows = (line.split(",") for line in trace.read_text().splitlines()[1:])
+    return max(accumulate(footprint(int(size)) * (-1) ** (op == "free") for op, _, size in rows))
+
+
+def fourth_pass_hit_rate(replay, sandbox, trace):
+    """The pool is deterministic under a long decay, so the pass is the difference of two runs."""
+    summaries = []
+    for passes in (3, 4):
+        replay(trace, "--no-work", "--passes", passes, VRAMPOOL_DECAY="1h")
+        summaries.append(sandbox.log().summary())
+        sandbox.log().path.unlink()
+    three, four = summaries
+    assert four["peak_owned_bytes"] <= 1.25 * peak_without_a_pool(trace) + 256 * MIB, trace.stem
+    return (four["pool_hits"] - three["pool_hits"]) / (four["alloc_count"] - three["alloc_count"])
+
+
+def test_gpt2_settles_into_the_pool(replay, sandbox):
+    assert fourth_pass_hit_rate(replay, sandbox, GPT2) >= 0.99
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
+def test_every_shared_trace_settles_into_the_pool(build, replay, sandbox):
+    if build.sanitized:
+        pytest.skip("too slow under a sanitizer")
+    rates = {t.stem: fourth_pass_hit_rate(replay, sandbox, t) for t in sorted(SHARED.glob("*.csv"))}
+    print(*(f"{name}: {rate:.2%}" for name, rate in rates.items()), sep="\n")
+    assert min(rates.values()) >= 0.90
+    assert median(rates.values()) >= 0.99
 
 
 def test_gpt2_with_copies_and_launches(replay, sandbox):

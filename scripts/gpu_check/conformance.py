@@ -1,0 +1,106 @@
+"""The conformance cases both ways, and what they show of the bare driver."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+
+from .runner import ROOT, SKIPPED, Outcome, Runner, Section
+
+__all__ = ["SETTINGS", "SIMULATED_MACHINE", "SKIPPED", "simulated_outputs"]
+
+SETTINGS: dict[str, dict[str, str]] = {
+    "defaults": {},
+    "pool off": {"VRAMPOOL_POOL": "off"},
+    "restless": {"VRAMPOOL_TIMING": "all", "VRAMPOOL_INTERVAL": "10ms", "VRAMPOOL_DECAY": "20ms"},
+}
+SIMULATED_MACHINE = {
+    "VPSIM_MODEL": "4G",
+    "VPSIM_DEVICES": "2",
+    "VPSIM_CONTEXT_BYTES": "64M",
+    "VPSIM_CODE_BYTES": "8M",
+}
+QUESTIONS = {
+    "What does cuMemFree wait for?": [
+        "free_waits_for_every_stream",
+        "free_waits_for_a_host_function",
+        "free_waits_for_peers_alone",
+        "free_beside_a_second_context",
+    ],
+    "What do allocation and free do during a capture?": [
+        "capture_modes_on_the_capturing_thread",
+        "capture_modes_on_another_thread",
+    ],
+    "What do cuMemFree(0) and the pointer attributes give?": [
+        "free_takes_other_kinds_of_memory",
+        "attributes_of_live_and_freed_blocks",
+        "attributes_of_mapped_memory",
+    ],
+    "Can a launch that failed for memory be repeated?": ["launch_can_be_repeated_after_a_free"],
+}
+MOST_DIFFERING_LINES = 12
+
+
+def simulated_outputs() -> dict[str, str]:
+    record = (ROOT / "tests/conformance/simulated.txt").read_text()
+    parts = re.split(r"^== (\w+)\n", record, flags=re.M)
+    return {parts[at]: parts[at + 1] for at in range(1, len(parts), 2)}
+
+
+def differences(before: str, after: str) -> list[str]:
+    lines = difflib.ndiff(before.splitlines(), after.splitlines())
+    return [line for line in lines if line[0] in "-+"][:MOST_DIFFERING_LINES]
+
+
+def compare(
+    runner: Runner, section: Section, name: str, argv: Sequence[str], **extra: str
+) -> Outcome:
+    """Runs it bare and then under each of SETTINGS. Returns the bare outcome."""
+    bare = runner.run(argv, preload=False, **extra)
+    if bare.status == SKIPPED:
+        section.lines.append(f"skipped {name}: {bare.stdout.strip().splitlines()[-1]}")
+    elif bare.status != 0:
+        section.fail(f"{name}, without the preload: {bare.trouble()}")
+    for label, settings in SETTINGS.items() if bare.status == 0 else ():
+        ours = runner.run(argv, preload=True, **settings, **extra)
+        logs = runner.take_logs()
+        if ours != bare:
+            what = "the output differs" if ours.status == 0 else ours.trouble()
+            section.fail(f"{name}, {label}: {what}", *differences(bare.stdout, ours.stdout))
+        elif not logs:
+            section.fail(f"{name}, {label}: the preload saw nothing")
+    return bare
+
+
+def check_cases(runner: Runner, cases: Sequence[str]) -> tuple[Section, dict[str, Outcome]]:
+    section = Section("Conformance")
+    program = runner.program("conformance/conformance")
+    bare, matched = {}, 0
+    for case in cases:
+        failures = section.failures
+        bare[case] = compare(runner, section, case, [program, case])
+        matched += bare[case].status == 0 and section.failures == failures
+    section.lines.insert(0, f"{matched} of {len(cases)} cases match under {', '.join(SETTINGS)}")
+    return section, bare
+
+
+def answer_questions(bare: Mapping[str, Outcome]) -> Section:
+    section = Section("The bare driver")
+    for question, cases in QUESTIONS.items():
+        section.lines.append(question)
+        for case in (case for case in cases if case in bare):
+            section.lines.append(f"  {case}")
+            section.lines += [f"    {line}" for line in bare[case].stdout.splitlines()]
+    return section
+
+
+def compare_with_simulator(bare: Mapping[str, Outcome]) -> Section:
+    section = Section("Where the simulator (-) differs from this driver (+)")
+    recorded = simulated_outputs()
+    for case, outcome in bare.items():
+        if outcome.status == 0 and outcome.stdout != recorded[case]:
+            section.lines.append(case)
+            section.lines += [f"    {line}" for line in differences(recorded[case], outcome.stdout)]
+    section.lines = section.lines or ["nowhere"]
+    return section

@@ -1,0 +1,1 @@
+executable('alloc_free', 'alloc_free.c', dependencies: cuda_program)

@@ -1,0 +1,2 @@
+executable('conformance', 'captures.c', 'contexts.c', 'frees.c', 'helpers.c', 'main.c', 'partner.c',
+           'pointers.c', 'pressure.c', 'sharing.c', dependencies: cuda_program)

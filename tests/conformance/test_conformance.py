@@ -1,0 +1,33 @@
+"""Every case prints the same with and without the preload, and what simulated.txt records."""
+
+import pytest
+from gpu_check.conformance import SETTINGS, SIMULATED_MACHINE, SKIPPED, simulated_outputs
+
+RECORDED = simulated_outputs()
+
+
+def test_every_case_is_recorded(build, sandbox):
+    listed = sandbox.run(build.program("conformance/conformance"), preload=False).stdout.split()
+    assert sorted(listed) == sorted(RECORDED)
+
+
+@pytest.mark.parametrize("driver", [12000, 13000])
+@pytest.mark.parametrize("case", RECORDED)
+def test_case(build, sandbox, case, driver):
+    def run(**environment):
+        return sandbox.run(
+            *[build.program("conformance/conformance"), case],
+            status=None,
+            VPSIM_DRIVER_VERSION=driver,
+            VRAMPOOL_VERBOSITY="quiet",
+            **SIMULATED_MACHINE | environment,
+        )
+
+    bare = run(preload=False)
+    if driver == 13000 or bare.returncode != SKIPPED:
+        assert (bare.returncode, bare.stdout) == (0, RECORDED[case]), bare.stderr
+    for name, settings in SETTINGS.items():
+        ours = run(**settings)
+        assert ours.stderr == bare.stderr, name
+        assert (ours.returncode, ours.stdout) == (bare.returncode, bare.stdout), name
+    assert bare.returncode == SKIPPED or len(sandbox.logs()) >= len(SETTINGS)

@@ -1,0 +1,2 @@
+executable('trouble', 'trouble.c', dependencies: cuda_program)
+executable('starved', 'starved.c', dependencies: [cuda_program, libdl], export_dynamic: true)
