@@ -13,6 +13,7 @@
 enum vp_lock_rank {
     VP_RANK_SETUP,
     VP_RANK_WINDOWS,
+    VP_RANK_CAPTURES,
     VP_RANK_HANDLES,
     VP_RANK_DEVICE,
     VP_RANK_LOG,

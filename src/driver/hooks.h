@@ -29,6 +29,7 @@
     X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz) X(cuStreamBeginCapture_v2) \
     X(cuStreamBeginCapture_v2_ptsz) X(cuStreamBeginCaptureToGraph) \
     X(cuStreamBeginCaptureToGraph_ptsz) X(cuStreamEndCapture) X(cuStreamEndCapture_ptsz) \
+    X(cuStreamDestroy) X(cuStreamDestroy_v2) \
     /* Launches */ \
     X(cuLaunchKernel) X(cuLaunchKernel_ptsz) X(cuLaunchKernelEx) X(cuLaunchKernelEx_ptsz) \
     X(cuLaunchCooperativeKernel) X(cuLaunchCooperativeKernel_ptsz) X(cuGraphLaunch) \
@@ -103,7 +104,7 @@
     X(cuDevicePrimaryCtxGetState) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetFlags) \
     X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \
-    X(cuStreamIsCapturing) X(cuStreamDestroy_v2) X(cuEventRecord) X(cuEventElapsedTime) \
+    X(cuStreamIsCapturing) X(cuEventRecord) X(cuEventElapsedTime) \
     X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemGetAllocationPropertiesFromHandle)
 /* clang-format on */
 

@@ -4,48 +4,66 @@
 
 VP_HOOK_PAIR(cuStreamBeginCapture, _ptsz, (CUstream, stream))
 {
-    struct vp_context *context = vp_capture_beginning(stream ? stream : stream_0);
-    return vp_capture_begun(context, real(stream));
+    CUstream named = stream ? stream : stream_0;
+    struct vp_context *context = vp_capture_beginning(named);
+    return vp_capture_begun(context, named, real(stream));
 }
 
 VP_HOOK_PAIR(cuStreamBeginCapture_v2, _ptsz, (CUstream, stream), (CUstreamCaptureMode, mode))
 {
-    struct vp_context *context = vp_capture_beginning(stream ? stream : stream_0);
-    return vp_capture_begun(context, real(stream, mode));
+    CUstream named = stream ? stream : stream_0;
+    struct vp_context *context = vp_capture_beginning(named);
+    return vp_capture_begun(context, named, real(stream, mode));
 }
 
 VP_HOOK_PAIR(cuStreamBeginCaptureToGraph, _ptsz, (CUstream, stream), (CUgraph, graph),
              (const CUgraphNode *, after), (const CUgraphEdgeData *, edges), (size_t, count),
              (CUstreamCaptureMode, mode))
 {
-    struct vp_context *context = vp_capture_beginning(stream ? stream : stream_0);
-    return vp_capture_begun(context, real(stream, graph, after, edges, count, mode));
+    CUstream named = stream ? stream : stream_0;
+    struct vp_context *context = vp_capture_beginning(named);
+    return vp_capture_begun(context, named, real(stream, graph, after, edges, count, mode));
 }
 
 VP_HOOK_PAIR(cuStreamBeginRecaptureToGraph, _ptsz, (CUstream, stream), (CUstreamCaptureMode, mode),
              (CUgraph, graph), (void *, callback), (void *, data))
 {
-    struct vp_context *context = vp_capture_beginning(stream ? stream : stream_0);
-    return vp_capture_begun(context, real(stream, mode, graph, callback, data));
+    CUstream named = stream ? stream : stream_0;
+    struct vp_context *context = vp_capture_beginning(named);
+    return vp_capture_begun(context, named, real(stream, mode, graph, callback, data));
 }
 
 VP_HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream, stream), (CUgraph *, graph))
 {
     CUstream named = stream ? stream : stream_0;
-    bool was_capturing = vp_stream_is_capturing(named);
-    return vp_capture_ended(named, was_capturing, real(stream, graph));
+    struct vp_capture *capture = vp_capture_ending(named);
+    CUresult result = real(stream, graph);
+    vp_capture_settle(capture, !result || (capture && !vp_stream_is_capturing(named)));
+    return result;
+}
+
+VP_HOOK_PAIR(cuStreamDestroy, _v2, (CUstream, stream))
+{
+    struct vp_capture *capture = vp_capture_ending(stream);
+    CUresult result = real(stream);
+    vp_capture_settle(capture, result == CUDA_SUCCESS);
+    return result;
 }
 
 VP_HOOK_PAIR(cuStreamBeginCaptureToCig, _ptsz, (CUstream, stream), (void *, parameters))
 {
-    struct vp_context *context = vp_capture_beginning(stream ? stream : stream_0);
+    CUstream named = stream ? stream : stream_0;
+    struct vp_context *context = vp_capture_beginning(named);
     CUresult result = real(stream, parameters);
     if (result == CUDA_SUCCESS)
         vp_reuse_stop("work was captured for a graphics queue, where no fence of ours reaches");
-    return vp_capture_begun(context, result);
+    return vp_capture_begun(context, named, result);
 }
 
 VP_HOOK_PAIR(cuStreamEndCaptureToCig, _ptsz, (CUstream, stream))
 {
-    return vp_capture_ended(stream ? stream : stream_0, false, real(stream));
+    struct vp_capture *capture = vp_capture_ending(stream ? stream : stream_0);
+    CUresult result = real(stream);
+    vp_capture_settle(capture, result == CUDA_SUCCESS);
+    return result;
 }

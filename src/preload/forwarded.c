@@ -9,13 +9,17 @@
     }
 
 /* For these the driver may need memory that the pool holds. */
-#define RETRIED(name, ...)                                                                         \
+#define RETRIED_BY(plan, name, ...)                                                                \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \
         CUresult result;                                                                           \
-        VP_RETRY(result, VP_ALL_DEVICES, real(VP_ARGUMENTS(__VA_ARGS__)));                         \
+        VP_RETRY_BY(result, plan, real(VP_ARGUMENTS(__VA_ARGS__)));                                \
         return result;                                                                             \
     }
+#define RETRIED(...) RETRIED_BY(vp_retry_call(VP_ALL_DEVICES), __VA_ARGS__)
+#define ALLOCATES(...) RETRIED_BY(vp_retry_allocation(VP_ALL_DEVICES, 0), __VA_ARGS__)
+/* It is nearly always the host that lacks the memory, so no device is waited for. */
+#define PINS(...) RETRIED_BY(vp_retry_allocation(0, 0), __VA_ARGS__)
 
 /* clang-format off */
 WATCHED(cuStreamSynchronize, (CUstream, stream))
@@ -74,14 +78,14 @@ RETRIED(cuStreamCreateWithPriority, (CUstream *, stream), (unsigned, flags), (in
 RETRIED(cuGreenCtxStreamCreate, (CUstream *, stream), (CUgreenCtx, green_ctx), (unsigned, flags),
         (int, priority))
 RETRIED(cuEventCreate, (CUevent *, event), (unsigned, flags))
-RETRIED(cuArrayCreate_v2, (CUarray *, handle), (const CUDA_ARRAY_DESCRIPTOR *, shape))
-RETRIED(cuArray3DCreate_v2, (CUarray *, handle), (const CUDA_ARRAY3D_DESCRIPTOR *, shape))
-RETRIED(cuMipmappedArrayCreate, (CUmipmappedArray *, handle),
+ALLOCATES(cuArrayCreate_v2, (CUarray *, handle), (const CUDA_ARRAY_DESCRIPTOR *, shape))
+ALLOCATES(cuArray3DCreate_v2, (CUarray *, handle), (const CUDA_ARRAY3D_DESCRIPTOR *, shape))
+ALLOCATES(cuMipmappedArrayCreate, (CUmipmappedArray *, handle),
         (const CUDA_ARRAY3D_DESCRIPTOR *, shape), (unsigned, num_mipmap_levels))
-RETRIED(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned, flags))
-RETRIED(cuMemAllocHost_v2, (void **, host), (size_t, bytes))
-RETRIED(cuMemHostAlloc, (void **, host), (size_t, bytes), (unsigned, flags))
-RETRIED(cuMemHostRegister_v2, (void *, host), (size_t, bytes), (unsigned, flags))
+ALLOCATES(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned, flags))
+PINS(cuMemAllocHost_v2, (void **, host), (size_t, bytes))
+PINS(cuMemHostAlloc, (void **, host), (size_t, bytes), (unsigned, flags))
+PINS(cuMemHostRegister_v2, (void *, host), (size_t, bytes), (unsigned, flags))
 RETRIED(cuMemSetAccess, (CUdeviceptr, address), (size_t, size), (const CUmemAccessDesc *, access),
         (size_t, count))
 RETRIED(cuMulticastBindMem, (CUmemGenericAllocationHandle, mc_handle), (size_t, mc_offset),

@@ -95,6 +95,8 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
         CUresult result;                                                                           \
         struct vp_work work = {.stream = stream_0};                                                \
         describe_##name(&work, VP_ARGUMENTS(__VA_ARGS__));                                         \
+        if (work.invalid)                                                                          \
+            return CUDA_ERROR_INVALID_VALUE;                                                       \
         vp_work_begin(&work);                                                                      \
         do                                                                                         \
             result = real(VP_ARGUMENTS(__VA_ARGS__));                                              \
@@ -112,14 +114,15 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
     VP_HOOK_PAIR(name, suffix, __VA_ARGS__)                                                        \
     VP_SUBMIT(name, __VA_ARGS__) VP_DESCRIPTION(name, __VA_ARGS__)
 
-/* Sets `result` to that of the call, which is repeated once if idle memory could be given back. */
-#define VP_RETRY(result, devices, call)                                                            \
+/* Sets `result` to that of the call, which is repeated if idle memory could be given back. */
+#define VP_RETRY_BY(result, plan, call)                                                            \
     do {                                                                                           \
-        struct vp_retry retry = vp_retry_call(devices);                                            \
+        struct vp_retry retry = plan;                                                              \
         do                                                                                         \
             result = call;                                                                         \
         while (vp_retry_again(&retry, result));                                                    \
     } while (0)
+#define VP_RETRY(result, devices, call) VP_RETRY_BY(result, vp_retry_call(devices), call)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -78,6 +78,20 @@ VP_WORK_HOOK(cuGreenCtxWaitEvent, (CUgreenCtx, green), (CUevent, event))
     vp_work_in(work, vp_context_find_green(green));
 }
 
+VP_WORK_HOOK_PAIR(cuMemAllocAsync, _ptsz, (CUdeviceptr *, address), (size_t, bytes),
+                  (CUstream, stream))
+{
+    vp_work_on(work, stream);
+    work->allocated_bytes = bytes;
+}
+
+VP_WORK_HOOK_PAIR(cuMemAllocFromPoolAsync, _ptsz, (CUdeviceptr *, address), (size_t, bytes),
+                  (CUmemoryPool, pool), (CUstream, stream))
+{
+    vp_work_on(work, stream);
+    work->allocated_bytes = bytes;
+}
+
 /* These are no operations to count. They only end the proof that their stream is idle. */
 #define OCCUPIES_STREAM(name, ...)                                                                 \
     VP_WORK_HOOK_PAIR(name, _ptsz, __VA_ARGS__)                                                    \
@@ -105,7 +119,4 @@ OCCUPIES_STREAM(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *, sem
                 (const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *, waits), (unsigned, count),
                 (CUstream, stream))
 OCCUPIES_STREAM(cuGraphUpload, (CUgraphExec, graph), (CUstream, stream))
-OCCUPIES_STREAM(cuMemAllocAsync, (CUdeviceptr *, address), (size_t, bytes), (CUstream, stream))
-OCCUPIES_STREAM(cuMemAllocFromPoolAsync, (CUdeviceptr *, address), (size_t, bytes),
-                (CUmemoryPool, pool), (CUstream, stream))
 /* clang-format on */

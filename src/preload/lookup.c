@@ -141,6 +141,7 @@ static void *hook_for(void *handle, const char *name, const void *caller)
 {
     if (!vp_driver_bind() || !vp_process_enabled())
         return NULL;
+    vp_reuse_check_libraries();
     int id = hook_named(name);
     void *found = real_answer(handle, name, caller);
     if (id != NO_HOOK)

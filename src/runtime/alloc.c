@@ -24,7 +24,6 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
     if (!context)
         return real(address, bytes);
 
-    vp_reuse_check_libraries();
     /* Reuse is allowed only with one context on the device, so every idle block is this one's. */
     struct vp_device *device = context->device;
     CUdeviceptr idle;
@@ -42,7 +41,7 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
     if (reusable)
         vp_give_back_if_idle(device, size);
     CUresult result;
-    struct vp_retry retry = vp_retry_allocation(device->bit);
+    struct vp_retry retry = vp_retry_allocation(device->bit, size);
     do
         result = real(address, size);
     while (vp_retry_again(&retry, result));
@@ -65,7 +64,7 @@ CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *addres
     if (least <= VP_CACHE_LARGEST_BLOCK)
         vp_give_back_if_idle(context->device, vp_footprint(least));
     CUresult result;
-    struct vp_retry retry = vp_retry_allocation(context->device->bit);
+    struct vp_retry retry = vp_retry_allocation(context->device->bit, least);
     do
         result = real(address, pitch, width, height, element_bytes);
     while (vp_retry_again(&retry, result));

@@ -1,9 +1,20 @@
 #include "runtime/capture.h"
 
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
 atomic_int vp_captures;
 
-/* For streams whose context we could not tell. */
-static atomic_int stray_captures;
+struct vp_capture {
+    CUstream origin;
+    const void *thread;         /* for the per-thread stream */
+    struct vp_context *context; /* may be NULL */
+    struct vp_capture *next;
+};
+
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_CAPTURES);
+static struct vp_capture *captures;
 
 bool vp_gate_enter(uint64_t devices)
 {
@@ -31,9 +42,17 @@ void vp_gate_await(const struct vp_context *context)
     }
 }
 
-static atomic_int *count_of(struct vp_context *context)
+static const void *thread_of(CUstream stream)
 {
-    return context ? &context->captures : &stray_captures;
+    static VP_THREAD_LOCAL char this_thread;
+    return stream == CU_STREAM_PER_THREAD ? &this_thread : NULL;
+}
+
+static void list(struct vp_capture *capture)
+{
+    vp_lock(&lock);
+    LL_PREPEND(captures, capture);
+    vp_unlock(&lock);
 }
 
 struct vp_context *vp_capture_beginning(CUstream stream)
@@ -45,12 +64,17 @@ struct vp_context *vp_capture_beginning(CUstream stream)
     return context;
 }
 
-CUresult vp_capture_begun(struct vp_context *context, CUresult result)
+CUresult vp_capture_begun(struct vp_context *context, CUstream stream, CUresult result)
 {
-    if (result == CUDA_SUCCESS)
-        ++*count_of(context);
-    else
+    struct vp_capture *capture = result == CUDA_SUCCESS ? malloc(sizeof *capture) : NULL;
+    if (capture) {
+        *capture = (struct vp_capture){stream, thread_of(stream), context, NULL};
+        list(capture);
+    } else if (result == CUDA_SUCCESS) {
+        vp_reuse_stop_for_no_memory(); /* and it counts as live for good */
+    } else {
         vp_captures--;
+    }
     return result;
 }
 
@@ -61,27 +85,42 @@ bool vp_stream_is_capturing(CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static bool take_one(atomic_int *count)
+/* By its origin, or with none, by its context. */
+static struct vp_capture *unlist(CUstream origin, const struct vp_context *context)
 {
-    int seen = *count;
-    while (seen > 0 && !atomic_compare_exchange_weak(count, &seen, seen - 1))
-        ;
-    return seen > 0;
+    struct vp_capture *capture;
+    vp_lock(&lock);
+    LL_FOREACH (captures, capture) {
+        if ((!origin || (capture->origin == origin && capture->thread == thread_of(origin))) &&
+            (!context || capture->context == context)) {
+            LL_DELETE(captures, capture);
+            break;
+        }
+    }
+    vp_unlock(&lock);
+    return capture;
 }
 
-CUresult vp_capture_ended(CUstream stream, bool was_capturing, CUresult result)
+struct vp_capture *vp_capture_ending(CUstream stream)
 {
-    /* After these two, the capture goes on in the stream or thread that began it. */
-    bool misplaced = result == CUDA_ERROR_STREAM_CAPTURE_UNMATCHED ||
-                     result == CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
-    bool ended =
-        result == CUDA_SUCCESS || (was_capturing && !misplaced && !vp_stream_is_capturing(stream));
-    if (ended && (take_one(count_of(vp_context_of_stream(stream))) || take_one(&stray_captures)))
+    if (!vp_captures || !stream)
+        return NULL;
+    return unlist(stream, stream == CU_STREAM_PER_THREAD ? vp_context_current() : NULL);
+}
+
+void vp_capture_settle(struct vp_capture *capture, bool ended)
+{
+    if (capture && ended) {
         vp_captures--;
-    return result;
+        free(capture);
+    } else if (capture) {
+        list(capture);
+    }
 }
 
 void vp_capture_forget(struct vp_context *context)
 {
-    vp_captures -= atomic_exchange(&context->captures, 0);
+    struct vp_capture *capture;
+    while ((capture = unlist(NULL, context)))
+        vp_capture_settle(capture, true);
 }

@@ -15,13 +15,16 @@ void vp_gate_leave(uint64_t devices);
 /* Before a call that can draw a stream of this context, which may be NULL, into a capture. */
 void vp_gate_await(const struct vp_context *context);
 
-/* Around every call that begins a capture. */
+/* Around every call that begins a capture. The stream is never 0. */
 struct vp_context *vp_capture_beginning(CUstream stream);
-CUresult vp_capture_begun(struct vp_context *context, CUresult result);
+CUresult vp_capture_begun(struct vp_context *context, CUstream stream, CUresult result);
 
-/* An invalidated capture counts until it is ended. */
 bool vp_stream_is_capturing(CUstream stream);
-CUresult vp_capture_ended(CUstream stream, bool was_capturing, CUresult result);
+
+/* Around a call that may end the capture that began on this stream. It is taken off the list first,
+ * since the stream's handle can recur at once. An invalidated capture counts until it is ended. */
+struct vp_capture *vp_capture_ending(CUstream stream);
+void vp_capture_settle(struct vp_capture *capture, bool ended);
 
 void vp_capture_forget(struct vp_context *context);
 

@@ -49,7 +49,6 @@ struct vp_context {
     atomic_bool closing;  /* and that call may end it */
     atomic_int pins;
     atomic_int references; /* the program's, as far as we saw */
-    atomic_int captures;
     struct vp_activity activity;
 
     /* Under the device's lock. The driver's objects die with the context. */

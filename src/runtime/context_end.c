@@ -39,8 +39,8 @@ struct vp_ending vp_ending_begin(struct vp_context *context, enum vp_ending_kind
     if (vp_exiting)
         vp_session_finish();
     close_to_us(&ending);
-    if (context->alive && !vp_exiting && !vp_captures)
-        vp_timer_collect(context, vp_clock_now());
+    if (context->alive && !vp_exiting)
+        vp_timer_collect(context, vp_clock_now(), false);
     return ending;
 }
 
@@ -65,7 +65,6 @@ static void forget(struct vp_context *context)
         vp_reuse_count_context(context, -1);
     context->alive = false;
     context->green = NULL;
-    context->references = 0;
     context->generation++;
     context->side_stream = NULL;
     context->spare_fence_count = 0;
@@ -74,10 +73,10 @@ static void forget(struct vp_context *context)
     context->activity.drained = context->activity.begun;
     vp_timer_forget(context);
     vp_allocations_forget(context);
-    vp_capture_forget(context);
     if (!device->context_count)
         vp_peers_forget(device);
     vp_unlock(&device->lock);
+    vp_capture_forget(context);
 }
 
 CUresult vp_ending_settle(struct vp_ending *ending, CUresult result)
@@ -88,10 +87,15 @@ CUresult vp_ending_settle(struct vp_ending *ending, CUresult result)
     if (result == CUDA_SUCCESS && has_ended(ending)) {
         if (!ending->closed)
             close_to_us(ending);
+        /* A reset ends the primary, but drops no reference to it. */
+        if (ending->kind == VP_END_REFERENCE || context->kind != VP_CONTEXT_PRIMARY)
+            context->references = 0;
         forget(context);
     } else if (result != CUDA_SUCCESS && ending->kind == VP_END_REFERENCE) {
         context->references++;
     }
+    if (context->references < 0)
+        context->references = 0;
     if (ending->closed)
         context->closing = false;
     vp_context_end_turn(context);

@@ -94,20 +94,17 @@ static CUresult wait_out(struct fence *fence)
     return result;
 }
 
-static bool each(struct fences *fences, step_fn *step, struct vp_fence_outcome *outcome)
+static bool take_step(struct fences *fences, int index, step_fn *step,
+                      struct vp_fence_outcome *outcome)
 {
-    for (int index = 0; index < fences->count; index++) {
-        struct vp_visit visit;
-        if (!vp_visit_enter(fences->of[index].context, &visit))
-            return false;
-        CUresult result = vp_reuse_note(step(&fences->of[index]));
-        vp_visit_leave(&visit);
-        if (index == 0 && vp_result_is_sticky(result))
-            outcome->sticky = result;
-        if (result != CUDA_SUCCESS)
-            return false;
-    }
-    return true;
+    struct vp_visit visit;
+    if (!vp_visit_enter(fences->of[index].context, &visit))
+        return false;
+    CUresult result = vp_reuse_note(step(&fences->of[index]));
+    vp_visit_leave(&visit);
+    if (index == 0 && vp_result_is_sticky(result))
+        outcome->sticky = result;
+    return result == CUDA_SUCCESS;
 }
 
 struct vp_fence_outcome vp_fence(struct vp_context *owner)
@@ -122,17 +119,22 @@ struct vp_fence_outcome vp_fence(struct vp_context *owner)
     struct fences fences;
     fences.count = 0;
     bool by_event = vp_driver_can_fence();
-    outcome.waited = vp_devices_are_idle(neighbours) && add(&fences, owner) &&
-                     add_accessors(&fences, accessors) &&
-                     (!by_event || each(&fences, record, &outcome));
+    bool going =
+        vp_devices_are_idle(neighbours) && add(&fences, owner) && add_accessors(&fences, accessors);
+    for (int index = 0; going && by_event && index < fences.count; index++)
+        going = take_step(&fences, index, record, &outcome);
+    outcome.waited = going;
+
     /* Waiting for an event harms no capture. Synchronizing a context does. */
     if (by_event)
         vp_gate_leave(gated);
-    outcome.complete = outcome.waited && each(&fences, wait_out, &outcome);
+    /* The owner is last, so that an idle peer is soon free to end. */
+    for (int index = fences.count - 1; index >= 0; index--) {
+        going = going && take_step(&fences, index, wait_out, &outcome);
+        finish(&fences.of[index]);
+    }
     if (!by_event)
         vp_gate_leave(gated);
-
-    for (int index = 0; index < fences.count; index++)
-        finish(&fences.of[index]);
+    outcome.complete = going;
     return outcome;
 }

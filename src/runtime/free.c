@@ -1,6 +1,5 @@
 #include "runtime/alloc_free.h"
 #include "runtime/allocation.h"
-#include "runtime/capture.h"
 #include "runtime/fence.h"
 #include "runtime/give_back.h"
 #include "runtime/reuse.h"
@@ -103,7 +102,6 @@ static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *all
 
 CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
 {
-    vp_reuse_check_libraries();
     struct vp_allocation *allocation = vp_allocation_lock(address);
     if (!allocation)
         return real(address);
@@ -111,8 +109,9 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     struct vp_context *context = allocation->context;
     struct vp_device *device = context->device;
     if (!is_freeable(allocation, address)) {
+        bool is_plain = vp_reuse_allowed(context);
         vp_unlock(&device->lock);
-        return vp_captures || !vp_driver_is_usable() ? real(VP_NOWHERE) : CUDA_ERROR_INVALID_VALUE;
+        return is_plain ? CUDA_ERROR_INVALID_VALUE : real(VP_NOWHERE);
     }
 
     CUresult result;

@@ -8,23 +8,32 @@
 #include <stdlib.h>
 
 #define ROOM_STAYS_FRESH (10 * VP_MS)
-#define EVERYTHING UINT64_MAX /* as `coming` */
 #define INFO_ATTEMPTS 100
 
 atomic_uint_fast64_t vp_blocks_given_back;
 
+struct demand {
+    enum {
+        OVER_BOUNDS,
+        OVER_BOUNDS_OR_OLD,
+        EVERYTHING
+    } blocks;
+    uint64_t coming; /* bytes that are about to be allocated */
+};
+
 /* Under the device's lock. */
-static struct vp_allocation *choose(struct vp_device *device, uint64_t coming)
+static struct vp_allocation *choose(struct vp_device *device, struct demand demand)
 {
     const struct vp_account *account = &device->account;
     struct vp_cache_entry *entry = NULL;
+    uint64_t coming = demand.coming;
     if (!device->cache.idle_bytes)
         return NULL;
-    if (coming == EVERYTHING || vp_reuse_obstacle(device)) {
+    if (demand.blocks == EVERYTHING || vp_reuse_obstacle(device)) {
         entry = vp_cache_largest(&device->cache);
     } else {
         struct vp_cache_pressure pressure = {
-            .now = vp_clock_now(),
+            .now = demand.blocks == OVER_BOUNDS ? 0 : vp_clock_now(),
             .owned = account->gauges.owned + coming,
             .peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account) + coming),
             .device_free = vp_excess(device->room_bytes, account->gauges.owned + coming),
@@ -34,16 +43,18 @@ static struct vp_allocation *choose(struct vp_device *device, uint64_t coming)
     return entry ? vp_allocation_of(entry) : NULL;
 }
 
-/* Other processes change the device's free figure, which matters only past the allowance. */
-static void refresh_room(struct vp_device *device)
+/* Other processes change the device's free figure. Unless forced, it matters only past the
+ * allowance. */
+static void refresh_room(struct vp_device *device, bool forced)
 {
     struct vp_context *context = NULL;
     vp_lock(&device->lock);
-    if (device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
-        vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH)
+    if (forced ? device->cache.idle_bytes > 0
+               : device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
+                     vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH)
         context = vp_allocation_of(device->cache.by_age)->context;
     vp_unlock(&device->lock);
-    if (!context || !vp_driver_is_usable() || !vp_context_pin(context))
+    if (!context || !vp_context_pin(context))
         return;
 
     struct vp_visit visit;
@@ -60,20 +71,20 @@ static void refresh_room(struct vp_device *device)
     vp_context_unpin(context);
 }
 
-static bool has_surplus(struct vp_device *device, uint64_t coming)
+static bool has_surplus(struct vp_device *device, struct demand demand)
 {
-    refresh_room(device);
+    refresh_room(device, false);
     vp_lock(&device->lock);
-    bool found = choose(device, coming) != NULL;
+    bool found = choose(device, demand) != NULL;
     vp_unlock(&device->lock);
     return found;
 }
 
 /* Out of the pool and the ledger, with its context pinned; or NULL. */
-static struct vp_allocation *withdraw(struct vp_device *device, uint64_t coming)
+static struct vp_allocation *withdraw(struct vp_device *device, struct demand demand)
 {
     vp_lock(&device->lock);
-    struct vp_allocation *allocation = choose(device, coming);
+    struct vp_allocation *allocation = choose(device, demand);
     if (allocation && vp_context_pin(allocation->context)) {
         vp_cache_remove(&device->cache, &allocation->entry);
         vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
@@ -108,30 +119,52 @@ static bool hand_over(struct vp_allocation *allocation)
     return freed;
 }
 
-static void give_back(struct vp_device *device, uint64_t coming)
+static void give_back(struct vp_device *device, struct demand demand)
 {
     struct vp_allocation *allocation;
-    while (vp_driver_is_usable() && (allocation = withdraw(device, coming))) {
+    /* Nothing is freed at exit, unless the driver is still there to say that it needs memory. */
+    while ((!vp_exiting || demand.blocks == EVERYTHING) &&
+           (allocation = withdraw(device, demand))) {
         if (!hand_over(allocation))
             vp_reuse_stop("the driver refused to take a block back");
     }
 }
 
-void vp_give_back_surplus(struct vp_device *device)
+/* Returns false if blocks had to stay. */
+static bool give_back_if_idle(struct vp_device *device, struct demand demand)
 {
-    if (has_surplus(device, 0) && vp_gate_enter(device->bit)) {
-        give_back(device, 0);
-        vp_gate_leave(device->bit);
+    if (vp_captures || vp_exiting || !has_surplus(device, demand))
+        return true;
+    uint64_t held = vp_idle_hold(device);
+    if (held) {
+        give_back(device, demand);
+        vp_idle_release(held);
     }
+    return held;
 }
 
 void vp_give_back_if_idle(struct vp_device *device, uint64_t coming)
 {
-    uint64_t held = !vp_captures && has_surplus(device, coming) ? vp_idle_hold(device) : 0;
-    if (held) {
-        give_back(device, coming);
-        vp_idle_release(held);
-    }
+    give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, coming});
+}
+
+void vp_give_back_surplus(struct vp_device *device)
+{
+    /* Other threads may have submitted work during the free's own wait. Only the bounds, and no
+     * mere age, are worth waiting for that too; and never with a capture held back. */
+    if (!give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, 0}) && !vp_captures)
+        give_back(device, (struct demand){OVER_BOUNDS, 0});
+}
+
+/* The margin is for small idle blocks, which can keep whole pages in use. */
+static bool could_fit(struct vp_device *device, uint64_t bytes)
+{
+    refresh_room(device, true);
+    vp_lock(&device->lock);
+    uint64_t kept = device->account.gauges.owned - device->account.gauges.cached;
+    uint64_t room = vp_excess(device->room_bytes, kept);
+    vp_unlock(&device->lock);
+    return bytes <= room + VP_CACHE_ALLOWANCE;
 }
 
 static uint64_t returning_bytes(struct vp_device *device)
@@ -142,10 +175,15 @@ static uint64_t returning_bytes(struct vp_device *device)
     return bytes;
 }
 
-void vp_give_back_all(uint64_t devices)
+void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes)
 {
-    VP_EACH_DEVICE (device, devices) {
-        give_back(device, EVERYTHING);
+    struct demand everything = {EVERYTHING, 0};
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+        if (!(devices & device->bit) || !could_fit(device, wanted_bytes)) {
+            give_back_if_idle(device, everything);
+            continue;
+        }
+        give_back(device, everything);
         while (returning_bytes(device))
             vp_pause();
     }

@@ -14,8 +14,9 @@ void vp_give_back_surplus(struct vp_device *device);
 /* At any time: the same, if that needs no wait. `coming` bytes are about to be allocated. */
 void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
 
-/* Only after an out-of-memory error. */
-void vp_give_back_all(uint64_t devices);
+/* Only after an out-of-memory error. It waits only for these devices, and only if that can make
+ * room for the bytes, which are 0 when they are not known. */
+void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes);
 
 /* What the program could have on top of the driver's free figure, which `ask` fetches. */
 CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes);

@@ -119,7 +119,7 @@ bool vp_devices_are_idle(uint64_t devices)
 uint64_t vp_idle_hold(const struct vp_device *device)
 {
     uint64_t devices = device->bit | vp_peers_accessors(device) | vp_peers_neighbours(device);
-    if (!vp_driver_is_usable() || !vp_gate_enter(devices))
+    if (vp_exiting || !vp_gate_enter(devices))
         return 0;
     if (!vp_devices_are_idle(devices)) {
         vp_gate_leave(devices);

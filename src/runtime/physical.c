@@ -43,7 +43,7 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
     if (device && bytes <= device->facts.total_bytes)
         vp_give_back_if_idle(device, bytes);
     CUresult result;
-    struct vp_retry retry = vp_retry_allocation(device ? device->bit : 0);
+    struct vp_retry retry = vp_retry_allocation(device ? device->bit : 0, bytes);
     do
         result = real(handle, bytes, properties, flags);
     while (vp_retry_again(&retry, result));

@@ -13,6 +13,10 @@ struct vp_pointer {
  * free undoes. It is then never reused. */
 struct vp_pointer vp_pointer_look(CUdeviceptr address, bool escapes);
 
+/* Whether a range starts in an idle block, or reaches the slack of a lent one. The driver's own
+ * rounding is allowed for, since it is not known whether the driver refuses that part. */
+bool vp_range_is_pools(CUdeviceptr address, uint64_t bytes);
+
 bool vp_attribute_escapes(CUpointer_attribute attribute);
 
 /* Corrects the driver's answer. */

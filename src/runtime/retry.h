@@ -11,7 +11,8 @@
 #include "runtime/give_back.h"
 
 struct vp_retry {
-    uint64_t devices;
+    uint64_t devices; /* that may need the memory; VP_ALL_DEVICES stands for the current one */
+    uint64_t bytes;
     uint64_t given_back;
     int attempts_left;
     bool despite_capture;
@@ -20,13 +21,13 @@ struct vp_retry {
 /* For a call that is not known to be safe to repeat more than once, or in a capture. */
 static inline struct vp_retry vp_retry_call(uint64_t devices)
 {
-    return (struct vp_retry){devices, vp_blocks_given_back, 1, false};
+    return (struct vp_retry){devices, 0, vp_blocks_given_back, 1, false};
 }
 
 /* Other threads can fill the pool again between two attempts. */
-static inline struct vp_retry vp_retry_allocation(uint64_t devices)
+static inline struct vp_retry vp_retry_allocation(uint64_t devices, uint64_t bytes)
 {
-    return (struct vp_retry){devices, vp_blocks_given_back, 8, true};
+    return (struct vp_retry){devices, bytes, vp_blocks_given_back, 8, true};
 }
 
 bool vp_retry_again(struct vp_retry *retry, CUresult result);

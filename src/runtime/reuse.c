@@ -4,7 +4,6 @@
 #include "runtime/capture.h"
 
 static _Atomic(const char *) stopped_because;
-static atomic_bool saw_sticky_error;
 
 void vp_reuse_stop(const char *reason)
 {
@@ -37,17 +36,10 @@ bool vp_result_is_sticky(CUresult result)
 
 void vp_reuse_note_failure(CUresult result)
 {
-    if (result == CUDA_ERROR_DEINITIALIZED) {
+    if (result == CUDA_ERROR_DEINITIALIZED)
         vp_exiting = true;
-    } else if (vp_result_is_sticky(result)) {
-        saw_sticky_error = true;
+    else if (vp_result_is_sticky(result))
         vp_reuse_stop("the driver reported a sticky error");
-    }
-}
-
-bool vp_driver_is_usable(void)
-{
-    return !saw_sticky_error && !vp_exiting;
 }
 
 static const char *context_obstacle(const struct vp_device *device)

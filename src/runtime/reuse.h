@@ -9,8 +9,8 @@
 void vp_reuse_stop(const char *reason);
 void vp_reuse_stop_for_no_memory(void);
 
-/* Stops reuse if a library is loaded that cannot bear it, as one may be at any time. Hold no lock.
- */
+/* Stops reuse if a library is loaded that cannot bear it. This takes the loader's lock, which a
+ * fork can inherit and Python can hold while it waits, so keep it off the paths of allocation. */
 void vp_reuse_check_libraries(void);
 
 bool vp_result_is_sticky(CUresult result);
@@ -23,9 +23,6 @@ static inline CUresult vp_reuse_note(CUresult result)
         vp_reuse_note_failure(result);
     return result;
 }
-
-/* After a sticky error, or once exit has begun, we make no more calls of our own. */
-bool vp_driver_is_usable(void);
 
 /* The rest need the device's lock. */
 void vp_reuse_count_context(struct vp_context *context, int change);

@@ -1,7 +1,6 @@
 #include "runtime/sampler.h"
 
 #include "driver/nvml_card.h"
-#include "runtime/capture.h"
 #include "runtime/give_back.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
@@ -18,12 +17,12 @@ static int64_t clamp(int64_t value, int64_t lowest, int64_t highest)
     return value > lowest ? value : lowest;
 }
 
-static void collect(int64_t now)
+static void collect(int64_t now, bool ends_window)
 {
-    VP_EACH_DEVICE (device, vp_captures ? 0 : VP_ALL_DEVICES) {
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
         VP_EACH_CONTEXT (context, device) {
             if (vp_context_pin(context)) {
-                vp_timer_collect(context, now);
+                vp_timer_collect(context, now, ends_window);
                 vp_context_unpin(context);
             }
         }
@@ -41,7 +40,7 @@ static void sample(struct vp_worker *self)
     int64_t now = vp_clock_now();
     while (vp_worker_sleep_until(self, now + tick < due ? now + tick : due) && !vp_exiting) {
         now = vp_clock_now();
-        collect(now);
+        collect(now, now >= due);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES)
             vp_give_back_if_idle(device, 0);
         if (now >= due) {
@@ -50,7 +49,7 @@ static void sample(struct vp_worker *self)
         }
     }
     if (collects_at_exit)
-        collect(vp_clock_now());
+        collect(vp_clock_now(), true);
 }
 
 static void poll_cards(struct vp_worker *self)

@@ -36,6 +36,7 @@ static void begin_exit(void)
 
 void vp_session_start_workers(void)
 {
+    vp_reuse_check_libraries();
     if (atexit(begin_exit) != 0)
         vp_reuse_stop_for_no_memory();
     else

@@ -10,7 +10,7 @@
 #define MOST_STALLED_STREAMS 32
 #define ANCHOR_LIFE VP_SECOND
 #define ANCHOR_PATIENCE (5 * VP_MS)
-#define DONE_PATIENCE (200 * VP_US)
+#define DONE_PATIENCE (50 * VP_US)
 #define DRIFT_DIVISOR 10000 /* the two clocks differ by less than one part in this */
 
 enum span_state {
@@ -76,7 +76,7 @@ struct vp_span *vp_timer_start(struct vp_context *context, CUstream stream,
                                const struct vp_traffic *traffic)
 {
     static VP_THREAD_LOCAL char this_thread;
-    if (vp_captures || !vp_driver_is_usable() || !vp_context_pin(context))
+    if (vp_captures || vp_exiting || !vp_context_pin(context))
         return NULL;
     struct vp_span *span = take_span(context);
     bool started = false;
@@ -139,7 +139,7 @@ static void renew_anchor(struct vp_context *context)
         if (!stream || !create_event(&timer->next_anchor))
             return;
         int64_t now = vp_clock_now();
-        if (!record(context, timer->next_anchor, stream))
+        if (vp_driver.cuEventRecord(timer->next_anchor, stream) != CUDA_SUCCESS)
             return;
         timer->next_anchor_time = now;
         patience = ANCHOR_PATIENCE;
@@ -177,12 +177,13 @@ static CUresult find_start(struct vp_timer *timer, struct vp_span *span, int64_t
 }
 
 /* Returns whether the span is finished with. */
-static bool book(struct vp_context *context, struct vp_span *span, int64_t until)
+static bool book(struct vp_context *context, struct vp_span *span, int64_t until, bool ends_window)
 {
     struct vp_device *device = context->device;
     int state = span->state;
-    if (state == SPAN_DROPPED)
-        return true;
+    /* A call that has not returned may yet be refused. */
+    if (state == SPAN_DROPPED || (state == SPAN_OPEN && !ends_window))
+        return state == SPAN_DROPPED;
     int64_t duration = 0;
     CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span, until);
     if (result == CUDA_SUCCESS)
@@ -213,7 +214,7 @@ static bool contains(const void *const *queues, int count, const void *queue)
     return count;
 }
 
-static void book_pending(struct vp_context *context, int64_t until)
+static void book_pending(struct vp_context *context, int64_t until, bool ends_window)
 {
     struct vp_timer *timer = &context->timer;
     struct vp_span *finished = NULL, *span, *next;
@@ -230,7 +231,7 @@ static void book_pending(struct vp_context *context, int64_t until)
     DL_FOREACH_SAFE (waiting, span, next) {
         if (contains(stalled, stalled_count, span->queue))
             continue;
-        if (book(context, span, until)) {
+        if (book(context, span, until, ends_window)) {
             DL_DELETE(waiting, span);
             DL_APPEND(finished, span);
         } else if (!span->started_at && stalled_count < MOST_STALLED_STREAMS) {
@@ -248,7 +249,7 @@ static void book_pending(struct vp_context *context, int64_t until)
     vp_unlock(&context->device->lock);
 }
 
-void vp_timer_collect(struct vp_context *context, int64_t until)
+void vp_timer_collect(struct vp_context *context, int64_t until, bool ends_window)
 {
     struct vp_device *device = context->device;
     struct vp_visit visit;
@@ -256,7 +257,7 @@ void vp_timer_collect(struct vp_context *context, int64_t until)
     bool has_work = context->timer.pending;
     vp_unlock(&device->lock);
     if (has_work && vp_visit_enter(context, &visit)) {
-        book_pending(context, until);
+        book_pending(context, until, ends_window);
         vp_visit_leave(&visit);
     }
 }

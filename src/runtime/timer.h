@@ -11,7 +11,7 @@ struct vp_span *vp_timer_start(struct vp_context *context, CUstream stream,
 enum vp_span_end {
     VP_SPAN_REFUSED,
     VP_SPAN_QUEUED,
-    VP_SPAN_DONE, /* the call has waited for the work */
+    VP_SPAN_DONE, /* the call may have waited for the work */
 };
 
 /* After it. Returns whether the work will be timed. */
@@ -19,7 +19,7 @@ bool vp_timer_stop(struct vp_context *context, struct vp_span *span, enum vp_spa
 
 /* Books the work that was done up to `until`. The context is pinned or closed, and one thread
  * collects at a time. */
-void vp_timer_collect(struct vp_context *context, int64_t until);
+void vp_timer_collect(struct vp_context *context, int64_t until, bool ends_window);
 
 /* When the context has ended, under the device's lock. */
 void vp_timer_forget(struct vp_context *context);

@@ -1,6 +1,7 @@
 #include "runtime/transfer.h"
 
 #include "runtime/peers.h"
+#include "runtime/pointers.h"
 
 #define ON_HOST (-1) /* any other place is a device's ordinal */
 
@@ -47,11 +48,20 @@ static void add(struct vp_work *work, enum vp_direction direction, uint64_t byte
     work->traffic.bytes[direction] += bytes;
 }
 
+/* Without the pool, the driver would refuse it. With it, the next owner would get dirty memory. */
+static void check(struct vp_work *work, struct vp_end end, uint64_t bytes)
+{
+    if (end.type == CU_MEMORYTYPE_DEVICE || end.type == CU_MEMORYTYPE_UNIFIED)
+        work->invalid |= vp_range_is_pools(end.address, bytes);
+}
+
 void vp_transfer_copy(struct vp_work *work, struct vp_end to, struct vp_end from, uint64_t bytes)
 {
     work->operations++;
     if (!needs_detail(work))
         return;
+    check(work, to, bytes);
+    check(work, from, bytes);
     int target = place_of(work, to, from.type == CU_MEMORYTYPE_HOST);
     int source = place_of(work, from, to.type == CU_MEMORYTYPE_HOST);
     if (source != ON_HOST && target != ON_HOST)
@@ -65,6 +75,7 @@ void vp_transfer_set(struct vp_work *work, CUdeviceptr to, uint64_t bytes)
     work->operations++;
     if (!needs_detail(work))
         return;
+    check(work, VP_DEVICE_END(to), bytes);
     place_of(work, VP_DEVICE_END(to), true);
     add(work, VP_MEMSET, bytes);
 }

@@ -51,9 +51,9 @@ static bool is_to_be_timed(const struct vp_work *work)
 
 void vp_work_begin(struct vp_work *work)
 {
-    /* Without an operation, it is an allocation or an upload, and may be for another device. */
-    bool is_local = work->context && work->operations;
-    work->retry = vp_retry_call(is_local ? work->context->device->bit : VP_ALL_DEVICES);
+    uint64_t devices = work->context ? work->context->device->bit : 0;
+    work->retry = work->allocated_bytes ? vp_retry_allocation(devices, work->allocated_bytes)
+                                        : vp_retry_call(devices);
     if (!work->context || work->captured)
         return;
     vp_activity_begin(vp_context_root(work->context));
@@ -65,7 +65,8 @@ static enum vp_span_end span_end(const struct vp_work *work, CUresult result)
 {
     if (result != CUDA_SUCCESS)
         return VP_SPAN_REFUSED;
-    return work->blocking && work->traffic.count[VP_D2H] ? VP_SPAN_DONE : VP_SPAN_QUEUED;
+    bool with_host = work->traffic.count[VP_D2H] || work->traffic.count[VP_H2D];
+    return work->blocking && with_host ? VP_SPAN_DONE : VP_SPAN_QUEUED;
 }
 
 static void count(const struct vp_work *work, bool timed)

@@ -11,7 +11,9 @@ struct vp_work {
     struct vp_context *context; /* NULL if the driver will refuse the call */
     bool captured;
     bool blocking; /* a synchronous copy */
+    bool invalid;  /* it names memory that only the pool keeps valid */
     uint64_t operations;
+    uint64_t allocated_bytes;
     struct vp_traffic traffic;
     struct vp_span *span;
     struct vp_retry retry;

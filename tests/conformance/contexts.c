@@ -131,6 +131,40 @@ CASE(context_outlives_an_early_release)
     SHOW(cuMemFree(block));
 }
 
+static void free_block(void *block)
+{
+    VP_CHECK(cuMemFree(*(CUdeviceptr *)block));
+}
+
+static void release_beside_a_waiting_free(int ordinal)
+{
+    struct gate gate;
+    CUdeviceptr block = vp_alloc(LARGE);
+    gate_close(&gate, new_stream(), EXPECT_NO_WAIT);
+    pthread_t freer = start_thread(free_block, &block);
+    pause_ms(PAUSE_MS);
+    SHOW(cuDevicePrimaryCtxRelease(ordinal));
+    gate_open(&gate, "the release");
+    pthread_join(freer, NULL);
+}
+
+CASE(references_outlast_a_reset)
+{
+    use_device(0);
+    VP_CHECK(cuDevicePrimaryCtxReset(0));
+    use_device(0);
+    release_beside_a_waiting_free(0);
+}
+
+CASE(idle_peer_ends_beside_a_waiting_free)
+{
+    CUcontext owner = use_device(0);
+    use_device(1);
+    enable_peer_access(owner);
+    VP_CHECK(cuCtxSetCurrent(owner));
+    release_beside_a_waiting_free(1);
+}
+
 CASE(blocks_belong_to_their_context)
 {
     CUcontext owner = NULL, first = use_device(0);

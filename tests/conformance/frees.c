@@ -174,6 +174,19 @@ CASE(mistakes_are_refused)
     SHOW(cuMemAlloc(&out, SMALL));
 }
 
+CASE(copies_outside_a_block_are_refused)
+{
+    uint32_t word = MARK;
+    use_device(0);
+    CUdeviceptr freed = leave_idle(2 * LARGE);
+    SHOW(cuMemsetD32(freed, MARK, 1));
+    SHOW(cuMemcpyHtoD(freed, &word, sizeof word));
+    SHOW(cuMemcpyDtoH(&word, freed, sizeof word));
+    CUdeviceptr borrower = vp_alloc(LARGE);
+    SHOW(cuMemsetD8(borrower + 4, 1, LARGE));
+    printf("the next block holds %#x\n", vp_word_at(borrower));
+}
+
 static void fail_a_kernel(bool free_is_first_to_know)
 {
     use_device(0);

@@ -99,6 +99,65 @@ CASE(room_during_a_relaxed_capture)
     SHOW(cuStreamEndCapture(stream, OUT(CUgraph)));
 }
 
+CASE(stream_ordered_room_during_a_capture)
+{
+    use_device(0);
+    CUstream stream = new_stream();
+    fill_card();
+    VP_CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    SHOW(cuMemAllocAsync(OUT(CUdeviceptr), WANTED, new_stream()));
+    SHOW(cuStreamEndCapture(stream, OUT(CUgraph)));
+}
+
+static void allocate_late(void)
+{
+    SHOW(cuMemAlloc(OUT(CUdeviceptr), WANTED));
+}
+
+CASE(room_during_exit)
+{
+    VP_CHECK(cuInit(0));
+    atexit(allocate_late);
+    use_device(0);
+    fill_card();
+}
+
+CASE(room_after_another_device_has_failed)
+{
+    CUcontext healthy = use_device(1);
+    fill_card();
+    use_device(0);
+    VP_CHECK(VP_LAUNCH(vp_kernel("vp_fill"), NULL, 4096, 1));
+    SHOW(cuCtxSynchronize());
+    VP_CHECK(cuCtxSetCurrent(healthy));
+    SHOW(cuMemAlloc(OUT(CUdeviceptr), WANTED));
+}
+
+CASE(hopeless_request_fails_without_a_wait)
+{
+    struct gate gate;
+    use_device(0);
+    size_t too_much = 2 * free_memory();
+    leave_idle(LARGE);
+    gate_close(&gate, new_stream(), EXPECT_NO_WAIT);
+    SHOW(cuMemAlloc(OUT(CUdeviceptr), too_much));
+    SHOW(cuMemAllocAsync(OUT(CUdeviceptr), too_much, new_stream()));
+    gate_open(&gate, "a request");
+}
+
+CASE(lack_of_memory_waits_for_no_other_device)
+{
+    struct gate gate;
+    CUcontext full = use_device(1);
+    take_all_memory();
+    use_device(0);
+    leave_idle(LARGE);
+    gate_close(&gate, new_stream(), EXPECT_NO_WAIT);
+    VP_CHECK(cuCtxSetCurrent(full));
+    SHOW(cuArrayCreate(OUT(CUarray), &image));
+    gate_open(&gate, "the request");
+}
+
 /* More than a pool may keep beside a block of 10 chunks: the second round earns it the room. */
 static void leave_much_idle(void)
 {

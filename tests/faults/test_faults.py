@@ -121,6 +121,10 @@ def test_ending_while_threads_allocate(trouble, sandbox, how, attempt):
     assert log.summary()["alloc_count"] == sum(s["alloc_count"] for s in log.of("sample")) > 30
 
 
+def test_allocation_needs_no_lock_of_the_loaders(trouble):
+    assert trouble("loader", **THREADED) == []
+
+
 def test_exec_while_threads_allocate(trouble, sandbox):
     assert trouble("exec", **THREADED) == []
     after, before = sandbox.logs()

@@ -5,6 +5,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -139,6 +140,21 @@ static void fork_beside_threads(void)
     }
 }
 
+static int allocate_on_another_thread(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)object, (void)size, (void)unused;
+    for (int seen = turns; turns < seen + 30;)
+        usleep(1000);
+    return 1;
+}
+
+/* A fork can inherit this lock, and Python can hold it while it waits for another thread. */
+static void hold_loader_lock(void)
+{
+    start_allocating_threads();
+    dl_iterate_phdr(allocate_on_another_thread, NULL);
+}
+
 static const struct kind {
     const char *name;
     void (*make)(void);
@@ -153,6 +169,7 @@ static const struct kind {
     {"exit", start_allocating_threads},
     {"exec", exec_beside_threads},
     {"fork", fork_beside_threads},
+    {"loader", hold_loader_lock},
 };
 
 int main(int argc, char **argv)

@@ -123,3 +123,19 @@ def test_decay_waits_until_the_device_is_provably_idle(start, driver):
     if driver < 12050:
         program.cuCtxSynchronize()
     wait_for(lambda: program.simulator_count().owned_bytes == 0, "the block to decay")
+
+
+@pytest.mark.parametrize(
+    "function", ["cuMemsetD8_v2", "cuStreamBeginCapture_v2", "cuDevicePrimaryCtxReset_v2"]
+)
+def test_a_hold_lasts_while_a_block_decays(build, start, function):
+    slow = build.program("preload/libslow_free.so")
+    program = start(VRAMPOOL_DECAY="10ms", LD_PRELOAD=build.preload(build.library, slow))
+    arguments = {
+        "cuMemsetD8_v2": (program.alloc(KIB), 0, KIB),
+        "cuStreamBeginCapture_v2": (program.stream(), 0),
+    }
+    burst(program, 1)
+    wait_for(lambda: program.ask("peek", program.ask("find", "frees_begun")), "the real free")
+    program.call(function, *arguments.get(function, [0]))
+    assert program.ask("peek", program.ask("find", "overlaps")) == 0

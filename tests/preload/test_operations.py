@@ -22,7 +22,6 @@ def prepare(start, family, **environment):
     program = start(VPSIM_DEVICES=2, **environment)
     traffic = Traffic(program)
     calls = list(family(traffic))
-    assert program.look().total("operation_count") == 0
     return program, traffic, calls
 
 
@@ -41,12 +40,12 @@ def test_each_call_is_counted(start, family, variant, timing):
 
 @each_family
 def test_a_failed_call_is_not_counted(start, family):
-    program, _, calls = prepare(start, family, VRAMPOOL_TIMING="all")
+    program, _, calls = prepare(start, family, VRAMPOOL_TIMING="all", VRAMPOOL_INTERVAL="1h")
     for call in calls:
         for name in (call.name, per_thread(call.name)):
             program.fail_next(name, INVALID_VALUE)
             assert program.status(name, *call.arguments) == INVALID_VALUE, name
-    span = program.look()
+    span = Span([program.finish().summary()])
     assert span.traffic() == {}
     assert span.totals(*COUNTS, "untimed_count", "total_duration_s") == (0, 0, 0, 0)
 

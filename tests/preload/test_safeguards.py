@@ -1,6 +1,8 @@
 """Safeguards that a plain program cannot see on the simulator, and the reasons in the log."""
 
 import shutil
+import time
+from contextlib import ExitStack
 
 import pytest
 from puppet import CAPTURE_GLOBAL, CAPTURE_RELAXED, OUT, OUT_OF_MEMORY, SUCCESS
@@ -122,7 +124,7 @@ def test_a_capture_pauses_reuse(start):
     assert (reuses(program), reason(program)) == (True, None)
 
 
-@pytest.mark.parametrize("how", ["refused", "broken", "context ended"])
+@pytest.mark.parametrize("how", ["refused", "broken", "stream ended", "context ended"])
 def test_reuse_returns_after_a_capture_that_went_wrong(start, how):
     program = start()
     stream = program.stream()
@@ -132,6 +134,8 @@ def test_reuse_returns_after_a_capture_that_went_wrong(start, how):
     if how == "broken":
         program.status("cuCtxSynchronize")
         assert program.status("cuStreamEndCapture", stream, OUT) != SUCCESS
+    if how == "stream ended":
+        program.cuStreamDestroy_v2(stream)
     if how == "context ended":
         program.end_primary(0)
         program.use(0)
@@ -161,18 +165,29 @@ def test_the_sync_memops_flag_stops_reuse(start, function):
     assert "SYNC_MEMOPS" in reason(program)
 
 
-@pytest.mark.parametrize("first_call", ["free", "alloc"])
-def test_ucx_stops_reuse_whenever_it_is_loaded(build, sandbox, start, first_call):
-    ucm = shutil.copy(build.program("loader/libbystander1.so"), sandbox.folder / "libucm.so.0")
-    program = start()
-    block = program.alloc(SIZE)
-    program.free(program.alloc(KIB))
-    assert program.ask("dlopen", str(ucm), 1)
-    if first_call == "free":
-        assert really_frees(program, block)
-    program.alloc(KIB)
-    summary = program.finish().summary()
-    assert summary["pool_hits"] == 0 and "UCX" in summary["pool_off_reason"]
+@pytest.mark.parametrize("when", ["first", "later"])
+def test_ucx_stops_reuse(build, sandbox, launch, when):
+    ucm = shutil.copy(build.program("preload/libnewer_driver.so"), sandbox.folder / "libucm.so.0")
+    program = launch(LD_PRELOAD=build.preload(build.library, *[ucm] * (when == "first"))).begin()
+    if when == "later":
+        assert reuses(program)
+        assert program.ask("dlopen", str(ucm), 1)
+    assert not reuses(program)
+    assert "UCX" in reason(program)
+
+
+def test_a_free_waits_once_though_an_old_block_is_due(start):
+    program = start(VRAMPOOL_DECAY="100ms")
+    waiter = program.second_thread()
+    waiter.cuCtxSetCurrent(program.use(0))
+    block, later = program.alloc(SIZE), ExitStack()
+    program.free(program.alloc(2 * SIZE))
+    with later:
+        with program.gate(program.stream()):
+            time.sleep(0.15)
+            program.start_free(waiter, block)
+            later.enter_context(program.gate(program.stream()))
+        assert waiter.receive()[0] % 2**32 == SUCCESS
 
 
 def tie_by_copy(program, block):

@@ -7,7 +7,7 @@ depend on the host's load. The gate runs on device 1, and so adds nothing to dev
 from contextlib import contextmanager
 
 import pytest
-from puppet import NOT_READY, OUT, OUT_OF_MEMORY
+from puppet import CAPTURE_RELAXED, NOT_READY, OUT, OUT_OF_MEMORY
 from pytest import approx
 from watch import DIRECTIONS, Span, pick, wait_for
 
@@ -232,6 +232,16 @@ def test_work_that_waits_its_turn_is_not_busy_time(start):
         bench.spin(1)
         waiting = bench.program.look()
     assert waiting.totals("operation_count", "total_duration_s") == (1, 0)
+
+
+def test_work_is_timed_while_another_stream_captures(start):
+    bench = Bench(start, VRAMPOOL_TIMING="all")
+    bench.spin(30)
+    bench.program.cuStreamBeginCapture_v2(bench.streams[1], CAPTURE_RELAXED)
+    bench.program.cuStreamSynchronize(bench.streams[0])
+    bench.program.look()
+    bench.program.cuStreamEndCapture(bench.streams[1], OUT)
+    assert bench.summary()["total_duration_s"] >= 0.03 * (1 - CLOSE)
 
 
 def test_exit_does_not_wait_for_a_running_kernel(start):
