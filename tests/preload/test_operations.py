@@ -47,7 +47,7 @@ def test_a_failed_call_is_not_counted(start, family):
             assert program.status(name, *call.arguments) == INVALID_VALUE, name
     span = Span([program.finish().summary()])
     assert span.traffic() == {}
-    assert span.totals(*COUNTS, "untimed_count", "total_duration_s") == (0, 0, 0, 0)
+    assert span.totals("operation_count", "untimed_count", "total_duration_s") == (0, 0, 0)
 
 
 def test_a_missing_description_gets_the_drivers_answer(start):
