@@ -6,7 +6,7 @@
 
 #define DRIVER(name) ((__typeof__(&(name)))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
 
-atomic_int frees_begun, overlaps;
+atomic_int frees_begun, releases_done, overlaps;
 static atomic_int freeing;
 
 CUresult cuMemFree_v2(CUdeviceptr address)
@@ -16,6 +16,15 @@ CUresult cuMemFree_v2(CUdeviceptr address)
     usleep(200000);
     freeing--;
     return DRIVER(cuMemFree_v2)(address);
+}
+
+/* It draws out the return from a release too, after the context has ended. */
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+    CUresult result = DRIVER(cuDevicePrimaryCtxRelease_v2)(device);
+    releases_done++;
+    usleep(200000);
+    return result;
 }
 
 CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t count)

@@ -190,6 +190,33 @@ def test_a_free_waits_once_though_an_old_block_is_due(start):
         assert waiter.receive()[0] % 2**32 == SUCCESS
 
 
+def test_a_retain_right_after_the_last_release_finds_no_old_block(build, start):
+    slow = build.program("preload/libslow_free.so")
+    program = start(LD_PRELOAD=build.preload(build.library, slow))
+    releaser = program.second_thread()
+    program.free(program.alloc(SIZE))
+    releaser.send("cuDevicePrimaryCtxRelease_v2", 0)
+    wait_for(lambda: program.ask("peek", program.ask("find", "releases_done")), "the release")
+    program.cuCtxSetCurrent(program.cuDevicePrimaryCtxRetain(OUT, 0))
+    releaser.receive()
+    program.cuMemsetD8_v2(program.alloc(SIZE), 1, SIZE)
+    assert program.held() == (SIZE, SIZE, 0)
+
+
+def test_the_pool_itself_waits_for_a_peer(start):
+    program = start(VPSIM_DEVICES=2)
+    freer, block, owner = program.second_thread(), program.alloc(SIZE), program.use(0)
+    program.use(1)
+    program.cuCtxEnablePeerAccess(owner, 0)
+    with program.gate(program.stream()):
+        freer.send("cuMemFree_v2", block)
+        calls = ("cuEventSynchronize", "cuMemFree_v2")
+        wait_for(lambda: any(map(program.driver_calls, calls)), "the free to start waiting")
+        assert program.look().last["live_bytes"] == SIZE
+    freer.receive()
+    assert program.held() == (0, SIZE, SIZE)
+
+
 def tie_by_copy(program, block):
     program.cuMemcpyAsync(block, program.alloc(KIB), KIB, 0)
 

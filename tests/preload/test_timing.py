@@ -244,6 +244,15 @@ def test_work_is_timed_while_another_stream_captures(start):
     assert bench.summary()["total_duration_s"] >= 0.03 * (1 - CLOSE)
 
 
+def test_nothing_is_timed_that_is_submitted_during_a_capture(start):
+    bench = Bench(start, VRAMPOOL_TIMING="all")
+    bench.program.cuStreamBeginCapture_v2(bench.streams[1], CAPTURE_RELAXED)
+    bench.spin(1)
+    bench.program.cuStreamEndCapture(bench.streams[1], OUT)
+    assert bench.program.driver_calls("cuEventRecord") == 0
+    assert pick(bench.summary(), "operation_count", "untimed_count") == (1, 1)
+
+
 def test_exit_does_not_wait_for_a_running_kernel(start):
     program = start(VRAMPOOL_TIMING="all")
     program.launch(program.kernel("vp_spin"), program.stream(), 3_600_000 * MS)
