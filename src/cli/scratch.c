@@ -102,7 +102,7 @@ bool vp_scratch_make(char folder[static PATH_MAX])
     return true;
 }
 
-bool vp_scratch_alias(const char *folder, char alias[static PATH_MAX])
+bool vp_scratch_alias(const char *folder, char alias[PATH_MAX])
 {
     struct vp_text path;
     struct stat target;

@@ -13,6 +13,6 @@ bool vp_scratch_make(char folder[static PATH_MAX]);
 void vp_scratch_remove(const char *folder);
 
 /* Another name for a folder, the same on every call. */
-bool vp_scratch_alias(const char *folder, char alias[static PATH_MAX]);
+bool vp_scratch_alias(const char *folder, char alias[PATH_MAX]);
 
 #endif

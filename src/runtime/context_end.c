@@ -40,7 +40,7 @@ struct vp_ending vp_ending_begin(struct vp_context *context, enum vp_ending_kind
         vp_session_finish();
     close_to_us(&ending);
     if (context->alive && !vp_exiting)
-        vp_timer_collect(context, vp_clock_now(), false);
+        vp_timer_collect(context, vp_clock_now(), VP_AT_LAST);
     return ending;
 }
 

@@ -17,12 +17,12 @@ static int64_t clamp(int64_t value, int64_t lowest, int64_t highest)
     return value > lowest ? value : lowest;
 }
 
-static void collect(int64_t now, bool ends_window)
+static void collect(int64_t now, enum vp_occasion occasion)
 {
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
         VP_EACH_CONTEXT (context, device) {
             if (vp_context_pin(context)) {
-                vp_timer_collect(context, now, ends_window);
+                vp_timer_collect(context, now, occasion);
                 vp_context_unpin(context);
             }
         }
@@ -40,7 +40,7 @@ static void sample(struct vp_worker *self)
     int64_t now = vp_clock_now();
     while (vp_worker_sleep_until(self, now + tick < due ? now + tick : due) && !vp_exiting) {
         now = vp_clock_now();
-        collect(now, now >= due);
+        collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES)
             vp_give_back_if_idle(device, 0);
         if (now >= due) {
@@ -49,7 +49,7 @@ static void sample(struct vp_worker *self)
         }
     }
     if (collects_at_exit)
-        collect(vp_clock_now(), true);
+        collect(vp_clock_now(), VP_AT_LAST);
 }
 
 static void poll_cards(struct vp_worker *self)

@@ -177,12 +177,13 @@ static CUresult find_start(struct vp_timer *timer, struct vp_span *span, int64_t
 }
 
 /* Returns whether the span is finished with. */
-static bool book(struct vp_context *context, struct vp_span *span, int64_t until, bool ends_window)
+static bool book(struct vp_context *context, struct vp_span *span, int64_t until,
+                 enum vp_occasion occasion)
 {
     struct vp_device *device = context->device;
     int state = span->state;
     /* A call that has not returned may yet be refused. */
-    if (state == SPAN_DROPPED || (state == SPAN_OPEN && !ends_window))
+    if (state == SPAN_DROPPED || (state == SPAN_OPEN && occasion == VP_AT_TICK))
         return state == SPAN_DROPPED;
     int64_t duration = 0;
     CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span, until);
@@ -197,8 +198,8 @@ static bool book(struct vp_context *context, struct vp_span *span, int64_t until
         return false;
 
     int64_t end = span->started_at + duration;
-    /* With the context closing there is no next time, and the anchor may be a little late. */
-    bool ended = result == CUDA_SUCCESS && (end <= until || context->closing || vp_exiting);
+    /* At the last, work that ended since `until` must count too. */
+    bool ended = result == CUDA_SUCCESS && (end <= until || occasion == VP_AT_LAST);
     vp_lock(&device->lock);
     vp_meter_busy(&device->meter, span->started_at, ended && end < until ? end : until);
     if (ended)
@@ -214,7 +215,7 @@ static bool contains(const void *const *queues, int count, const void *queue)
     return count;
 }
 
-static void book_pending(struct vp_context *context, int64_t until, bool ends_window)
+static void book_pending(struct vp_context *context, int64_t until, enum vp_occasion occasion)
 {
     struct vp_timer *timer = &context->timer;
     struct vp_span *finished = NULL, *span, *next;
@@ -231,7 +232,7 @@ static void book_pending(struct vp_context *context, int64_t until, bool ends_wi
     DL_FOREACH_SAFE (waiting, span, next) {
         if (contains(stalled, stalled_count, span->queue))
             continue;
-        if (book(context, span, until, ends_window)) {
+        if (book(context, span, until, occasion)) {
             DL_DELETE(waiting, span);
             DL_APPEND(finished, span);
         } else if (!span->started_at && stalled_count < MOST_STALLED_STREAMS) {
@@ -249,7 +250,7 @@ static void book_pending(struct vp_context *context, int64_t until, bool ends_wi
     vp_unlock(&context->device->lock);
 }
 
-void vp_timer_collect(struct vp_context *context, int64_t until, bool ends_window)
+void vp_timer_collect(struct vp_context *context, int64_t until, enum vp_occasion occasion)
 {
     struct vp_device *device = context->device;
     struct vp_visit visit;
@@ -257,7 +258,7 @@ void vp_timer_collect(struct vp_context *context, int64_t until, bool ends_windo
     bool has_work = context->timer.pending;
     vp_unlock(&device->lock);
     if (has_work && vp_visit_enter(context, &visit)) {
-        book_pending(context, until, ends_window);
+        book_pending(context, until, occasion);
         vp_visit_leave(&visit);
     }
 }

@@ -17,9 +17,15 @@ enum vp_span_end {
 /* After it. Returns whether the work will be timed. */
 bool vp_timer_stop(struct vp_context *context, struct vp_span *span, enum vp_span_end end);
 
+enum vp_occasion {
+    VP_AT_TICK,
+    VP_AT_WINDOW_END,
+    VP_AT_LAST
+};
+
 /* Books the work that was done up to `until`. The context is pinned or closed, and one thread
  * collects at a time. */
-void vp_timer_collect(struct vp_context *context, int64_t until, bool ends_window);
+void vp_timer_collect(struct vp_context *context, int64_t until, enum vp_occasion occasion);
 
 /* When the context has ended, under the device's lock. */
 void vp_timer_forget(struct vp_context *context);

@@ -209,8 +209,9 @@ CASE(forked_child_gets_no_block)
     int status = 0;
     use_device(0);
     CUdeviceptr block = vp_alloc(LARGE);
-    leave_idle(LARGE);
+    CUdeviceptr freed = leave_idle(LARGE);
     if (fork() == 0) {
+        SHOW(cuMemFree(freed));
         SHOW(cuMemAlloc(&out, LARGE));
         SHOW(cuMemFree(block));
         _exit(0);
