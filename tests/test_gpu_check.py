@@ -52,6 +52,17 @@ def test_a_preload_that_changes_the_program_fails(build, check, sandbox, library
     assert "0 of 1 cases match" in summary
 
 
+@pytest.mark.parametrize(("loss", "status"), [("0x1.8p+0", 0), ("$LD_PRELOAD", 1)])
+def test_losses_are_compared(build, check, sandbox, loss, status):
+    python = sandbox.folder / "python"
+    program = build.program("conformance/conformance")
+    python.write_text(f"#!/bin/sh\n'{program}' blocks_are_aligned >/dev/null && echo loss {loss}\n")
+    python.chmod(0o700)
+    summary = check("--simulate", "--python", python, "blocks_are_aligned", status=status).stdout
+    verdict = "FAILED training, defaults: the output differs" if status else "training: identical"
+    assert verdict in summary
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [(["nonsense"], "no case nonsense"), (["--build", "absent"], "holds no build")],

@@ -15,12 +15,9 @@ JOBS: dict[str, tuple[str, dict[str, str]]] = {
 
 def check_frameworks(runner: Runner, python: str) -> Section:
     section = Section("PyTorch")
-    if runner.machine:
-        section.lines.append("skipped: simulated kernels compute nothing")
-        return section
     found = runner.run([python, "-c", HAS_CUDA], preload=False)
     if found.status != 0:
-        section.lines.append(f"skipped: importing it {found.trouble()}")
+        section.lines.append(f"skipped: looking for PyTorch with CUDA {found.trouble()}")
         return section
 
     section.lines.append(f"version {found.stdout.strip()}")

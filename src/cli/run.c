@@ -167,7 +167,8 @@ static int run(int argc, char **argv)
         char machine[PATH_MAX];
         if (!vp_scratch_make(machine) || !vp_simulation_enter(&simulation, machine))
             return VP_EXIT_FAILURE;
-        vp_say("this run is simulated: no GPU is used, and kernels compute nothing");
+        vp_say("this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
+               "leave out the context, and cuDNN's and NCCL's workspaces");
     }
     return execute(argv + optind);
 }

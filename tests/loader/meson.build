@@ -31,3 +31,4 @@ foreach number : ['1', '2', '3']
 endforeach
 shared_module('sparse_driver', 'bystander.c', dependencies: unlinked, c_args: '-DNUMBER=0',
               link_args: '-Wl,-soname,libcuda.so.1')
+shared_module('lookup_spy', 'lookup_spy.c', dependencies: unlinked)

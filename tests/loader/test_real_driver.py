@@ -1,5 +1,7 @@
 """Interception on NVIDIA's own libcuda and runtime, which answer lookups without a GPU."""
 
+import re
+
 import pytest
 from symbols import check_every_lookup
 
@@ -14,8 +16,8 @@ def test_every_lookup(sandbox, major):
     print(f"{driver.resolve().name}: {lookups:,} lookups agree; {swapped} functions are hooked")
 
 
-@pytest.mark.parametrize("linkage", ["shared", "static"])
-def test_runtime_is_handed_our_hook(build, sandbox, major, linkage):
+def program_on_runtime(build, sandbox, major, linkage):
+    """The program, and the environment that gives it NVIDIA's driver."""
     cuda = fetched(f"cuda-{major}")
     (libraries,) = cuda.glob("targets/*/lib")
     runtime = {"shared": f"libcudart.so.{major}", "static": "libcudart_static.a"}[linkage]
@@ -27,6 +29,12 @@ def test_runtime_is_handed_our_hook(build, sandbox, major, linkage):
 
     # With no device visible, a machine that has a GPU fails like one that has none.
     machine = {"LD_LIBRARY_PATH": f"{cuda}/cuda-compat:{libraries}", "CUDA_VISIBLE_DEVICES": ""}
+    return program, machine
+
+
+@pytest.mark.parametrize("linkage", ["shared", "static"])
+def test_runtime_is_handed_our_hook(build, sandbox, major, linkage):
+    program, machine = program_on_runtime(build, sandbox, major, linkage)
     plain = sandbox.run(program, preload=False, **machine)
     preloaded = sandbox.run(program, **machine)
     debugged = sandbox.run(program, VRAMPOOL_VERBOSITY="debug", **machine)
@@ -37,3 +45,15 @@ def test_runtime_is_handed_our_hook(build, sandbox, major, linkage):
     assert "vrampool: hooked cuMemAlloc_v2" in debugged.stderr.splitlines()
     assert not sandbox.log_dir.exists()
     print(f"runtime {major}, {linkage}: {plain.stdout}", end="")
+
+
+def test_stand_in_asks_for_the_runtimes_own_versions(build, sandbox, major):
+    program, machine = program_on_runtime(build, sandbox, major, "shared")
+    spy = build.preload(build.library, build.program("loader/liblookup_spy.so"))
+    theirs = set(sandbox.run(program, LD_PRELOAD=spy, **machine).stdout.splitlines())
+
+    source = "".join(path.read_text() for path in (ROOT / "src/sim/runtime").iterdir())
+    asked = re.findall(r"\b(cu[A-Z]\w+)(?:##kind)?(?:, (?:_v\d)?,|,|)\s+(\d{4,5})\b", source)
+    ours = {f"{name} {version}" for name, version in asked}
+    assert "cuDevicePrimaryCtxReset 7000" in ours and len(ours) > 90
+    assert ours - theirs == set()

@@ -1,7 +1,7 @@
 /* A CUDA program that makes whichever calls a test asks for; puppet.py is the other end.
  * Standard input is a socket. Each request is a line, answered by a line of numbers.
  *
- *   FUNCTION ARGUMENT...   calls a driver or C library function; answers its result and outputs
+ *   FUNCTION ARGUMENT...   calls a function of any loaded library; answers its result and outputs
  *   !FUNCTION ARGUMENT...  the same, bypassing the preload
  *   put xHEX               keeps the bytes until exit; answers their address
  *   room BYTES             answers the address of that many zeros
@@ -123,6 +123,8 @@ static word perform(const char *name, const word *a)
     __typeof__(&dlsym) look_up =
         *name == '!' ? dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
     any_function *function = (any_function *)look_up(driver, name + (*name == '!'));
+    if (!function)
+        function = (any_function *)dlsym(RTLD_DEFAULT, name);
     if (!function)
         give_up("no such function", name);
     return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);

@@ -87,3 +87,19 @@ CUresult sim_cuGetErrorString(CUresult code, const char **out)
     }
     return answer(out, error ? error->words : NULL);
 }
+
+/* This driver logs nothing, so a listener is never called. */
+static char listener;
+
+CUresult sim_cuLogsRegisterCallback(CUlogsCallback callback, void *data, CUlogsCallbackHandle *out)
+{
+    (void)data;
+    if (out)
+        *out = (CUlogsCallbackHandle)&listener;
+    return callback ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult sim_cuLogsUnregisterCallback(CUlogsCallbackHandle handle)
+{
+    return handle == (CUlogsCallbackHandle)&listener ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}

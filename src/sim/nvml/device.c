@@ -2,6 +2,7 @@
 #include "sim/nvml/library.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define NO_INSTANCE 0xffffffff
@@ -122,4 +123,38 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     }
     sim_machine_unlock(&machine);
     return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *device)
+{
+    nvmlReturn_t result = check(id);
+    const char *bus = result ? NULL : strchr(id, ':');
+    for (int card = 0; bus && card < sim_nvml_settings.cards; card++)
+        if (strtol(bus + 1, NULL, 16) == sim_card_bus(card))
+            return nvmlDeviceGetHandleByIndex_v2((unsigned)card, device);
+    return result ? result : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned *count,
+                                                  nvmlProcessInfo_v1_t *list)
+{
+    nvmlProcessInfo_t all[SIM_MOST_PROCESSES];
+    unsigned found = SIM_MOST_PROCESSES;
+    nvmlReturn_t result = check(count);
+    if (result || (result = nvmlDeviceGetComputeRunningProcesses_v3(device, &found, all)))
+        return result;
+    for (unsigned i = 0; list && i < found && i < *count; i++)
+        list[i] = (nvmlProcessInfo_v1_t){all[i].pid, all[i].usedGpuMemory};
+    result = found <= *count ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+    *count = found;
+    return result;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *fabric)
+{
+    int card;
+    nvmlReturn_t result = sim_nvml_card(device, fabric, &card);
+    if (!result)
+        fabric->state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
+    return result;
 }

@@ -31,6 +31,11 @@ nvmlReturn_t nvmlInit_v2(void)
     return start_result;
 }
 
+nvmlReturn_t nvmlInit(void)
+{
+    return nvmlInit_v2();
+}
+
 nvmlReturn_t nvmlInitWithFlags(unsigned flags)
 {
     (void)flags; /* they concern machines without working cards */

@@ -1,0 +1,149 @@
+"""Unmodified PyTorch, from its official wheels for CUDA 12 and 13, under `vrampool run --simulate`."""
+
+import re
+
+import pytest
+
+from harness import MIB, ROOT, fetched, output_of
+
+pytestmark = pytest.mark.frameworks
+
+HERE = ROOT / "tests/frameworks"
+CASES = HERE / "torch_cases.py"
+SHARED = ROOT.parent / "shared/traces"
+ALLOCATORS = {
+    "default": {},
+    "expandable": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
+    "async": {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"},
+    "uncached": {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+}
+# Takes vrampool alone out of what `run` has set up.
+WITHOUT_US = 'LD_PRELOAD=$(echo "$LD_PRELOAD" | sed "s|[^:]*/libvrampool.so:||") exec "$@"'
+
+
+class Python:
+    def __init__(self, sandbox, major):
+        self.sandbox = sandbox
+        self.major = major
+        self.home = fetched(f"torch-cu{major}")
+
+    def run(self, *argv, flags=("--simulate",), wrapper=(), **options):
+        return self.sandbox.run(
+            *[self.sandbox.build.command, "run", *flags, "--verbosity=quiet", "--", *wrapper],
+            *[self.home / "bin/python", *argv],
+            preload=False,
+            simulate=False,
+            TMPDIR=self.sandbox.folder,
+            HF_HUB_OFFLINE=1,
+            **options,
+        )
+
+    def run_both_ways(self, *argv, **options):
+        bare = self.run(*argv, wrapper=["sh", "-c", WITHOUT_US, "sh"], **options)
+        assert not self.sandbox.logs()
+        ours = self.run(*argv, **options)
+        ordered = sorted if "torch.distributed.run" in argv else list
+        assert ordered(ours.stdout.splitlines()) == ordered(bare.stdout.splitlines())
+        assert "not simulated" not in ours.stderr and "vrampool: warning" not in ours.stderr
+        return ours.stdout
+
+    def check_peaks(self, output):
+        reserved = re.findall(r"^reserved (\d+) (\d+)$", output, re.M)
+        summaries = [summary for log in self.sandbox.logs() for summary in log.of("summary")]
+        ours = [(s["device"], s["peak_live_bytes"]) for s in summaries if s["peak_live_bytes"]]
+        assert sorted(ours) == sorted((int(device), int(peak)) for device, peak in reserved) != []
+
+
+@pytest.fixture(params=[12, 13], ids="cu{}".format)
+def python(sandbox, request):
+    return Python(sandbox, request.param)
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize("case", ["transformer", "convolutions", "decoding"])
+def test_model(python, sandbox, case, allocator):
+    output = python.run_both_ways(CASES, case, **ALLOCATORS[allocator])
+    summary = sandbox.log().summary()
+    assert summary["operation_count"] > 100
+    if allocator in ("default", "expandable"):
+        python.check_peaks(output)
+    if allocator == "uncached":
+        assert summary["pool_hits"] > summary["alloc_count"] / 4
+
+
+@pytest.mark.parametrize(
+    ("case", "line"),
+    [
+        ("graph", "2.0 (1024, 1024)"),
+        ("data_loader", "4194303.0"),
+        ("empty_cache", "0 MiB taken"),
+        ("out_of_memory", "8 CUDA out of memory"),
+        ("two_devices", "1048575 True"),
+        ("recurrent", "(10, 4, 32) True"),
+        ("compiled_at_run_time", "(1000,)"),
+        ("gpt2", "(4, 256, 50257) 124439808"),
+    ],
+)
+def test_feature(python, sandbox, case, line):
+    output = python.run_both_ways(CASES, case, flags=["--simulate=8G", "--devices=2"])
+    assert line in output.splitlines()
+    assert len(sandbox.logs()) == 1
+    python.check_peaks(output)
+
+
+def test_two_ranks(python, sandbox):
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    flags = ["--simulate", "--devices=2"]
+    argv = [*launcher, *rendezvous, CASES, "two_ranks"]
+    python.check_peaks(python.run_both_ways(*argv, flags=flags, GLOO_SOCKET_IFNAME="lo"))
+    starts = [log.records[0] for log in sandbox.logs()]
+    assert sorted(start["rank"] for start in starts) == [0, 1]
+    assert len({start["run_id"] for start in starts}) == 1
+
+
+def test_cuda_bindings(python, sandbox):
+    output = python.run_both_ways(HERE / "bindings_case.py")
+    assert output.splitlines()[-1] == "3 0 CUDA_ERROR_INVALID_VALUE"
+    summary = sandbox.log().summary()
+    assert (summary["alloc_count"], summary["pool_hits"]) == (4, 2)
+    assert summary["mapped_bytes"] - summary["owned_bytes"] == 8 * MIB
+
+
+def test_a_model_that_is_too_large_ends_in_pytorchs_own_error(python, sandbox):
+    done = python.run(CASES, "too_large", flags=["--simulate=8G"], status=1)
+    assert "torch.OutOfMemoryError: CUDA out of memory" in done.stderr
+    assert "total capacity of 8.00 GiB" in done.stderr
+    assert done.stderr.count("kernels compute nothing") == 1
+    assert sandbox.log().of("oom")
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
+@pytest.mark.parametrize("name", ["pt_decomfl_opt", "pt_cs336_train_small", "pt_cs336_fwd_small"])
+def test_recording_reaches_the_figures_of_its_gpu(python, sandbox, name):
+    listing = (SHARED / "README.md").read_text()
+    peak, segments = re.search(rf"`{name}` ([\d,]+) in (\d+)", listing).groups()
+    peak, segments = int(peak.replace(",", "")), int(segments)
+    output = python.run(CASES, "recording", SHARED / f"{name}.csv").stdout
+    assert output == f"segments {segments}\nreserved 0 {peak}\n"
+    summary = sandbox.log().summary()
+    assert (summary["peak_live_bytes"], summary["alloc_count"]) == (peak, segments)
+
+
+def test_gpu_checks_training_script_runs(python):
+    assert len(python.run(ROOT / "tests/gpu/train.py").stdout.split()) == 20
+
+
+def test_structures_are_laid_out_as_nvidias(build, python, tmp_path):
+    (header,) = python.home.glob("lib/*/site-packages/nvidia/*/include/driver_types.h")
+    # The wheel's headers include two of the compiler's, for attributes that mean nothing here.
+    (tmp_path / "crt").mkdir()
+    empty = ["__device_builtin__", "__host__", "__device__", "CUDARTAPI", "CUDART_CB"]
+    aligned = "#define {}(n) __attribute__((aligned(n)))\n"
+    (tmp_path / "crt/host_defines.h").write_text(
+        "".join(f"#define {name}\n" for name in empty)
+        + "".join(map(aligned.format, ["__align__", "__builtin_align__"]))
+    )
+    folders = [f"-I{folder}" for folder in (tmp_path, header.parent, ROOT / "src")]
+    flags = ["-fsyntax-only", "-w", f"-DSIM_CUDA_MAJOR={python.major}", "-x", "c"]
+    assert output_of(*build.compiler, *folders, *flags, HERE / "layouts.c.in") == ""
