@@ -30,6 +30,7 @@ threads = dependency('threads')
 libdl = cc.find_library('dl')
 libm = cc.find_library('m')
 src_include = include_directories('src')
+api_include = include_directories('include')
 
 subdir('src')
 

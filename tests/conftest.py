@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the built product from outside."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,11 @@ def build(request):
 @pytest.fixture
 def sandbox(build, tmp_path):
     return Sandbox(build, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def german(tmp_path_factory):
+    """The environment of a locale whose decimal mark is a comma."""
+    folder, name = tmp_path_factory.mktemp("locales"), "de_DE.UTF-8"
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "UTF-8", folder / name], check=True)
+    return {"LOCPATH": folder, "LC_ALL": name}

@@ -8,13 +8,16 @@ from collections.abc import Mapping, Sequence
 
 from .runner import ROOT, SKIPPED, Outcome, Runner, Section
 
-__all__ = ["SETTINGS", "SIMULATED_MACHINE", "SKIPPED", "simulated_outputs"]
+__all__ = ["SETTINGS", "SIMULATED_MACHINE", "SKIPPED", "compared", "simulated_outputs"]
 
 SETTINGS: dict[str, dict[str, str]] = {
     "defaults": {},
     "pool off": {"VRAMPOOL_POOL": "off"},
     "restless": {"VRAMPOOL_TIMING": "all", "VRAMPOOL_INTERVAL": "10ms", "VRAMPOOL_DECAY": "20ms"},
+    "deferred": {"VRAMPOOL_FREE": "deferred"},
 }
+# These use a free as a host barrier: to read a kernel's result, or to learn of its failure.
+BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}
 SIMULATED_MACHINE = {
     "VPSIM_MODEL": "4G",
     "VPSIM_DEVICES": "2",
@@ -48,6 +51,13 @@ def simulated_outputs() -> dict[str, str]:
     return {parts[at]: parts[at + 1] for at in range(1, len(parts), 2)}
 
 
+def compared(case: str, label: str, output: str) -> str:
+    """The part of a case's output that must not change under those settings."""
+    if label != "deferred":
+        return output
+    return "" if case in BARRIER_CASES else output.replace("free waited: yes", "free waited: no")
+
+
 def differences(before: str, after: str) -> list[str]:
     lines = difflib.ndiff(before.splitlines(), after.splitlines())
     return [line for line in lines if line[0] in "-+"][:MOST_DIFFERING_LINES]
@@ -65,7 +75,8 @@ def compare(
     for label, settings in SETTINGS.items() if bare.status == 0 else ():
         ours = runner.run(argv, preload=True, **settings, **extra)
         logs = runner.take_logs()
-        if ours != bare:
+        same = compared(name, label, ours.stdout) == compared(name, label, bare.stdout)
+        if not same or ours.status != 0:
             what = "the output differs" if ours.status == 0 else ours.trouble()
             section.fail(f"{name}, {label}: {what}", *differences(bare.stdout, ours.stdout))
         elif not logs:

@@ -27,6 +27,7 @@ struct vp_figures {
     double time_s, window_s;
 
     int64_t live_bytes, owned_bytes, mapped_bytes, cached_bytes, imported_bytes;
+    int64_t driver_idle_bytes, context_bytes, code_bytes;
     int64_t untracked_bytes, pinned_host_bytes, managed_bytes, offloaded_bytes;
     char untracked_scope[16]; /* text is empty when unknown */
     int64_t peak_live_bytes, peak_owned_bytes, peak_mapped_bytes;

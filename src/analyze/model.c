@@ -34,7 +34,7 @@ struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal)
 {
     struct vp_device *device = vp_model_allocate(sizeof *device);
     device->ordinal = ordinal;
-    device->total_bytes = VP_UNKNOWN;
+    device->total_bytes = device->limit_bytes = VP_UNKNOWN;
     device->peak_time_s = NAN;
     vp_figures_clear(&device->figures);
 
@@ -44,6 +44,18 @@ struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal)
     device->next = *place;
     *place = device;
     return device;
+}
+
+void vp_process_add_mark(struct vp_process *process, double time_s, const char *name)
+{
+    if (process->mark_count++ < VP_MOST_MARKS) {
+        struct vp_mark *fresh = vp_model_allocate(sizeof *fresh);
+        DL_APPEND(process->marks, fresh);
+    }
+    struct vp_mark *last = process->marks->prev;
+    free(last->name);
+    last->name = vp_model_copy(name);
+    last->time_s = time_s;
 }
 
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
@@ -103,6 +115,11 @@ static void free_process(struct vp_process *process)
         free(device->uuid);
         free(device->compute_capability);
         free(device);
+    }
+    for (struct vp_mark *mark = process->marks, *next; mark; mark = next) {
+        next = mark->next;
+        free(mark->name);
+        free(mark);
     }
     free(process->log);
     free(process->run_id);

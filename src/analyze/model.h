@@ -4,9 +4,11 @@
 #define VP_ANALYZE_MODEL_H
 
 #include "analyze/figures.h"
+#include "analyze/reconciliation.h"
 #include "analyze/timeline.h"
 
 #define VP_MOST_OOMS 32
+#define VP_MOST_MARKS 1000
 
 struct vp_oom {
     double time_s;
@@ -17,7 +19,7 @@ struct vp_oom {
 struct vp_device {
     int ordinal;
     char *name, *uuid, *compute_capability;
-    int64_t total_bytes;
+    int64_t total_bytes, limit_bytes;
     bool simulated;
 
     struct vp_figures figures; /* of the whole run */
@@ -25,11 +27,18 @@ struct vp_device {
     int64_t sample_count;
     double peak_time_s; /* the end of the first window in which owned bytes were highest */
     struct vp_timeline timeline;
+    struct vp_reconciliation reconciliation;
 
     struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
     int listed_ooms;
 
     struct vp_device *next;
+};
+
+struct vp_mark {
+    double time_s;
+    char *name;
+    struct vp_mark *prev, *next;
 };
 
 enum vp_ending {
@@ -46,6 +55,8 @@ struct vp_process {
     enum vp_ending ended;
     double duration_s; /* to its last record */
     struct vp_device *devices;
+    struct vp_mark *marks; /* the first ones; the last place holds the latest */
+    int64_t mark_count;
     struct vp_process *prev, *next;
 };
 
@@ -68,6 +79,7 @@ char *vp_model_copy(const char *text);
 
 struct vp_process *vp_model_add_process(struct vp_model *model, const char *log);
 struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal);
+void vp_process_add_mark(struct vp_process *process, double time_s, const char *name);
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
 

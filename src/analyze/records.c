@@ -107,6 +107,7 @@ static void take_device(struct vp_tally *tally, const json_t *record, struct vp_
     device->uuid = copy_field(record, "uuid");
     device->compute_capability = copy_field(record, "compute_capability");
     device->total_bytes = integer_field(record, "total_bytes");
+    device->limit_bytes = integer_field(record, "limit_bytes");
     const json_t *simulated = json_object_get(record, "simulated");
     device->simulated = json_is_true(simulated);
     if (simulated && !json_is_boolean(simulated))
@@ -153,6 +154,7 @@ static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_
         vp_text_add(complaint, "samples are missing before this line");
     vp_totals_add(&tally->samples, &window);
     chart(tally, &window);
+    vp_reconciliation_offer(&tally->device->reconciliation, &window);
     tally->device->sample_count++;
     if (!(tally->last_oom.time_s > window.time_s))
         tally->unsampled_ooms = 0;
@@ -164,6 +166,7 @@ static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_tex
     if (!read_figures(record, &gauges, complaint))
         return;
     struct vp_device *device = tally->device;
+    vp_reconciliation_offer(&device->reconciliation, &gauges);
     device->listed_ooms = MIN(device->listed_ooms + 1, VP_MOST_OOMS);
     struct vp_oom *oom = &device->ooms[device->listed_ooms - 1];
     *oom = (struct vp_oom){.time_s = gauges.time_s,
@@ -230,6 +233,16 @@ static void take_of_device(struct vp_records *records, size_t kind, const json_t
                     complaint->length ? "; " : "");
 }
 
+static void take_mark(struct vp_process *process, const json_t *record, struct vp_text *complaint)
+{
+    double time_s = vp_real_read(json_object_get(record, "time_s"));
+    const char *name = json_string_value(json_object_get(record, "name"));
+    if (name && !isnan(time_s))
+        vp_process_add_mark(process, time_s, name);
+    else
+        vp_text_add(complaint, "skipped a mark without a usable \"name\" and \"time_s\"");
+}
+
 void vp_records_take(struct vp_records *records, const json_t *record, struct vp_text *complaint)
 {
     const char *type = json_string_value(json_object_get(record, "type"));
@@ -243,6 +256,8 @@ void vp_records_take(struct vp_records *records, const json_t *record, struct vp
         else
             vp_text_add(complaint, "skipped a start record without a \"format\"");
     }
+    if (strcmp(type, "mark") == 0 && records->process)
+        take_mark(records->process, record, complaint);
     for (size_t kind = 0; kind < sizeof device_records / sizeof *device_records; kind++) {
         if (strcmp(type, device_records[kind].type) == 0)
             take_of_device(records, kind, record, complaint);

@@ -2,6 +2,7 @@
 #ifndef VP_BASE_FIGURES_H
 #define VP_BASE_FIGURES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct vp_gauges {
@@ -10,7 +11,19 @@ struct vp_gauges {
     uint64_t mapped;
     uint64_t cached;
     uint64_t imported;
-    uint64_t slack; /* owned beyond the need: larger blocks lent to smaller requests */
+    uint64_t slack;       /* owned beyond the need: larger blocks lent to smaller requests */
+    uint64_t driver_idle; /* reserved by the driver's pools and graphs, and not in use; may wrap */
+    uint64_t pinned_host;
+    uint64_t managed;
+};
+
+#define VP_UNMEASURED UINT64_MAX
+
+/* What the driver counts beyond owned bytes. Each size may be VP_UNMEASURED. */
+struct vp_untracked {
+    uint64_t bytes;
+    uint64_t contexts, code; /* parts of it */
+    bool of_process;         /* else of the whole device */
 };
 
 struct vp_peaks {
@@ -54,6 +67,23 @@ enum vp_card_figure {
 static inline uint64_t vp_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
+}
+
+static inline uint64_t vp_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t vp_driver_idle(const struct vp_gauges *gauges)
+{
+    return gauges->driver_idle > INT64_MAX ? 0 : gauges->driver_idle;
+}
+
+/* Stops at UINT64_MAX. */
+static inline uint64_t vp_product(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
 /* a - b, or 0. */

@@ -15,6 +15,8 @@ enum vp_lock_rank {
     VP_RANK_WINDOWS,
     VP_RANK_CAPTURES,
     VP_RANK_HANDLES,
+    VP_RANK_HOLDINGS,
+    VP_RANK_DRIVER_POOLS,
     VP_RANK_DEVICE,
     VP_RANK_LOG,
 };

@@ -89,6 +89,18 @@ static void cache_json(const struct vp_option *option, const void *field, struct
         vp_text_add(out, "%" PRIu64, bytes);
 }
 
+static bool parse_limit(const struct vp_option *option, const char *value, void *field)
+{
+    (void)option;
+    return vp_limits_parse(value, field);
+}
+
+static void limit_json(const struct vp_option *option, const void *field, struct vp_text *out)
+{
+    (void)option;
+    vp_limits_json(field, out);
+}
+
 static bool parse_time(const struct vp_option *option, const char *value, void *field)
 {
     int64_t ns;
@@ -129,6 +141,11 @@ static const struct vp_option_type choice_type = {parse_choice, choice_json, NUL
 static const struct vp_option_type switch_type = {parse_switch, switch_json, "0 or 1", 0};
 static const struct vp_option_type cache_type = {
     parse_cache, cache_json, "auto, or a size such as 512M, 8G, 1.5 GiB or a number of bytes", 0};
+static const struct vp_option_type limit_type = {
+    parse_limit, limit_json,
+    "none, a size above 0 such as 512M, 8G or 1.5 GiB, a share up to 100% such as 50%, "
+    "or one for each device such as 0=8G,1=50%",
+    0};
 static const struct vp_option_type decay_type = {
     parse_time, time_json, "a time from 0 to 10000h, such as 500ms, 1.5s, 2m or 1h", 0};
 static const struct vp_option_type interval_type = {
@@ -142,12 +159,18 @@ static const struct vp_option_type name_type = {parse_text, text_json, "text of 
 const struct vp_option vp_options[] = {
     {PREFIX "POOL", "pool", "cache|off", "cache",
      "the pool behind cuMemAlloc; off only accounts and logs", &choice_type, FIELD(pool)},
+    {PREFIX "FREE", "free", "wait|deferred", "wait",
+     "a free waits for the device as the driver's does, or returns at once", &choice_type,
+     FIELD(free_mode)},
     {PREFIX "CACHE", "cache", "auto|SIZE", "auto", "most idle bytes kept on each device",
      &cache_type, FIELD(cache_bytes)},
     {PREFIX "DECAY", "decay", "TIME", "1s", "idle memory goes back to the driver after this long",
      &decay_type, FIELD(decay_ns)},
     {PREFIX "FILL", "fill", "auto|zero|none", "auto",
      "which reused blocks are cleared: those above 1 MiB, all, or none", &choice_type, FIELD(fill)},
+    {PREFIX "LIMIT", "limit", "LIMIT", "none",
+     "most bytes owned on each device: 8G, 50%, or by device, 0=8G,1=50%", &limit_type,
+     FIELD(limits)},
     {PREFIX "DIR", "dir", "FOLDER", "vrampool-logs", "where logs go; made on first CUDA use",
      &path_type, FIELD(dir)},
     {PREFIX "INTERVAL", "interval", "TIME", "1s", "time between samples", &interval_type,

@@ -2,7 +2,7 @@
 #ifndef VP_BASE_OPTIONS_H
 #define VP_BASE_OPTIONS_H
 
-#include "base/text.h"
+#include "base/limits.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,6 +10,10 @@
 enum vp_pool_mode {
     VP_POOL_CACHE,
     VP_POOL_OFF
+};
+enum vp_free_mode {
+    VP_FREE_WAIT,
+    VP_FREE_DEFERRED
 };
 enum vp_fill {
     VP_FILL_AUTO,
@@ -30,10 +34,12 @@ enum vp_verbosity {
 #define VP_CACHE_AUTO UINT64_MAX
 
 struct vp_settings {
-    int pool; /* enum vp_pool_mode */
+    int pool;      /* enum vp_pool_mode */
+    int free_mode; /* enum vp_free_mode */
     uint64_t cache_bytes;
     int64_t decay_ns;
     int fill; /* enum vp_fill */
+    struct vp_limits limits;
     char dir[3072];
     int64_t interval_ns;
     int timing;       /* enum vp_timing */

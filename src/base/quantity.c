@@ -96,6 +96,12 @@ bool vp_parse_size(const char *text, uint64_t *bytes)
     return parse_scaled(text, units, bytes);
 }
 
+bool vp_parse_percent(const char *text, uint64_t *millionths)
+{
+    static const struct unit units[] = {{"%", VP_MILLION / 100}, {NULL, 0}};
+    return parse_scaled(text, units, millionths);
+}
+
 bool vp_parse_time(const char *text, int64_t *ns)
 {
     static const struct unit units[] = {

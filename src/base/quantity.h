@@ -13,6 +13,10 @@
 /* "8G", "8 GiB", "8.0g", "8192M" or a bare number of bytes, up to INT64_MAX. */
 bool vp_parse_size(const char *text, uint64_t *bytes);
 
+/* "50%" or "12.5 %". */
+#define VP_MILLION UINT64_C(1000000)
+bool vp_parse_percent(const char *text, uint64_t *millionths);
+
 /* "250ms", "1.5 s", "2m", "1h" or a bare number of seconds. */
 bool vp_parse_time(const char *text, int64_t *ns);
 

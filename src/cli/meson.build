@@ -7,8 +7,8 @@ analyze = declare_dependency(
   link_with: static_library(
     'vpanalyze',
     files('../analyze/figures.c', '../analyze/lines.c', '../analyze/liveness.c',
-          '../analyze/log.c', '../analyze/model.c', '../analyze/records.c',
-          '../analyze/sources.c', '../analyze/timeline.c'),
+          '../analyze/log.c', '../analyze/model.c', '../analyze/reconciliation.c',
+          '../analyze/records.c', '../analyze/sources.c', '../analyze/timeline.c'),
     dependencies: [base, jansson, libm]),
   dependencies: [base, jansson, libm])
 

@@ -16,15 +16,25 @@
     X(cuGreenCtxDestroy) \
     /* Blocks */ \
     X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemFree_v2) X(cuMemFreeAsync) \
-    X(cuMemFreeAsync_ptsz) X(cuMemGetInfo_v2) \
+    X(cuMemFreeAsync_ptsz) X(cuMemGetInfo_v2) X(cuDeviceTotalMem_v2) \
+    /* The driver's pools and graph memory */ \
+    X(cuMemAllocAsync) X(cuMemAllocAsync_ptsz) X(cuMemAllocFromPoolAsync) \
+    X(cuMemAllocFromPoolAsync_ptsz) X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolTrimTo) \
+    X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool) X(cuMemGetDefaultMemPool) \
+    X(cuMemGetMemPool) X(cuDeviceGraphMemTrim) X(cuGraphAddMemAllocNode) X(cuGraphAddNode) \
+    X(cuGraphAddNode_v2) \
+    /* Arrays, managed and pinned memory, imports */ \
+    X(cuArrayCreate_v2) X(cuArray3DCreate_v2) X(cuArrayDestroy) X(cuMipmappedArrayCreate) \
+    X(cuMipmappedArrayDestroy) X(cuMemAllocManaged) X(cuMemAllocHost_v2) X(cuMemHostAlloc) \
+    X(cuMemFreeHost) X(cuMemHostRegister) X(cuMemHostRegister_v2) X(cuMemHostUnregister) \
+    X(cuIpcOpenMemHandle) X(cuIpcOpenMemHandle_v2) X(cuIpcCloseMemHandle) \
     /* Pointers */ \
     X(cuMemGetAddressRange_v2) X(cuPointerGetAttribute) X(cuPointerGetAttributes) \
-    X(cuPointerSetAttribute) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcOpenMemHandle_v2) \
-    X(cuMemGetHandleForAddressRange) \
+    X(cuPointerSetAttribute) X(cuIpcGetMemHandle) X(cuMemGetHandleForAddressRange) \
     /* Handles */ \
     X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) \
-    X(cuMemRetainAllocationHandle) \
-    X(cuMemImportFromShareableHandle) X(cuMulticastBindMem) X(cuMulticastBindAddr) \
+    X(cuMemRetainAllocationHandle) X(cuMemImportFromShareableHandle) X(cuMulticastCreate) \
+    X(cuMulticastBindMem) X(cuMulticastBindAddr) X(cuMulticastUnbind) \
     /* Captures */ \
     X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz) X(cuStreamBeginCapture_v2) \
     X(cuStreamBeginCapture_v2_ptsz) X(cuStreamBeginCaptureToGraph) \
@@ -68,8 +78,7 @@
     X(cuStreamWaitValue64_v2) X(cuStreamWaitValue64_v2_ptsz) X(cuStreamBatchMemOp) \
     X(cuStreamBatchMemOp_ptsz) X(cuStreamBatchMemOp_v2) X(cuStreamBatchMemOp_v2_ptsz) \
     X(cuWaitExternalSemaphoresAsync) X(cuWaitExternalSemaphoresAsync_ptsz) X(cuGraphUpload) \
-    X(cuGraphUpload_ptsz) X(cuMemAllocAsync) X(cuMemAllocAsync_ptsz) X(cuMemAllocFromPoolAsync) \
-    X(cuMemAllocFromPoolAsync_ptsz) X(cuCtxWaitEvent) X(cuGreenCtxWaitEvent) \
+    X(cuGraphUpload_ptsz) X(cuCtxWaitEvent) X(cuGreenCtxWaitEvent) \
     /* Calls that report a failed kernel */ \
     X(cuStreamSynchronize) X(cuStreamSynchronize_ptsz) X(cuStreamQuery) X(cuStreamQuery_ptsz) \
     X(cuEventSynchronize) X(cuEventQuery) X(cuCtxSynchronize) X(cuCtxSynchronize_v2) \
@@ -82,9 +91,9 @@
     X(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags) X(cuGraphInstantiate) \
     X(cuGraphInstantiate_v2) X(cuGraphInstantiateWithFlags) X(cuGraphInstantiateWithParams) \
     X(cuGraphInstantiateWithParams_ptsz) X(cuCtxSetLimit) X(cuStreamCreate) \
-    X(cuStreamCreateWithPriority) X(cuGreenCtxStreamCreate) X(cuEventCreate) X(cuArrayCreate_v2) \
-    X(cuArray3DCreate_v2) X(cuMipmappedArrayCreate) X(cuMemAllocManaged) X(cuMemAllocHost_v2) \
-    X(cuMemHostAlloc) X(cuMemHostRegister_v2)
+    X(cuStreamCreateWithPriority) X(cuGreenCtxStreamCreate) X(cuEventCreate) \
+    /* Calls by which it gives memory up */ \
+    X(cuModuleUnload) X(cuLibraryUnload)
 
 /* Newer than the oldest headers that we build with: driver/api.h declares their types. */
 #define VP_HOOKS_NEWER(X) \
@@ -100,7 +109,8 @@
 /* Called by us, and not hooked. */
 #define VP_CALLS(X) \
     X(cuDriverGetVersion) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDeviceGetUuid) \
-    X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute) X(cuDeviceTotalMem_v2) \
+    X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute) X(cuMemPoolGetAttribute) \
+    X(cuDeviceGetGraphMemAttribute) \
     X(cuDevicePrimaryCtxGetState) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetFlags) \
     X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \

@@ -7,13 +7,16 @@
 #include <limits.h>
 #include <math.h>
 #include <nvml.h>
+#include <unistd.h>
+
+#define MOST_PROCESSES 256
 
 /* clang-format off */
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2) X(nvmlDeviceGetHandleByUUID) X(nvmlDeviceGetUtilizationRates) \
     X(nvmlDeviceGetMemoryInfo) X(nvmlDeviceGetMemoryInfo_v2) X(nvmlDeviceGetPcieThroughput) \
     X(nvmlDeviceGetFieldValues) X(nvmlGpmQueryDeviceSupport) X(nvmlGpmSampleAlloc) \
-    X(nvmlGpmSampleGet) X(nvmlGpmMetricsGet)
+    X(nvmlGpmSampleGet) X(nvmlGpmMetricsGet) X(nvmlDeviceGetComputeRunningProcesses_v3)
 /* clang-format on */
 
 #define MEMBER(name) __typeof__(name) *name; /* NOLINT: a name, not an expression */
@@ -62,6 +65,27 @@ static double used_bytes(nvmlDevice_t device)
     if (SUCCEEDS(nvmlDeviceGetMemoryInfo_v2, device, &second))
         return (double)second.used;
     return SUCCEEDS(nvmlDeviceGetMemoryInfo, device, &first) ? (double)first.used : NAN;
+}
+
+uint64_t vp_nvml_device_bytes(const struct vp_nvml_card *card)
+{
+    double bytes = card->handle ? used_bytes(card->handle) : NAN;
+    return isnan(bytes) ? VP_UNMEASURED : (uint64_t)bytes;
+}
+
+uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool surely_listed)
+{
+    static nvmlProcessInfo_t list[MOST_PROCESSES];
+    unsigned count = MOST_PROCESSES;
+    if (!card->handle ||
+        !SUCCEEDS(nvmlDeviceGetComputeRunningProcesses_v3, card->handle, &count, list))
+        return VP_UNMEASURED;
+    for (unsigned index = 0; index < count; index++) {
+        /* In a container NVML may give the host's PIDs. Its "not available" is VP_UNMEASURED. */
+        if (list[index].pid == (unsigned)getpid() || (surely_listed && count == 1))
+            return list[index].usedGpuMemory;
+    }
+    return VP_UNMEASURED;
 }
 
 static double pcie_gb_s(nvmlDevice_t device, nvmlPcieUtilCounter_t counter)

@@ -23,6 +23,10 @@ bool vp_nvml_start(void);
 
 bool vp_nvml_find(const char *uuid, struct vp_nvml_card *card);
 
+/* Memory in use, or VP_UNMEASURED. A card that was not found is accepted. */
+uint64_t vp_nvml_device_bytes(const struct vp_nvml_card *card);
+uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool surely_listed);
+
 /* Takes some 40 ms. Leave at least 100 ms between calls; rates need two of them. */
 void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES]);
 

@@ -18,6 +18,11 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     gauges->cached += after->cached - before->cached;
     gauges->imported += after->imported - before->imported;
     gauges->slack += after->slack - before->slack;
+    gauges->driver_idle += after->driver_idle - before->driver_idle;
+    gauges->pinned_host += after->pinned_host - before->pinned_host;
+    gauges->managed += after->managed - before->managed;
+    if (account->observe)
+        account->observe(account, change);
     raise_peaks(&account->peaks, gauges);
     raise_peaks(&account->window_peaks, gauges);
     account->peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account));

@@ -20,6 +20,8 @@ struct vp_change {
 };
 
 struct vp_account {
+    /* Optional. Hears of each change once the gauges have it. */
+    void (*observe)(struct vp_account *account, const struct vp_change *change);
     struct vp_gauges gauges;
     struct vp_peaks peaks;
     uint64_t peak_unpooled; /* the peak that owned would have had without a pool */

@@ -8,7 +8,7 @@ static struct vp_gauges share_of(const struct vp_block *block)
         return (struct vp_gauges){0};
     uint64_t footprint = vp_footprint(block->range.size);
     struct vp_gauges share = {.owned = footprint, .mapped = footprint};
-    if (block->state == VP_BLOCK_IDLE) {
+    if (block->state == VP_BLOCK_IDLE || block->state == VP_BLOCK_PENDING) {
         share.cached = footprint;
     } else if (block->state == VP_BLOCK_STRANDED) {
         share.slack = footprint;

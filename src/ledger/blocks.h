@@ -12,6 +12,7 @@ enum vp_block_state {
     VP_BLOCK_ABSENT, /* in no table and no gauge */
     VP_BLOCK_LIVE,
     VP_BLOCK_SETTLING, /* the program is inside its free; still counts as live */
+    VP_BLOCK_PENDING,  /* freed while work may still touch it; counts as idle */
     VP_BLOCK_IDLE,
     VP_BLOCK_STRANDED, /* the driver refused to take it back; owned until its context ends */
 };

@@ -9,11 +9,20 @@ struct vp_handle {
     uint64_t size; /* 0 for an import, whose size the driver does not tell */
     int device;
     bool imported;
+    bool on_host;
     bool listed; /* false once its value belongs to a newer handle */
     int64_t references;
     int64_t mappings;
     int64_t unsettled;
+    int64_t bound; /* to so many living multicast objects */
+    struct vp_binding *bindings;
     UT_hash_handle hh;
+};
+
+struct vp_binding {
+    struct vp_handle *multicast, *memory;
+    uint64_t offset, size;
+    struct vp_binding *next;
 };
 
 struct vp_mapping {
@@ -37,31 +46,72 @@ static void unlist(struct vp_handles *handles, struct vp_handle *handle)
     }
 }
 
+static bool is_alive(const struct vp_handle *handle)
+{
+    return handle->references || handle->mappings || handle->bound;
+}
+
 static struct vp_gauges share_of(const struct vp_handle *handle, uint64_t mapped)
 {
-    uint64_t owned = handle->references || handle->mappings ? handle->size : 0;
+    uint64_t owned = is_alive(handle) ? handle->size : 0;
+    if (handle->on_host)
+        return (struct vp_gauges){.pinned_host = owned};
     return (struct vp_gauges){
         .live = owned, .owned = owned, .mapped = mapped, .imported = handle->imported ? mapped : 0};
+}
+
+struct step {
+    int64_t references, mappings, bound;
+    int64_t mapped_bytes;
+};
+
+static void book(struct vp_handles *handles, struct vp_handle *handle, struct step step,
+                 enum vp_cause cause)
+{
+    struct vp_change change = {
+        .cause = handle->on_host && cause != VP_CAUSE_UNDO ? VP_CAUSE_OTHER : cause,
+        .before = share_of(handle, step.mapped_bytes < 0 ? -step.mapped_bytes : 0)};
+    handle->references += step.references;
+    handle->mappings += step.mappings;
+    handle->bound += step.bound;
+    change.after = share_of(handle, step.mapped_bytes > 0 ? step.mapped_bytes : 0);
+    if (handle->device != VP_NO_DEVICE)
+        handles->book(handles->self, handle->device, &change);
 }
 
 /* Adds references, and adds or removes one mapping of so many bytes. */
 static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t references,
                    int64_t mapped, enum vp_cause cause)
 {
-    struct vp_change change = {cause, .before = share_of(handle, mapped < 0 ? -mapped : 0)};
-    handle->references += references;
-    handle->mappings += (mapped > 0) - (mapped < 0);
-    change.after = share_of(handle, mapped > 0 ? mapped : 0);
-    if (handle->device != VP_ON_HOST)
-        handles->book(handles->self, handle->device, &change);
+    int64_t mappings = (mapped > 0) - (mapped < 0);
+    bool was_alive = is_alive(handle);
+    book(handles, handle, (struct step){references, mappings, 0, mapped}, cause);
+    for (struct vp_binding *binding = handle->bindings; binding; binding = binding->next) {
+        struct step step = {.bound = is_alive(handle) - was_alive,
+                            .mapped_bytes = mappings * (int64_t)binding->size};
+        book(handles, binding->memory, step, cause);
+    }
+}
+
+static void drop_if_dead(struct vp_handles *handles, struct vp_handle *handle);
+
+/* A binding's record keeps that of its memory. */
+static void drop_binding(struct vp_handles *handles, struct vp_binding *binding)
+{
+    binding->memory->unsettled--;
+    drop_if_dead(handles, binding->memory);
+    free(binding);
 }
 
 static void drop_if_dead(struct vp_handles *handles, struct vp_handle *handle)
 {
-    if (handle->references || handle->mappings || handle->unsettled)
+    struct vp_binding *binding, *next;
+    if (is_alive(handle) || handle->unsettled)
         return;
     if (!handle->imported)
         adjust(handles, handle, 0, 0, VP_CAUSE_FREE);
+    LL_FOREACH_SAFE (handle->bindings, binding, next)
+        drop_binding(handles, binding);
     unlist(handles, handle);
     free(handle);
 }
@@ -101,6 +151,14 @@ bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, u
 {
     return add(handles, (struct vp_handle){.value = value, .size = size, .device = device},
                VP_CAUSE_DRIVER_ALLOC);
+}
+
+bool vp_handles_create_on_host(struct vp_handles *handles, uint64_t value, int charged_device,
+                               uint64_t size)
+{
+    struct vp_handle model = {.value = value, .size = size, .device = charged_device};
+    model.on_host = true;
+    return add(handles, model, VP_CAUSE_OTHER);
 }
 
 bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device)
@@ -193,5 +251,86 @@ void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list
         else
             attach(handles, mapping, VP_CAUSE_UNDO);
         drop_if_dead(handles, handle);
+    }
+}
+
+static void count_binding(struct vp_handles *handles, const struct vp_binding *binding,
+                          int64_t sign, enum vp_cause cause)
+{
+    struct step step = {.bound = sign * is_alive(binding->multicast),
+                        .mapped_bytes =
+                            sign * binding->multicast->mappings * (int64_t)binding->size};
+    book(handles, binding->memory, step, cause);
+}
+
+static bool bind(struct vp_handles *handles, struct vp_binding model)
+{
+    if (!model.multicast || !model.memory || model.multicast->device != VP_NO_DEVICE ||
+        model.memory->device == VP_NO_DEVICE)
+        return true;
+    struct vp_binding *binding = malloc(sizeof *binding);
+    if (!binding)
+        return false;
+    *binding = model;
+    binding->memory->unsettled++;
+    LL_PREPEND(model.multicast->bindings, binding);
+    count_binding(handles, binding, 1, VP_CAUSE_OTHER);
+    return true;
+}
+
+bool vp_handles_bind(struct vp_handles *handles, uint64_t multicast, uint64_t offset,
+                     uint64_t memory, uint64_t size)
+{
+    return bind(handles, (struct vp_binding){find(handles, multicast), find(handles, memory),
+                                             offset, size, NULL});
+}
+
+bool vp_handles_bind_range(struct vp_handles *handles, uint64_t multicast, uint64_t offset,
+                           uint64_t base, uint64_t size)
+{
+    bool booked = true;
+    struct vp_range *range;
+    for (uint64_t at = base;
+         (range = vp_ranges_overlap(&handles->mappings, at, base + size - at));) {
+        uint64_t start = vp_max(at, range->base);
+        at = vp_min(base + size, range->base + range->size);
+        struct vp_handle *memory = VP_CONTAINER(range, struct vp_mapping, range)->handle;
+        booked &= bind(handles, (struct vp_binding){find(handles, multicast), memory,
+                                                    offset + start - base, at - start, NULL});
+    }
+    return booked;
+}
+
+struct vp_binding *vp_handles_begin_unbind(struct vp_handles *handles, uint64_t multicast,
+                                           int device, uint64_t offset, uint64_t size)
+{
+    struct vp_handle *handle = find(handles, multicast);
+    struct vp_binding *list = NULL, *binding, *next;
+    if (!handle)
+        return NULL;
+    LL_FOREACH_SAFE (handle->bindings, binding, next) {
+        if (binding->memory->device != device || binding->offset - offset >= size)
+            continue;
+        LL_DELETE(handle->bindings, binding);
+        LL_PREPEND(list, binding);
+        handle->unsettled++;
+        count_binding(handles, binding, -1, VP_CAUSE_OTHER);
+    }
+    return list;
+}
+
+void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *list, bool done)
+{
+    struct vp_binding *binding, *next;
+    LL_FOREACH_SAFE (list, binding, next) {
+        struct vp_handle *multicast = binding->multicast;
+        if (done) {
+            drop_binding(handles, binding);
+        } else {
+            LL_PREPEND(multicast->bindings, binding);
+            count_binding(handles, binding, 1, VP_CAUSE_UNDO);
+        }
+        multicast->unsettled--;
+        drop_if_dead(handles, multicast);
     }
 }

@@ -10,10 +10,11 @@
 
 #include <stdbool.h>
 
-#define VP_ON_HOST (-1)
+#define VP_NO_DEVICE (-1)
 
 struct vp_handle;
 struct vp_mapping;
+struct vp_binding;
 
 struct vp_handles {
     /* Receives every change to a device's gauges. */
@@ -25,14 +26,26 @@ struct vp_handles {
 
 /* These return false when there is no memory for the record. Unknown handles are ignored. */
 bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size);
+bool vp_handles_create_on_host(struct vp_handles *handles, uint64_t value, int charged_device,
+                               uint64_t size);
 bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device);
 bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size);
 bool vp_handles_retain(struct vp_handles *handles, uint64_t value, uint64_t address);
+
+/* A multicast object is an import on no device. A binding keeps its memory alive, and is what the
+ * object's mappings have behind them. */
+bool vp_handles_bind(struct vp_handles *handles, uint64_t multicast, uint64_t offset,
+                     uint64_t memory, uint64_t size);
+bool vp_handles_bind_range(struct vp_handles *handles, uint64_t multicast, uint64_t offset,
+                           uint64_t base, uint64_t size);
 
 /* Each begin needs its settle, which accepts NULL. */
 struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t value);
 void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *handle, bool done);
 struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t base, uint64_t size);
 void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done);
+struct vp_binding *vp_handles_begin_unbind(struct vp_handles *handles, uint64_t multicast,
+                                           int device, uint64_t offset, uint64_t size);
+void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *list, bool done);
 
 #endif

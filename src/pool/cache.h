@@ -58,7 +58,8 @@ struct vp_cache_entry *vp_cache_take(struct vp_cache *cache, uint64_t need, uint
 void vp_cache_adopt(struct vp_cache *cache, uint64_t need, int64_t now,
                     struct vp_cache_entry *entry);
 
-/* When the program frees a block: keep it if the cache admits it, else report that it went. */
+/* When the program frees a block: keep it if the cache admits it, else report that it went.
+ * One that is kept without being admitted becomes surplus. */
 bool vp_cache_admits(const struct vp_cache *cache, const struct vp_cache_entry *entry, int64_t now);
 void vp_cache_keep(struct vp_cache *cache, struct vp_cache_entry *entry, int64_t now);
 void vp_cache_note_free(struct vp_cache *cache, const struct vp_cache_entry *entry, int64_t now);

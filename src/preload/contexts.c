@@ -17,34 +17,46 @@ static CUresult note_flags(unsigned flags, CUresult result)
     return result;
 }
 
-static CUresult created(const CUcontext *handle, unsigned flags, CUdevice ordinal, CUresult result)
+static struct vp_device *creating(CUdevice ordinal)
+{
+    struct vp_device *stirred = vp_device_find(ordinal);
+    vp_stir_begin(stirred);
+    return stirred;
+}
+
+static CUresult created(struct vp_device *stirred, const CUcontext *handle, unsigned flags,
+                        CUdevice ordinal, CUresult result)
 {
     if (result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_CREATED, *handle);
+    vp_stir_end(stirred);
     return note_flags(flags, result);
 }
 
 VP_HOOK_PAIR(cuCtxCreate, _v2, (CUcontext *, handle), (unsigned, flags), (CUdevice, ordinal))
 {
     CUresult result;
+    struct vp_device *stirred = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, flags, ordinal));
-    return created(handle, flags, ordinal, result);
+    return created(stirred, handle, flags, ordinal, result);
 }
 
 VP_HOOK(cuCtxCreate_v3, (CUcontext *, handle), (CUexecAffinityParam *, affinities), (int, count),
         (unsigned, flags), (CUdevice, ordinal))
 {
     CUresult result;
+    struct vp_device *stirred = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, affinities, count, flags, ordinal));
-    return created(handle, flags, ordinal, result);
+    return created(stirred, handle, flags, ordinal, result);
 }
 
 VP_HOOK(cuCtxCreate_v4, (CUcontext *, handle), (CUctxCreateParams *, parameters), (unsigned, flags),
         (CUdevice, ordinal))
 {
     CUresult result;
+    struct vp_device *stirred = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, parameters, flags, ordinal));
-    return created(handle, flags, ordinal, result);
+    return created(stirred, handle, flags, ordinal, result);
 }
 
 VP_HOOK_PAIR(cuCtxDestroy, _v2, (CUcontext, handle))

@@ -8,20 +8,20 @@
 VP_WORK_HOOK_PAIR(cuLaunchKernel, _ptsz, (CUfunction, kernel), GRID_AND_BLOCK, (CUstream, stream),
                   (void **, arguments), (void **, extra))
 {
-    vp_work_launch(work, stream);
+    vp_work_launch(work, kernel, stream);
 }
 
 VP_WORK_HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz, (CUfunction, kernel), GRID_AND_BLOCK,
                   (CUstream, stream), (void **, arguments))
 {
-    vp_work_launch(work, stream);
+    vp_work_launch(work, kernel, stream);
 }
 
 VP_WORK_HOOK_PAIR(cuLaunchKernelEx, _ptsz, (const CUlaunchConfig *, config), (CUfunction, kernel),
                   (void **, arguments), (void **, extra))
 {
     if (config)
-        vp_work_launch(work, config->hStream);
+        vp_work_launch(work, kernel, config->hStream);
 }
 
 VP_WORK_HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec, graph), (CUstream, stream))
@@ -31,18 +31,18 @@ VP_WORK_HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec, graph), (CUstream, stream)
 
 VP_WORK_HOOK(cuLaunch, (CUfunction, kernel))
 {
-    vp_work_launch(work, NULL);
+    vp_work_launch(work, kernel, NULL);
 }
 
 VP_WORK_HOOK(cuLaunchGrid, (CUfunction, kernel), (int, width), (int, height))
 {
-    vp_work_launch(work, NULL);
+    vp_work_launch(work, kernel, NULL);
 }
 
 VP_WORK_HOOK(cuLaunchGridAsync, (CUfunction, kernel), (int, width), (int, height),
              (CUstream, stream))
 {
-    vp_work_launch(work, stream);
+    vp_work_launch(work, kernel, stream);
 }
 
 VP_HOOK(cuLaunchCooperativeKernelMultiDevice, (CUDA_LAUNCH_PARAMS *, launches), (unsigned, count),
@@ -52,7 +52,7 @@ VP_HOOK(cuLaunchCooperativeKernelMultiDevice, (CUDA_LAUNCH_PARAMS *, launches), 
     unsigned known = launches && count <= VP_MOST_DEVICES ? count : 0;
     for (unsigned index = 0; index < known; index++) {
         works[index] = (struct vp_work){.stream = stream_0};
-        vp_work_launch(&works[index], launches[index].hStream);
+        vp_work_launch(&works[index], NULL, launches[index].hStream);
         vp_work_begin(&works[index]);
     }
     CUresult result;
@@ -78,18 +78,10 @@ VP_WORK_HOOK(cuGreenCtxWaitEvent, (CUgreenCtx, green), (CUevent, event))
     vp_work_in(work, vp_context_find_green(green));
 }
 
-VP_WORK_HOOK_PAIR(cuMemAllocAsync, _ptsz, (CUdeviceptr *, address), (size_t, bytes),
-                  (CUstream, stream))
+VP_WORK_HOOK_PAIR(cuGraphUpload, _ptsz, (CUgraphExec, graph), (CUstream, stream))
 {
     vp_work_on(work, stream);
-    work->allocated_bytes = bytes;
-}
-
-VP_WORK_HOOK_PAIR(cuMemAllocFromPoolAsync, _ptsz, (CUdeviceptr *, address), (size_t, bytes),
-                  (CUmemoryPool, pool), (CUstream, stream))
-{
-    vp_work_on(work, stream);
-    work->allocated_bytes = bytes;
+    work->readies_graph = true;
 }
 
 /* These are no operations to count. They only end the proof that their stream is idle. */
@@ -118,5 +110,4 @@ OCCUPIES_STREAM(cuStreamBatchMemOp_v2, MEMORY_OPERATIONS)
 OCCUPIES_STREAM(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *, semaphores),
                 (const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *, waits), (unsigned, count),
                 (CUstream, stream))
-OCCUPIES_STREAM(cuGraphUpload, (CUgraphExec, graph), (CUstream, stream))
 /* clang-format on */

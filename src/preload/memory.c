@@ -29,6 +29,14 @@ VP_HOOK(cuMemGetInfo_v2, (size_t *, free_bytes), (size_t *, total_bytes))
     return vp_memory_info(real, free_bytes, total_bytes);
 }
 
+VP_HOOK(cuDeviceTotalMem_v2, (size_t *, bytes), (CUdevice, ordinal))
+{
+    CUresult result = real(bytes, ordinal);
+    if (result == CUDA_SUCCESS)
+        *bytes = vp_min(*bytes, vp_limits_bytes(&vp_settings.limits, ordinal, *bytes));
+    return result;
+}
+
 VP_HOOK(cuMemCreate, (CUmemGenericAllocationHandle *, handle), (size_t, bytes),
         (const CUmemAllocationProp *, properties), (unsigned long long, flags))
 {
@@ -71,4 +79,40 @@ VP_HOOK(cuMemImportFromShareableHandle, (CUmemGenericAllocationHandle *, handle)
     if (result == CUDA_SUCCESS)
         vp_physical_imported(*handle);
     return result;
+}
+
+VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
+        (const CUmulticastObjectProp *, properties))
+{
+    CUresult result = real(multicast, properties);
+    if (result == CUDA_SUCCESS)
+        vp_physical_multicast_made(*multicast);
+    return result;
+}
+
+#define BINDS(name, note, source, ...)                                                             \
+    VP_HOOK(name, (CUmemGenericAllocationHandle, multicast), __VA_ARGS__, (size_t, bytes),         \
+            (unsigned long long, flags))                                                           \
+    {                                                                                              \
+        CUresult result;                                                                           \
+        VP_RETRY(result, VP_ALL_DEVICES,                                                           \
+                 real(multicast, VP_ARGUMENTS(__VA_ARGS__), bytes, flags));                        \
+        if (result == CUDA_SUCCESS)                                                                \
+            note(multicast, offset, source, bytes);                                                \
+        return result;                                                                             \
+    }
+#define MEMORY (size_t, offset), (CUmemGenericAllocationHandle, memory), (size_t, memory_offset)
+#define RANGE (size_t, offset), (CUdeviceptr, address)
+
+/* clang-format off */
+BINDS(cuMulticastBindMem, vp_physical_bound, memory, MEMORY)
+BINDS(cuMulticastBindMem_v2, vp_physical_bound, memory, (CUdevice, ordinal), MEMORY)
+BINDS(cuMulticastBindAddr, vp_physical_range_bound, address, RANGE)
+BINDS(cuMulticastBindAddr_v2, vp_physical_range_bound, address, (CUdevice, ordinal), RANGE)
+/* clang-format on */
+
+VP_HOOK(cuMulticastUnbind, (CUmemGenericAllocationHandle, multicast), (CUdevice, ordinal),
+        (size_t, offset), (size_t, bytes))
+{
+    return vp_physical_unbind(real, multicast, ordinal, offset, bytes);
 }

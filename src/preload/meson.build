@@ -1,21 +1,25 @@
 # Compiled in rather than linked from src/base, so that every file gets the old symbol versions.
-preload_sources = base_sources + core_sources + files(
-  '../driver/driver.c', '../driver/loader.c', '../driver/nvml_card.c',
-  '../runtime/alloc.c', '../runtime/allocation.c', '../runtime/capture.c', '../runtime/context.c',
-  '../runtime/context_end.c', '../runtime/device.c', '../runtime/fence.c', '../runtime/free.c',
-  '../runtime/give_back.c', '../runtime/idle.c', '../runtime/peers.c', '../runtime/physical.c',
-  '../runtime/pointers.c', '../runtime/process.c', '../runtime/retry.c', '../runtime/reuse.c',
-  '../runtime/sampler.c', '../runtime/session.c', '../runtime/timer.c', '../runtime/transfer.c',
-  '../runtime/work.c', '../runtime/worker.c',
-  '../stats/log_file.c', '../stats/records.c', '../stats/start_record.c',
-  'captures.c', 'contexts.c', 'copies.c', 'dlsym.S', 'entry.c', 'forwarded.c', 'launches.c',
-  'lookup.c', 'memory.c', 'pointers.c')
+preload_sources = base_sources + core_sources + files('dlsym.S')
+foreach folder, names : {
+  'driver': ['driver', 'loader', 'nvml_card'],
+  'runtime': ['alloc', 'allocation', 'array_size', 'capture', 'context', 'context_end', 'deferred',
+              'device', 'driver_pools', 'fence', 'free', 'give_back', 'holdings', 'idle', 'limit',
+              'ordered', 'peers', 'physical', 'pointers', 'process', 'request', 'retry', 'reuse',
+              'sampler', 'session', 'timer', 'transfer', 'untracked', 'work', 'worker'],
+  'stats': ['log_file', 'records', 'start_record'],
+  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
+              'lookup', 'memory', 'ordered', 'pointers'],
+}
+  foreach name : names
+    preload_sources += files('..' / folder / name + '.c')
+  endforeach
+endforeach
 
 exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(
   'vrampool', preload_sources,
   c_args: ['-include', meson.project_source_root() / 'src/driver/old_glibc.h'],
-  include_directories: src_include,
+  include_directories: [src_include, api_include],
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',
   # Before glibc 2.34, the dl and pthread functions are in these two.
@@ -24,3 +28,9 @@ library = shared_library(
               '-l:libpthread.so.0', '-Wl,--pop-state'],
   link_depends: exports,
   install: true)
+
+install_headers('../../include/vrampool.h')
+import('pkgconfig').generate(
+  name: 'vrampool', libraries: '-ldl',
+  description: 'Optional API of the vrampool preload; programs do not link the library',
+  variables: {'preload': '${prefix}' / get_option('libdir') / 'libvrampool.so'})

@@ -2,7 +2,6 @@
 #include "runtime/pointers.h"
 
 #include "preload/hook.h"
-#include "runtime/peers.h"
 
 VP_HOOK(cuMemGetAddressRange_v2, (CUdeviceptr *, base), (size_t *, size), (CUdeviceptr, address))
 {
@@ -52,16 +51,4 @@ VP_HOOK(cuMemGetHandleForAddressRange, (void *, handle), (CUdeviceptr, address),
         (CUmemRangeHandleType, type), (unsigned long long, flags))
 {
     return real(handle, vp_pointer_look(address, true).ask, bytes, type, flags);
-}
-
-VP_HOOK_PAIR(cuIpcOpenMemHandle, _v2, (CUdeviceptr *, address), (CUipcMemHandle, handle),
-             (unsigned, flags))
-{
-    CUresult result;
-    VP_RETRY(result, VP_ALL_DEVICES, real(address, handle, flags));
-    /* It may have turned peer access on, and does not say to which device. */
-    struct vp_context *context = result == CUDA_SUCCESS ? vp_context_current() : NULL;
-    if (context)
-        vp_peers_roam(context->device);
-    return result;
 }

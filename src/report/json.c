@@ -20,6 +20,23 @@ static json_t *oom_json(const struct vp_oom *oom)
     return object;
 }
 
+static json_t *reconciliation_json(const struct vp_reconciliation *reconciliation)
+{
+    static const char *const names[VP_PARTS] = {
+        "live_bytes",    "rounding_bytes", "cached_bytes", "driver_idle_bytes",
+        "context_bytes", "code_bytes",     "other_bytes"};
+    if (!reconciliation->known)
+        return NULL;
+    json_t *object = json_object(), *parts = json_object();
+    put(object, "time_s", vp_real_json(reconciliation->time_s));
+    put(object, "scope", json_string(reconciliation->of_process ? "process" : "device"));
+    put(object, "driver_bytes", json_integer(reconciliation->driver_bytes));
+    for (int part = 0; part < VP_PARTS; part++)
+        put(parts, names[part], vp_integer_json(reconciliation->parts[part]));
+    put(object, "parts", parts);
+    return object;
+}
+
 static json_t *device_json(const struct vp_device *device)
 {
     json_t *object = json_object();
@@ -28,12 +45,14 @@ static json_t *device_json(const struct vp_device *device)
     put(object, "uuid", vp_string_json(device->uuid));
     put(object, "compute_capability", vp_string_json(device->compute_capability));
     put(object, "total_bytes", vp_integer_json(device->total_bytes));
+    put(object, "limit_bytes", vp_integer_json(device->limit_bytes));
     put(object, "simulated", device->name ? json_boolean(device->simulated) : NULL);
     put(object, "rebuilt", json_boolean(device->rebuilt));
     put(object, "sample_count", json_integer(device->sample_count));
     put(object, "peak_time_s", vp_real_json(device->peak_time_s));
     put(object, "hit_percent", vp_real_json(vp_figures_hit_percent(&device->figures)));
     vp_figures_write(&device->figures, object);
+    put(object, "reconciliation", reconciliation_json(&device->reconciliation));
     put(object, "at_peak", json_array());
     put(object, "at_end", json_array());
 
@@ -60,6 +79,13 @@ static json_t *process_json(const struct vp_process *process)
     put(object, "version", vp_string_json(process->version));
     put(object, "driver_version", vp_integer_json(process->driver_version));
     put(object, "log", vp_string_json(process->log));
+
+    json_t *marks = json_array();
+    for (const struct vp_mark *mark = process->marks; mark; mark = mark->next)
+        json_array_append_new(marks,
+                              json_pack("{sfss}", "time_s", mark->time_s, "name", mark->name));
+    put(object, "mark_count", json_integer(process->mark_count));
+    put(object, "marks", marks);
 
     json_t *devices = json_array();
     for (const struct vp_device *device = process->devices; device; device = device->next)

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #define SHOWN_OOMS 4
+#define SHOWN_MARKS 6
 #define COMMAND_BYTES 240
 #define NAME_BYTES 100
 
@@ -34,7 +35,11 @@ static void print_headline(const struct vp_page *page, const struct vp_device *d
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     int64_t peak = device->figures.peak_owned_bytes;
     vp_text_add(&line, "%s owned", BYTES(peak));
-    if (device->total_bytes > 0 && peak != VP_UNKNOWN)
+    if (device->limit_bytes > 0 && peak != VP_UNKNOWN)
+        vp_text_add(&line, ", %s of the %s limit",
+                    PERCENT(100 * (double)peak / (double)device->limit_bytes),
+                    BYTES(device->limit_bytes));
+    else if (device->total_bytes > 0 && peak != VP_UNKNOWN)
         vp_text_add(&line, ", %s of the card",
                     PERCENT(100 * (double)peak / (double)device->total_bytes));
     if (!isnan(device->peak_time_s) && device->sample_count > 1)
@@ -62,7 +67,35 @@ static void print_memory(const struct vp_page *page, const struct vp_device *dev
                 "addressable, with aliases, imports");
     print_gauge(page, "cached", "", run->cached_bytes, "owned and idle in the pool");
     print_gauge(page, "imported", "", run->imported_bytes, "mapped here, owned elsewhere");
+    if (run->pinned_host_bytes > 0)
+        print_gauge(page, "pinned", "", run->pinned_host_bytes, "page-locked on the host");
+    if (run->managed_bytes > 0)
+        print_gauge(page, "managed", "", run->managed_bytes, "wherever the driver has put it");
     fputc('\n', page->out);
+}
+
+static void print_reconciliation(const struct vp_page *page, const struct vp_reconciliation *sum)
+{
+    const char *const meanings[VP_PARTS] = {
+        "live: asked for and still held",
+        "rounding, and larger blocks lent to smaller requests",
+        "idle in our pool",
+        "idle in the driver's stream-ordered pools and graphs",
+        "contexts",
+        "loaded code",
+        sum->of_process ? "other memory of the driver's, such as kernels' stacks"
+                        : "other processes, and other memory of the driver's"};
+    if (!sum->known)
+        return;
+    vp_page_text(page, 2, "What the driver counted at %s, in the fullest sample",
+                 SECONDS(sum->time_s));
+    for (int part = 0; part < VP_PARTS; part++) {
+        if (sum->parts[part] > 0 || part == VP_PART_LIVE)
+            fprintf(page->out, "    %c %11s   %s\n", part ? '+' : ' ', BYTES(sum->parts[part]),
+                    meanings[part]);
+    }
+    fprintf(page->out, "    = %11s   in use %s\n\n", BYTES(sum->driver_bytes),
+            sum->of_process ? "by this process" : "on the whole device");
 }
 
 static void print_pool(const struct vp_page *page, const struct vp_figures *run)
@@ -184,6 +217,7 @@ static void print_device(const struct vp_page *page, const struct vp_device *dev
     print_headline(page, device);
     vp_chart_draw(page, device);
     print_memory(page, device);
+    print_reconciliation(page, &device->reconciliation);
     print_pool(page, &device->figures);
     print_ooms(page, device);
     print_work(page, &device->figures);
@@ -219,6 +253,18 @@ static void print_ending(const struct vp_page *page, const struct vp_process *pr
                       SECONDS(process->duration_s));
 }
 
+static void print_marks(const struct vp_page *page, const struct vp_process *process)
+{
+    int shown = 0;
+    for (const struct vp_mark *mark = process->marks; mark; mark = mark->next) {
+        if (shown == SHOWN_MARKS - 1 && mark->next)
+            continue;
+        if (!mark->next && process->mark_count > SHOWN_MARKS)
+            vp_page_entry(page, "", "(%s more)", COUNT(process->mark_count - SHOWN_MARKS));
+        vp_page_entry(page, shown++ ? "" : "Marks", "%s: %s", SECONDS(mark->time_s), mark->name);
+    }
+}
+
 static void print_process(const struct vp_page *page, const struct vp_process *process)
 {
     char buffer[3 * NAME_BYTES];
@@ -238,6 +284,7 @@ static void print_process(const struct vp_page *page, const struct vp_process *p
                       vp_label_cuda(process->driver_version).text);
     print_ending(page, process);
     vp_page_entry(page, "Log", "%s", process->log);
+    print_marks(page, process);
     if (!process->devices)
         vp_page_entry(page, "Devices", "none in the log");
     for (const struct vp_device *device = process->devices; device; device = device->next)

@@ -1,14 +1,20 @@
 #include "runtime/alloc_free.h"
 #include "runtime/allocation.h"
-#include "runtime/retry.h"
+#include "runtime/deferred.h"
+#include "runtime/request.h"
 #include "runtime/reuse.h"
+
+#define PITCH_UNIT 512 /* on every card so far */
 
 /* Under the device's lock. */
 static bool take_idle_block(struct vp_context *context, size_t bytes, CUdeviceptr *address)
 {
     struct vp_device *device = context->device;
-    struct vp_cache_entry *entry = vp_cache_take(&device->cache, vp_footprint(bytes),
-                                                 device->account.gauges.slack, vp_clock_now());
+    /* Slack cannot be won back, so under a limit no larger block is lent. */
+    bool limited = device->facts.limit_bytes != VP_NO_LIMIT;
+    uint64_t slack = limited ? VP_CACHE_ALLOWANCE : device->account.gauges.slack;
+    struct vp_cache_entry *entry =
+        vp_cache_take(&device->cache, vp_footprint(bytes), slack, vp_clock_now());
     if (!entry)
         return false;
     struct vp_block *block = &vp_allocation_of(entry)->block;
@@ -27,6 +33,7 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
     /* Reuse is allowed only with one context on the device, so every idle block is this one's. */
     struct vp_device *device = context->device;
     CUdeviceptr idle;
+    vp_deferred_poll(device);
     vp_lock(&device->lock);
     bool reusable = bytes <= VP_CACHE_LARGEST_BLOCK && vp_reuse_allowed(context);
     bool hit = reusable && take_idle_block(context, bytes, &idle);
@@ -38,17 +45,12 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
 
     /* The whole footprint, so that any request of this size class fits the block later. */
     size_t size = reusable ? vp_footprint(bytes) : bytes;
-    if (reusable)
-        vp_give_back_if_idle(device, size);
-    CUresult result;
-    struct vp_retry retry = vp_retry_allocation(device->bit, size);
-    do
-        result = real(address, size);
-    while (vp_retry_again(&retry, result));
-    if (result == CUDA_SUCCESS)
+    struct vp_request request = vp_request_begin(device, bytes, vp_footprint(bytes), NULL);
+    while (vp_request_due(&request))
+        request.result = real(address, size);
+    if (request.result == CUDA_SUCCESS)
         vp_allocation_add(context, *address, size, bytes, reusable);
-    vp_note_refusal(device, bytes, result);
-    return result;
+    return vp_request_end(&request);
 }
 
 CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *address, size_t *pitch,
@@ -58,18 +60,13 @@ CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *addres
     if (!context)
         return real(address, pitch, width, height, element_bytes);
 
-    uint64_t least;
-    if (__builtin_mul_overflow(width, height, &least))
-        least = UINT64_MAX;
-    if (least <= VP_CACHE_LARGEST_BLOCK)
-        vp_give_back_if_idle(context->device, vp_footprint(least));
-    CUresult result;
-    struct vp_retry retry = vp_retry_allocation(context->device->bit, least);
-    do
-        result = real(address, pitch, width, height, element_bytes);
-    while (vp_retry_again(&retry, result));
-    if (result == CUDA_SUCCESS && least)
+    uint64_t least = vp_product(width, height);
+    uint64_t likely = vp_product((width + PITCH_UNIT - 1) / PITCH_UNIT * PITCH_UNIT, height);
+    struct vp_request request =
+        vp_request_begin(context->device, least, vp_footprint(likely), NULL);
+    while (vp_request_due(&request))
+        request.result = real(address, pitch, width, height, element_bytes);
+    if (request.result == CUDA_SUCCESS && least)
         vp_allocation_add(context, *address, *pitch * height, *pitch * height, false);
-    vp_note_refusal(context->device, least, result);
-    return result;
+    return vp_request_end(&request);
 }

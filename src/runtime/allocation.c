@@ -11,7 +11,8 @@ static struct vp_allocation *allocation_of(struct vp_block *block)
 
 static void drop(struct vp_device *device, struct vp_allocation *allocation)
 {
-    bool is_being_freed = allocation->block.state == VP_BLOCK_SETTLING;
+    bool is_being_freed =
+        allocation->block.state == VP_BLOCK_SETTLING || allocation->block.state == VP_BLOCK_PENDING;
     if (allocation->block.state == VP_BLOCK_IDLE)
         vp_cache_remove(&device->cache, &allocation->entry);
     vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);

@@ -14,6 +14,8 @@ struct vp_allocation {
     struct vp_context *context;  /* a root */
     uint64_t generation;         /* of the context */
     bool reusable;               /* false once it has escaped */
+    CUevent cleared;             /* while it is pending */
+    struct vp_allocation *prev, *next;
 };
 
 /* Books what the driver has just made. `size` is as asked of the driver. */

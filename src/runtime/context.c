@@ -19,11 +19,18 @@ static struct vp_context *find_record(CUcontext handle)
     return NULL;
 }
 
+void vp_context_renew_code_epoch(struct vp_context *context)
+{
+    static atomic_uint_fast64_t epochs;
+    context->code_epoch = ++epochs << 48; /* above the bits of a handle */
+}
+
 /* Under the device's lock. */
 static void bring_to_life(struct vp_context *context)
 {
     if (context->alive)
         return;
+    vp_context_renew_code_epoch(context);
     context->alive = true;
     vp_reuse_count_context(context, +1);
 }
@@ -202,20 +209,20 @@ void vp_visit_leave(struct vp_visit *visit)
     vp_driver.cuThreadExchangeStreamCaptureMode(&visit->mode);
 }
 
-CUstream vp_context_side_stream(struct vp_context *context)
+CUstream vp_context_side_stream(struct vp_context *context, enum vp_side side)
 {
     struct vp_lock *lock = &context->device->lock;
     vp_lock(lock);
-    CUstream stream = context->side_stream;
+    CUstream stream = context->side_streams[side];
     vp_unlock(lock);
     CUstream fresh;
     if (stream || vp_driver.cuStreamCreate(&fresh, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)
         return stream;
 
     vp_lock(lock);
-    if (!context->side_stream)
-        context->side_stream = fresh;
-    stream = context->side_stream;
+    if (!context->side_streams[side])
+        context->side_streams[side] = fresh;
+    stream = context->side_streams[side];
     vp_unlock(lock);
     if (stream != fresh)
         vp_driver.cuStreamDestroy_v2(fresh);

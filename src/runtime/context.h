@@ -28,6 +28,7 @@ struct vp_activity {
 };
 
 struct vp_span;
+struct vp_allocation;
 
 /* The lists are under the device's lock. The anchor belongs to whoever collects. */
 struct vp_timer {
@@ -36,6 +37,13 @@ struct vp_timer {
     int spans;
     CUevent anchor, next_anchor;
     int64_t anchor_time, next_anchor_time; /* 0 while there is none */
+};
+
+/* Streams of our own, which block no other. */
+enum vp_side {
+    VP_SIDE_FREE_RUNNING, /* never waits for the program's work */
+    VP_SIDE_FENCED,
+    VP_SIDES
 };
 
 struct vp_context {
@@ -48,12 +56,16 @@ struct vp_context {
     atomic_bool changing; /* a thread is inside a call that takes or drops a reference */
     atomic_bool closing;  /* and that call may end it */
     atomic_int pins;
-    atomic_int references; /* the program's, as far as we saw */
+    atomic_int references;           /* the program's, as far as we saw */
+    atomic_bool reaping;             /* its holder alone takes blocks off `pending` */
+    atomic_uint_fast64_t code_epoch; /* differs whenever a kernel's handle may mean new code */
     struct vp_activity activity;
 
     /* Under the device's lock. The driver's objects die with the context. */
     uint64_t generation;
-    CUstream side_stream;
+    uint64_t code_bytes;
+    struct vp_allocation *pending; /* oldest first */
+    CUstream side_streams[VP_SIDES];
     CUevent spare_fences[VP_SPARE_FENCES];
     int spare_fence_count;
     struct vp_timer timer;
@@ -71,6 +83,8 @@ struct vp_context *vp_context_root(struct vp_context *context);
 /* After the driver has made or retained one. A primary's handle may be unknown. */
 struct vp_context *vp_context_add(CUdevice ordinal, enum vp_context_kind kind, CUcontext handle);
 
+void vp_context_renew_code_epoch(struct vp_context *context);
+
 /* A pinned context does not end. Everything of ours that touches one holds a pin. */
 bool vp_context_pin(struct vp_context *context);
 void vp_context_unpin(struct vp_context *context);
@@ -83,7 +97,7 @@ struct vp_visit {
 bool vp_visit_enter(struct vp_context *context, struct vp_visit *visit);
 void vp_visit_leave(struct vp_visit *visit);
 
-/* Our non-blocking stream in a context that is being visited, or NULL. */
-CUstream vp_context_side_stream(struct vp_context *context);
+/* For a context that is being visited. NULL if it cannot be made. */
+CUstream vp_context_side_stream(struct vp_context *context, enum vp_side side);
 
 #endif

@@ -2,10 +2,13 @@
 
 #include "runtime/allocation.h"
 #include "runtime/capture.h"
+#include "runtime/deferred.h"
+#include "runtime/holdings.h"
 #include "runtime/peers.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
 #include "runtime/timer.h"
+#include "runtime/untracked.h"
 
 static void close_to_us(struct vp_ending *ending)
 {
@@ -20,10 +23,12 @@ void vp_context_take_turn(struct vp_context *context)
 {
     while (context && atomic_exchange(&context->changing, true))
         vp_pause();
+    vp_stir_begin(context ? context->device : NULL);
 }
 
 void vp_context_end_turn(struct vp_context *context)
 {
+    vp_stir_end(context ? context->device : NULL);
     if (context)
         context->changing = false;
 }
@@ -66,16 +71,19 @@ static void forget(struct vp_context *context)
     context->alive = false;
     context->green = NULL;
     context->generation++;
-    context->side_stream = NULL;
+    context->code_bytes = 0;
+    memset(context->side_streams, 0, sizeof context->side_streams);
     context->spare_fence_count = 0;
     context->activity.probe = NULL;
     context->activity.probe_mark = 0;
     context->activity.drained = context->activity.begun;
     vp_timer_forget(context);
     vp_allocations_forget(context);
+    vp_deferred_forget(context);
     if (!device->context_count)
         vp_peers_forget(device);
     vp_unlock(&device->lock);
+    vp_holdings_forget(context);
     vp_capture_forget(context);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "runtime/limit.h"
 #include "runtime/process.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
@@ -51,11 +52,22 @@ static void read_facts(CUdevice ordinal, struct vp_device_facts *facts)
         facts->name[0] = '\0';
     if (vp_driver.cuDeviceTotalMem_v2(&total, ordinal) == CUDA_SUCCESS)
         facts->total_bytes = total;
+    facts->limit_bytes = vp_limits_bytes(&vp_settings.limits, ordinal, facts->total_bytes);
     read_uuid(facts);
     facts->major = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
     facts->minor = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     facts->vmm = attribute(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+    facts->mps = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     facts->simulated = vp_driver_is_simulated();
+}
+
+static void observe(struct vp_account *account, const struct vp_change *change)
+{
+    struct vp_device *device = VP_CONTAINER(account, struct vp_device, account);
+    if (change->before.owned != change->after.owned)
+        device->stirs++;
+    if (change->before.owned > change->after.owned || change->cause == VP_CAUSE_DRIVER_ALLOC)
+        vp_limit_observe(device, change);
 }
 
 static struct vp_device *new_device(CUdevice ordinal)
@@ -67,7 +79,9 @@ static struct vp_device *new_device(CUdevice ordinal)
     device->bit = vp_device_bit(ordinal);
     device->primary.device = device;
     device->lock = (struct vp_lock)VP_LOCK_INIT(VP_RANK_DEVICE);
-    device->room_bytes = device->facts.total_bytes;
+    device->room_bytes = vp_min(device->facts.total_bytes, device->facts.limit_bytes);
+    device->untracked = (struct vp_untracked){VP_UNMEASURED, VP_UNMEASURED, VP_UNMEASURED, false};
+    device->account.observe = observe;
     device->blocks.account = &device->account;
     device->cache.most_idle = vp_settings.cache_bytes;
     device->cache.decay = vp_settings.decay_ns;
@@ -122,4 +136,28 @@ struct vp_device *vp_device_use(CUdevice ordinal)
         return NULL;
     }
     return publish(device);
+}
+
+void vp_device_book(struct vp_device *device, const struct vp_change *change)
+{
+    vp_lock(&device->lock);
+    vp_account_apply(&device->account, change);
+    vp_unlock(&device->lock);
+}
+
+bool vp_device_ask_memory(struct vp_device *device, size_t *free_bytes, size_t *total_bytes)
+{
+    VP_EACH_CONTEXT (context, device) {
+        struct vp_visit visit;
+        if (!vp_context_pin(context))
+            continue;
+        bool answered = vp_visit_enter(context, &visit);
+        if (answered) {
+            answered = vp_driver.cuMemGetInfo_v2(free_bytes, total_bytes) == CUDA_SUCCESS;
+            vp_visit_leave(&visit);
+        }
+        vp_context_unpin(context);
+        return answered;
+    }
+    return false;
 }

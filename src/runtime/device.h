@@ -16,6 +16,13 @@
 #define VP_GREEN_DRIVER 12040
 #define VP_FENCE_DRIVER 12050 /* the first with cuCtxRecordEvent */
 
+/* What a pool of the driver's, or a device's graphs, have reserved. See driver_pools.h. */
+struct vp_reserve {
+    atomic_uint_fast64_t questions; /* put to the driver; the rest is under the device's lock */
+    uint64_t booked_question;
+    uint64_t bytes, used;
+};
+
 struct vp_device {
     struct vp_device_facts facts;
     uint64_t bit;
@@ -25,14 +32,23 @@ struct vp_device {
     atomic_int holds;                           /* submissions wait while this is not 0 */
     atomic_uint_fast64_t accessors, neighbours; /* see peers.h */
     atomic_uint_fast64_t operations, captured, untimed;
+    atomic_int stirrers;        /* see untracked.h */
+    atomic_uint_fast64_t stirs; /* likewise */
+    atomic_int pending_blocks;  /* see deferred.h */
 
     struct vp_lock lock; /* for all below */
     int context_count;   /* living ones, green ones aside */
     int foreign_count;
     const char *past_obstacle;
     uint64_t returning_bytes; /* out of the ledger, and not yet back with the driver */
-    uint64_t room_bytes;      /* the device's free bytes plus our owned ones, when last asked */
+    uint64_t leaving_bytes;   /* the same, inside a call of the program's */
+    uint64_t claimed_bytes;   /* admitted under the limit, and not yet in the ledger */
+    uint64_t room_bytes;      /* the most that we could own, when last asked */
     int64_t room_asked_at;
+    struct vp_reserve graphs;
+    struct vp_untracked untracked;
+    uint64_t unexplained_bytes; /* untracked and not code, at the last reading */
+    bool contexts_changed;      /* since then */
     struct vp_account account;
     struct vp_blocks blocks;
     struct vp_cache cache;
@@ -52,6 +68,12 @@ struct vp_device *vp_device_find(CUdevice ordinal);
 
 /* The first used device in the set whose ordinal is higher than that of `after`, if given. */
 struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after);
+
+/* Takes the device's lock. */
+void vp_device_book(struct vp_device *device, const struct vp_change *change);
+
+/* The driver's own cuMemGetInfo, in any context of the device that can be visited. */
+bool vp_device_ask_memory(struct vp_device *device, size_t *free_bytes, size_t *total_bytes);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these declare a variable */
 #define VP_EACH_DEVICE(device, set)                                                                \

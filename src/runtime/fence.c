@@ -45,43 +45,46 @@ static bool add_accessors(struct fences *fences, uint64_t accessors)
     return true;
 }
 
-static CUresult take_event(struct fence *fence)
+CUresult vp_fence_take_event(struct vp_context *context, CUevent *event)
 {
-    struct vp_context *context = fence->context;
     vp_lock(&context->device->lock);
-    if (context->spare_fence_count)
-        fence->event = context->spare_fences[--context->spare_fence_count];
+    *event =
+        context->spare_fence_count ? context->spare_fences[--context->spare_fence_count] : NULL;
     vp_unlock(&context->device->lock);
-    if (fence->event)
+    if (*event)
         return CUDA_SUCCESS;
 
     /* Spin or sleep, as the program chose for the context. */
     unsigned scheduling = 0;
     vp_driver.cuCtxGetFlags(&scheduling);
     bool sleeps = (scheduling & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
-    CUevent event;
-    CUresult result = vp_driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING |
-                                                          (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
-    fence->event = result == CUDA_SUCCESS ? event : NULL;
+    CUresult result = vp_driver.cuEventCreate(event, CU_EVENT_DISABLE_TIMING |
+                                                         (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
+    if (result != CUDA_SUCCESS)
+        *event = NULL;
     return result;
+}
+
+void vp_fence_give_event(struct vp_context *context, CUevent event)
+{
+    vp_lock(&context->device->lock);
+    bool kept = event && context->spare_fence_count < VP_SPARE_FENCES;
+    if (kept)
+        context->spare_fences[context->spare_fence_count++] = event;
+    vp_unlock(&context->device->lock);
+    if (event && !kept)
+        vp_driver.cuEventDestroy_v2(event);
 }
 
 static void finish(struct fence *fence)
 {
-    struct vp_context *context = fence->context;
-    vp_lock(&context->device->lock);
-    bool kept = fence->event && context->spare_fence_count < VP_SPARE_FENCES;
-    if (kept)
-        context->spare_fences[context->spare_fence_count++] = fence->event;
-    vp_unlock(&context->device->lock);
-    if (fence->event && !kept)
-        vp_driver.cuEventDestroy_v2(fence->event);
-    vp_context_unpin(context);
+    vp_fence_give_event(fence->context, fence->event);
+    vp_context_unpin(fence->context);
 }
 
 static CUresult record(struct fence *fence)
 {
-    CUresult result = take_event(fence);
+    CUresult result = vp_fence_take_event(fence->context, &fence->event);
     return result ? result : vp_driver.cuCtxRecordEvent(fence->context->handle, fence->event);
 }
 
@@ -107,7 +110,8 @@ static bool take_step(struct fences *fences, int index, step_fn *step,
     return result == CUDA_SUCCESS;
 }
 
-struct vp_fence_outcome vp_fence(struct vp_context *owner)
+/* With no stream, the host waits. */
+static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stream)
 {
     struct vp_fence_outcome outcome = {0};
     uint64_t accessors = vp_peers_accessors(owner->device);
@@ -130,11 +134,25 @@ struct vp_fence_outcome vp_fence(struct vp_context *owner)
         vp_gate_leave(gated);
     /* The owner is last, so that an idle peer is soon free to end. */
     for (int index = fences.count - 1; index >= 0; index--) {
-        going = going && take_step(&fences, index, wait_out, &outcome);
+        CUevent event = fences.of[index].event;
+        if (going && stream)
+            going = !vp_reuse_note(vp_driver.cuStreamWaitEvent(stream, event, 0));
+        else if (going)
+            going = take_step(&fences, index, wait_out, &outcome);
         finish(&fences.of[index]);
     }
     if (!by_event)
         vp_gate_leave(gated);
     outcome.complete = going;
     return outcome;
+}
+
+struct vp_fence_outcome vp_fence(struct vp_context *owner)
+{
+    return fence_for(owner, NULL);
+}
+
+struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream)
+{
+    return fence_for(owner, stream);
 }

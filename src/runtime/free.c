@@ -1,7 +1,9 @@
 #include "runtime/alloc_free.h"
 #include "runtime/allocation.h"
-#include "runtime/fence.h"
+#include "runtime/deferred.h"
 #include "runtime/give_back.h"
+#include "runtime/holdings.h"
+#include "runtime/limit.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -13,14 +15,16 @@ static bool is_freeable(const struct vp_allocation *allocation, CUdeviceptr addr
 
 /* Booked before the driver's call, which may hand the address to another thread at once. Unlocks
  * the device. */
-static void detach(struct vp_allocation *allocation)
+static void detach(struct vp_allocation *allocation, struct vp_departure *departure)
 {
     struct vp_device *device = allocation->context->device;
+    vp_departure_begin(departure);
     vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
     vp_unlock(&device->lock);
 }
 
-static CUresult settle(struct vp_allocation *allocation, CUresult result)
+static CUresult settle(struct vp_allocation *allocation, struct vp_departure *departure,
+                       CUresult result)
 {
     struct vp_device *device = allocation->context->device;
     vp_lock(&device->lock);
@@ -33,14 +37,16 @@ static CUresult settle(struct vp_allocation *allocation, CUresult result)
         vp_allocation_restore(allocation, VP_BLOCK_LIVE);
     }
     vp_unlock(&device->lock);
+    vp_departure_end(departure);
     return vp_reuse_note(result);
 }
 
 /* Starts with the device locked. */
 static CUresult forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation)
 {
-    detach(allocation);
-    return settle(allocation, real(allocation->block.range.base));
+    struct vp_departure departure;
+    detach(allocation, &departure);
+    return settle(allocation, &departure, real(allocation->block.range.base));
 }
 
 /* Under the device's lock. */
@@ -51,13 +57,11 @@ static bool is_worth_keeping(const struct vp_allocation *allocation)
            vp_cache_admits(&device->cache, &allocation->entry, vp_clock_now());
 }
 
-/* The driver scrubs large blocks, and programs lean on it. */
 static bool clear(struct vp_context *context, struct vp_range range)
 {
-    if (vp_settings.fill == VP_FILL_NONE ||
-        (vp_settings.fill == VP_FILL_AUTO && range.size <= VP_LARGEST_SMALL))
+    if (!vp_reuse_clears(range.size))
         return true;
-    CUstream stream = vp_context_side_stream(context);
+    CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
     return stream && !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
            !vp_reuse_note(vp_driver.cuStreamSynchronize(stream));
 }
@@ -78,7 +82,8 @@ static CUresult keep_or_forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *
 }
 
 /* Starts with the device locked and the block's context pinned. */
-static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation)
+static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                             bool deferred)
 {
     struct vp_context *context = allocation->context;
     struct vp_device *device = context->device;
@@ -86,7 +91,9 @@ static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *all
     vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_SETTLING, VP_CAUSE_OTHER);
     vp_unlock(&device->lock);
 
-    struct vp_fence_outcome fence = vp_fence(context);
+    struct vp_fence_outcome fence = deferred ? vp_deferred_free(allocation) : vp_fence(context);
+    if (deferred && fence.complete)
+        return CUDA_SUCCESS;
     struct vp_visit visit;
     if (fence.waited && !fence.sticky && vp_visit_enter(context, &visit)) {
         CUresult result = keep_or_forward(real, allocation, range, fence.complete);
@@ -96,15 +103,19 @@ static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *all
     vp_lock(&device->lock);
     if (!fence.sticky)
         return forward(real, allocation);
-    detach(allocation);
-    return settle(allocation, fence.sticky);
+    struct vp_departure departure;
+    detach(allocation, &departure);
+    return settle(allocation, &departure, fence.sticky);
 }
 
 CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
 {
     struct vp_allocation *allocation = vp_allocation_lock(address);
-    if (!allocation)
-        return real(address);
+    if (!allocation) {
+        struct vp_parting parting;
+        vp_parting_begin(&parting, VP_BY_ADDRESS, address);
+        return vp_parting_end(&parting, real(address));
+    }
 
     struct vp_context *context = allocation->context;
     struct vp_device *device = context->device;
@@ -115,13 +126,17 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     }
 
     CUresult result;
-    if (vp_reuse_allowed(context) && is_worth_keeping(allocation) && vp_context_pin(context)) {
-        result = free_to_pool(real, allocation);
+    bool deferred = allocation->reusable && vp_free_is_deferred(device);
+    if (vp_reuse_allowed(context) && (deferred || is_worth_keeping(allocation)) &&
+        vp_context_pin(context)) {
+        result = free_to_pool(real, allocation, deferred);
         vp_context_unpin(context);
     } else {
         result = forward(real, allocation);
     }
-    if (result == CUDA_SUCCESS)
+    if (result == CUDA_SUCCESS && deferred)
+        vp_give_back_if_idle(device, 0);
+    else if (result == CUDA_SUCCESS)
         vp_give_back_surplus(device);
     return result;
 }
@@ -129,12 +144,16 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
 CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream)
 {
     struct vp_allocation *allocation = vp_allocation_lock(address);
-    if (!allocation)
-        return real(address, stream);
+    if (!allocation) {
+        struct vp_parting parting;
+        vp_parting_begin(&parting, VP_BY_ADDRESS, address);
+        return vp_parting_end(&parting, real(address, stream));
+    }
     if (!is_freeable(allocation, address)) {
         vp_unlock(&allocation->context->device->lock);
         return real(VP_NOWHERE, stream);
     }
-    detach(allocation);
-    return settle(allocation, real(address, stream));
+    struct vp_departure departure;
+    detach(allocation, &departure);
+    return settle(allocation, &departure, real(address, stream));
 }

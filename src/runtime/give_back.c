@@ -2,6 +2,8 @@
 
 #include "runtime/allocation.h"
 #include "runtime/capture.h"
+#include "runtime/deferred.h"
+#include "runtime/driver_pools.h"
 #include "runtime/idle.h"
 #include "runtime/reuse.h"
 
@@ -16,9 +18,10 @@ struct demand {
     enum {
         OVER_BOUNDS,
         OVER_BOUNDS_OR_OLD,
-        EVERYTHING
+        ANY
     } blocks;
     uint64_t coming; /* bytes that are about to be allocated */
+    uint64_t kept;   /* idle bytes that may stay whatever the rules */
 };
 
 /* Under the device's lock. */
@@ -27,9 +30,9 @@ static struct vp_allocation *choose(struct vp_device *device, struct demand dema
     const struct vp_account *account = &device->account;
     struct vp_cache_entry *entry = NULL;
     uint64_t coming = demand.coming;
-    if (!device->cache.idle_bytes)
+    if (device->cache.idle_bytes <= demand.kept)
         return NULL;
-    if (demand.blocks == EVERYTHING || vp_reuse_obstacle(device)) {
+    if (demand.blocks == ANY || vp_reuse_obstacle(device)) {
         entry = vp_cache_largest(&device->cache);
     } else {
         struct vp_cache_pressure pressure = {
@@ -47,28 +50,19 @@ static struct vp_allocation *choose(struct vp_device *device, struct demand dema
  * allowance. */
 static void refresh_room(struct vp_device *device, bool forced)
 {
-    struct vp_context *context = NULL;
     vp_lock(&device->lock);
-    if (forced ? device->cache.idle_bytes > 0
-               : device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
-                     vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH)
-        context = vp_allocation_of(device->cache.by_age)->context;
+    bool is_due = forced ? device->account.gauges.cached > 0
+                         : device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
+                               vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH;
     vp_unlock(&device->lock);
-    if (!context || !vp_context_pin(context))
-        return;
-
-    struct vp_visit visit;
     size_t free_bytes, total;
-    if (vp_visit_enter(context, &visit)) {
-        if (vp_driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS) {
-            vp_lock(&device->lock);
-            device->room_bytes = free_bytes + device->account.gauges.owned;
-            device->room_asked_at = vp_clock_now();
-            vp_unlock(&device->lock);
-        }
-        vp_visit_leave(&visit);
-    }
-    vp_context_unpin(context);
+    if (!is_due || !vp_device_ask_memory(device, &free_bytes, &total))
+        return;
+    vp_lock(&device->lock);
+    device->room_bytes =
+        vp_min(free_bytes + device->account.gauges.owned, device->facts.limit_bytes);
+    device->room_asked_at = vp_clock_now();
+    vp_unlock(&device->lock);
 }
 
 static bool has_surplus(struct vp_device *device, struct demand demand)
@@ -123,8 +117,7 @@ static void give_back(struct vp_device *device, struct demand demand)
 {
     struct vp_allocation *allocation;
     /* Nothing is freed at exit, unless the driver is still there to say that it needs memory. */
-    while ((!vp_exiting || demand.blocks == EVERYTHING) &&
-           (allocation = withdraw(device, demand))) {
+    while ((!vp_exiting || demand.blocks == ANY) && (allocation = withdraw(device, demand))) {
         if (!hand_over(allocation))
             vp_reuse_stop("the driver refused to take a block back");
     }
@@ -133,7 +126,10 @@ static void give_back(struct vp_device *device, struct demand demand)
 /* Returns false if blocks had to stay. */
 static bool give_back_if_idle(struct vp_device *device, struct demand demand)
 {
-    if (vp_captures || vp_exiting || !has_surplus(device, demand))
+    if (vp_captures || vp_exiting)
+        return true;
+    vp_deferred_poll(device);
+    if (!has_surplus(device, demand))
         return true;
     uint64_t held = vp_idle_hold(device);
     if (held) {
@@ -145,15 +141,15 @@ static bool give_back_if_idle(struct vp_device *device, struct demand demand)
 
 void vp_give_back_if_idle(struct vp_device *device, uint64_t coming)
 {
-    give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, coming});
+    give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, .coming = coming});
 }
 
 void vp_give_back_surplus(struct vp_device *device)
 {
     /* Other threads may have submitted work during the free's own wait. Only the bounds, and no
      * mere age, are worth waiting for that too; and never with a capture held back. */
-    if (!give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, 0}) && !vp_captures)
-        give_back(device, (struct demand){OVER_BOUNDS, 0});
+    if (!give_back_if_idle(device, (struct demand){.blocks = OVER_BOUNDS_OR_OLD}) && !vp_captures)
+        give_back(device, (struct demand){.blocks = OVER_BOUNDS});
 }
 
 /* The margin is for small idle blocks, which can keep whole pages in use. */
@@ -175,41 +171,64 @@ static uint64_t returning_bytes(struct vp_device *device)
     return bytes;
 }
 
+static uint64_t idle_bytes(struct vp_device *device)
+{
+    vp_lock(&device->lock);
+    uint64_t bytes = device->cache.idle_bytes;
+    vp_unlock(&device->lock);
+    return bytes;
+}
+
+void vp_give_back_bytes(struct vp_device *device, uint64_t bytes)
+{
+    bytes = vp_excess(bytes, returning_bytes(device));
+    if (idle_bytes(device) < bytes)
+        vp_deferred_reap(device, true);
+    if (bytes)
+        give_back(device, (struct demand){ANY, .kept = vp_excess(idle_bytes(device), bytes)});
+    while (returning_bytes(device))
+        vp_pause();
+}
+
 void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes)
 {
-    struct demand everything = {EVERYTHING, 0};
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-        if (!(devices & device->bit) || !could_fit(device, wanted_bytes)) {
-            give_back_if_idle(device, everything);
-            continue;
-        }
-        give_back(device, everything);
-        while (returning_bytes(device))
-            vp_pause();
+        if (devices & device->bit && could_fit(device, wanted_bytes))
+            vp_give_back_bytes(device, UINT64_MAX);
+        else
+            give_back_if_idle(device, (struct demand){.blocks = ANY});
     }
 }
 
 CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes)
 {
     struct vp_context *context = vp_context_current();
-    if (!context || !free_bytes)
+    if (!context)
         return ask(free_bytes, total_bytes);
 
     struct vp_device *device = context->device;
+    uint64_t limit = device->facts.limit_bytes;
+    if (limit != VP_NO_LIMIT)
+        vp_driver_pools_refresh(device);
     for (int attempt = 1;; attempt++) {
         uint64_t given_back = vp_blocks_given_back;
         CUresult result = ask(free_bytes, total_bytes);
         if (result != CUDA_SUCCESS)
             return result;
         vp_lock(&device->lock);
-        uint64_t idle = device->account.gauges.cached + device->returning_bytes;
+        const struct vp_gauges *gauges = &device->account.gauges;
+        uint64_t idle = gauges->cached + device->returning_bytes;
+        uint64_t allowed = vp_excess(limit, gauges->owned - gauges->cached);
         /* A block on its way back could be counted twice, or not at all. */
         bool steady = !device->returning_bytes && given_back == vp_blocks_given_back;
         vp_unlock(&device->lock);
         if (steady || attempt == INFO_ATTEMPTS) {
-            uint64_t total =
-                vp_max(total_bytes ? *total_bytes : device->facts.total_bytes, *free_bytes);
-            *free_bytes = total - vp_excess(total, *free_bytes + idle);
+            uint64_t total = total_bytes ? *total_bytes : device->facts.total_bytes;
+            if (free_bytes)
+                *free_bytes =
+                    vp_min(vp_min(*free_bytes + idle, vp_max(total, *free_bytes)), allowed);
+            if (total_bytes)
+                *total_bytes = vp_min(total, limit);
             return result;
         }
         vp_pause();

@@ -18,7 +18,11 @@ void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
  * room for the bytes, which are 0 when they are not known. */
 void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes);
 
-/* What the program could have on top of the driver's free figure, which `ask` fetches. */
+/* Only where the program would otherwise be refused, or has asked: so many bytes if they are
+ * there, pending ones included. It waits for the device. */
+void vp_give_back_bytes(struct vp_device *device, uint64_t bytes);
+
+/* The driver's figures, which `ask` fetches, with idle bytes as free and the limit as the card. */
 CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes);
 
 #endif

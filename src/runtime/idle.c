@@ -116,9 +116,19 @@ bool vp_devices_are_idle(uint64_t devices)
     return all_contexts(devices, true);
 }
 
+static uint64_t with_peers(const struct vp_device *device)
+{
+    return device->bit | vp_peers_accessors(device) | vp_peers_neighbours(device);
+}
+
+bool vp_device_is_drained(const struct vp_device *device)
+{
+    return all_contexts(with_peers(device), false);
+}
+
 uint64_t vp_idle_hold(const struct vp_device *device)
 {
-    uint64_t devices = device->bit | vp_peers_accessors(device) | vp_peers_neighbours(device);
+    uint64_t devices = with_peers(device);
     if (vp_exiting || !vp_gate_enter(devices))
         return 0;
     if (!vp_devices_are_idle(devices)) {

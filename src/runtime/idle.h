@@ -13,6 +13,9 @@ void vp_activity_end(struct vp_context *context);
 uint64_t vp_activity_mark(const struct vp_context *context);
 void vp_activity_drained(struct vp_context *context, uint64_t mark);
 
+/* What is known already of the device and its peers, with no call to the driver. */
+bool vp_device_is_drained(const struct vp_device *device);
+
 /* Inside the capture gate of these devices. */
 bool vp_devices_are_idle(uint64_t devices);
 

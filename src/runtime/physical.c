@@ -1,16 +1,14 @@
 #include "runtime/physical.h"
 
 #include "ledger/handles.h"
-#include "runtime/retry.h"
+#include "runtime/limit.h"
+#include "runtime/request.h"
 #include "runtime/reuse.h"
 
 static void book(void *self, int ordinal, const struct vp_change *change)
 {
     (void)self;
-    struct vp_device *device = vp_device_find(ordinal);
-    vp_lock(&device->lock);
-    vp_account_apply(&device->account, change);
-    vp_unlock(&device->lock);
+    vp_device_book(vp_device_find(ordinal), change);
 }
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_HANDLES);
@@ -32,7 +30,7 @@ static struct vp_device *device_of(const CUmemAllocationProp *properties)
 
 static int place_of(const struct vp_device *device)
 {
-    return device ? device->facts.ordinal : VP_ON_HOST;
+    return device ? device->facts.ordinal : VP_NO_DEVICE;
 }
 
 CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandle *handle,
@@ -40,44 +38,72 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
                             unsigned long long flags)
 {
     struct vp_device *device = device_of(properties);
-    if (device && bytes <= device->facts.total_bytes)
-        vp_give_back_if_idle(device, bytes);
-    CUresult result;
-    struct vp_retry retry = vp_retry_allocation(device ? device->bit : 0, bytes);
-    do
-        result = real(handle, bytes, properties, flags);
-    while (vp_retry_again(&retry, result));
+    struct vp_request request = vp_request_begin(device, bytes, bytes, NULL);
+    while (vp_request_due(&request))
+        request.result = real(handle, bytes, properties, flags);
 
-    if (result == CUDA_SUCCESS) {
+    if (request.result == CUDA_SUCCESS && device) {
         vp_lock(&lock);
         unlock(vp_handles_create(&handles, *handle, place_of(device), bytes));
-    } else if (device) {
-        vp_note_refusal(device, bytes, result);
+    } else if (request.result == CUDA_SUCCESS) {
+        const struct vp_context *current = vp_context_current();
+        int place = place_of(current ? current->device : NULL);
+        vp_lock(&lock);
+        unlock(vp_handles_create_on_host(&handles, *handle, place, bytes));
     }
-    return result;
+    return vp_request_end(&request);
+}
+
+/* The lock is dropped for the driver's call, which lies between these two. */
+static void begin_parting(struct vp_departure *departure)
+{
+    vp_departure_begin(departure);
+    vp_lock(&lock);
+}
+
+static void end_parting(struct vp_departure *departure)
+{
+    vp_unlock(&lock);
+    vp_departure_end(departure);
 }
 
 CUresult vp_physical_release(vp_cuMemRelease_fn *real, CUmemGenericAllocationHandle handle)
 {
-    vp_lock(&lock);
+    struct vp_departure departure;
+    begin_parting(&departure);
     struct vp_handle *record = vp_handles_begin_release(&handles, handle);
     vp_unlock(&lock);
     CUresult result = real(handle);
     vp_lock(&lock);
     vp_handles_settle_release(&handles, record, result == CUDA_SUCCESS);
-    vp_unlock(&lock);
+    end_parting(&departure);
     return result;
 }
 
 CUresult vp_physical_unmap(vp_cuMemUnmap_fn *real, CUdeviceptr address, size_t bytes)
 {
-    vp_lock(&lock);
+    struct vp_departure departure;
+    begin_parting(&departure);
     struct vp_mapping *mappings = vp_handles_begin_unmap(&handles, address, bytes);
     vp_unlock(&lock);
     CUresult result = real(address, bytes);
     vp_lock(&lock);
     vp_handles_settle_unmap(&handles, mappings, result == CUDA_SUCCESS);
+    end_parting(&departure);
+    return result;
+}
+
+CUresult vp_physical_unbind(vp_cuMulticastUnbind_fn *real, CUmemGenericAllocationHandle multicast,
+                            CUdevice ordinal, size_t offset, size_t bytes)
+{
+    struct vp_departure departure;
+    begin_parting(&departure);
+    struct vp_binding *list = vp_handles_begin_unbind(&handles, multicast, ordinal, offset, bytes);
     vp_unlock(&lock);
+    CUresult result = real(multicast, ordinal, offset, bytes);
+    vp_lock(&lock);
+    vp_handles_settle_unbind(&handles, list, result == CUDA_SUCCESS);
+    end_parting(&departure);
     return result;
 }
 
@@ -111,4 +137,24 @@ void vp_physical_retained(CUmemGenericAllocationHandle handle, CUdeviceptr addre
 {
     vp_lock(&lock);
     unlock(vp_handles_retain(&handles, handle, address));
+}
+
+void vp_physical_multicast_made(CUmemGenericAllocationHandle multicast)
+{
+    vp_lock(&lock);
+    unlock(vp_handles_import(&handles, multicast, VP_NO_DEVICE));
+}
+
+void vp_physical_bound(CUmemGenericAllocationHandle multicast, size_t offset,
+                       CUmemGenericAllocationHandle memory, size_t bytes)
+{
+    vp_lock(&lock);
+    unlock(vp_handles_bind(&handles, multicast, offset, memory, bytes));
+}
+
+void vp_physical_range_bound(CUmemGenericAllocationHandle multicast, size_t offset,
+                             CUdeviceptr address, size_t bytes)
+{
+    vp_lock(&lock);
+    unlock(vp_handles_bind_range(&handles, multicast, offset, address, bytes));
 }

@@ -32,7 +32,4 @@ static inline struct vp_retry vp_retry_allocation(uint64_t devices, uint64_t byt
 
 bool vp_retry_again(struct vp_retry *retry, CUresult result);
 
-/* Counts and logs an allocation whose last result was out-of-memory. Accepts any result. */
-void vp_note_refusal(struct vp_device *device, uint64_t requested_bytes, CUresult result);
-
 #endif

@@ -54,6 +54,7 @@ void vp_reuse_count_context(struct vp_context *context, int change)
     struct vp_device *device = context->device;
     device->context_count += context->kind == VP_CONTEXT_GREEN ? 0 : change;
     device->foreign_count += context->kind == VP_CONTEXT_FOREIGN ? change : 0;
+    device->contexts_changed = true;
     if (!device->past_obstacle)
         device->past_obstacle = context_obstacle(device);
 }

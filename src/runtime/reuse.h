@@ -24,6 +24,13 @@ static inline CUresult vp_reuse_note(CUresult result)
     return result;
 }
 
+/* The driver scrubs large blocks, and programs lean on it. */
+static inline bool vp_reuse_clears(uint64_t bytes)
+{
+    return vp_settings.fill == VP_FILL_ZERO ||
+           (vp_settings.fill == VP_FILL_AUTO && bytes > VP_LARGEST_SMALL);
+}
+
 /* The rest need the device's lock. */
 void vp_reuse_count_context(struct vp_context *context, int change);
 

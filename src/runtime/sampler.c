@@ -1,15 +1,18 @@
 #include "runtime/sampler.h"
 
-#include "driver/nvml_card.h"
+#include "runtime/driver_pools.h"
 #include "runtime/give_back.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
 #include "runtime/timer.h"
+#include "runtime/untracked.h"
 #include "runtime/worker.h"
 
 #define EXIT_PATIENCE (2 * VP_SECOND)
+#define POLL_TICK (100 * VP_MS)
 
 static atomic_bool collects_at_exit;
+static bool has_nvml;
 
 static int64_t clamp(int64_t value, int64_t lowest, int64_t highest)
 {
@@ -41,39 +44,68 @@ static void sample(struct vp_worker *self)
     while (vp_worker_sleep_until(self, now + tick < due ? now + tick : due) && !vp_exiting) {
         now = vp_clock_now();
         collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
-        VP_EACH_DEVICE (device, VP_ALL_DEVICES)
+        VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
             vp_give_back_if_idle(device, 0);
+            vp_driver_pools_refresh(device);
+        }
         if (now >= due) {
             vp_session_sample(now);
             due += ((now - due) / interval + 1) * interval;
         }
     }
-    if (collects_at_exit)
-        collect(vp_clock_now(), VP_AT_LAST);
+    if (!collects_at_exit)
+        return;
+    collect(vp_clock_now(), VP_AT_LAST);
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES)
+        vp_driver_pools_refresh(device);
+}
+
+static struct vp_nvml_card *card_of(const struct vp_device *device)
+{
+    static struct vp_nvml_card cards[VP_MOST_DEVICES];
+    static uint64_t sought;
+    struct vp_nvml_card *card = &cards[device->facts.ordinal];
+    if (has_nvml && !(sought & device->bit))
+        vp_nvml_find(device->facts.uuid, card);
+    sought |= device->bit;
+    return card;
+}
+
+/* Returns whether the untracked bytes are still to be read. */
+static bool poll_card(struct vp_device *device, bool is_due, bool was_stirred)
+{
+    struct vp_nvml_card *card = card_of(device);
+    vp_lock(&device->lock);
+    bool is_stale = is_due || was_stirred || device->contexts_changed;
+    vp_unlock(&device->lock);
+    is_stale = is_stale && !vp_untracked_read(device, card);
+    if (is_due && card->handle) {
+        double reading[VP_CARD_FIGURES];
+        vp_nvml_read(card, reading);
+        vp_lock(&device->lock);
+        vp_meter_card(&device->meter, reading);
+        vp_unlock(&device->lock);
+    }
+    return is_stale;
 }
 
 static void poll_cards(struct vp_worker *self)
 {
-    static struct vp_nvml_card cards[VP_MOST_DEVICES];
-    uint64_t sought = 0;
-    int64_t period = clamp(vp_settings.interval_ns, 100 * VP_MS, VP_SECOND);
-    if (!vp_nvml_start())
-        return;
+    int64_t ticks_a_period = clamp(vp_settings.interval_ns, POLL_TICK, VP_SECOND) / POLL_TICK;
+    int64_t ticks = 0;
+    uint64_t stirred = 0;
+    has_nvml = has_nvml && vp_nvml_start();
     do {
-        VP_EACH_DEVICE (device, self->stopping ? 0 : VP_ALL_DEVICES) {
-            struct vp_nvml_card *card = &cards[device->facts.ordinal];
-            if (!(sought & device->bit))
-                vp_nvml_find(device->facts.uuid, card);
-            sought |= device->bit;
-            if (!card->handle)
-                continue;
-            double reading[VP_CARD_FIGURES];
-            vp_nvml_read(card, reading);
-            vp_lock(&device->lock);
-            vp_meter_card(&device->meter, reading);
-            vp_unlock(&device->lock);
+        bool is_due = ticks++ % ticks_a_period == 0;
+        uint64_t again = 0;
+        VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+            if (!self->stopping && !vp_exiting && poll_card(device, is_due, stirred & device->bit))
+                again |= device->bit;
         }
-    } while (vp_worker_sleep_until(self, vp_clock_now() + period));
+        stirred = again;
+    } while (vp_worker_sleep_until(self, vp_clock_now() + POLL_TICK));
+    VP_EACH_DEVICE (device, collects_at_exit ? VP_ALL_DEVICES : 0)
+        vp_untracked_read(device, card_of(device));
 }
 
 static struct vp_worker sampler = {.name = "vrampool", .run = sample};
@@ -84,7 +116,8 @@ void vp_sampler_start(void)
     if (!vp_worker_start(&sampler)) {
         VP_WARN_ONCE("cannot start a thread; the log will hold only a summary");
         vp_reuse_stop("no thread could be started to give idle memory back");
-    } else if (vp_nvml_load()) {
+    } else {
+        has_nvml = vp_nvml_load();
         vp_worker_start(&card_poller);
     }
 }

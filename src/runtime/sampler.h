@@ -1,5 +1,5 @@
 /* Our two threads. One reads events, lets idle blocks decay and ends windows. The other asks NVML,
- * which is slow and can hang. */
+ * which is slow and can hang, or without it the driver, what memory is in use. */
 #ifndef VP_RUNTIME_SAMPLER_H
 #define VP_RUNTIME_SAMPLER_H
 

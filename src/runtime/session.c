@@ -51,6 +51,7 @@ static struct vp_sample state_of(const struct vp_device *device)
         .origin = vp_session_origin,
         .timing = vp_settings.timing,
         .gauges = device->account.gauges,
+        .untracked = device->untracked,
         .peaks = device->account.peaks,
         .pool_off_reason = vp_reuse_obstacle(device),
     };
@@ -89,13 +90,19 @@ void vp_session_sample(int64_t now)
     vp_unlock(&windows);
 }
 
-void vp_session_record_oom(const struct vp_device *device, uint64_t requested_bytes,
-                           const struct vp_gauges *gauges)
+void vp_session_record_oom(const struct vp_refusal *refusal)
 {
     vp_lock(&windows);
     if (!finished)
-        vp_record_oom(device->facts.ordinal, vp_clock_now() - vp_session_origin, requested_bytes,
-                      gauges);
+        vp_record_oom(vp_clock_now() - vp_session_origin, refusal);
+    vp_unlock(&windows);
+}
+
+void vp_session_record_mark(const char *name)
+{
+    vp_lock(&windows);
+    if (!finished)
+        vp_record_mark(vp_clock_now() - vp_session_origin, name);
     vp_unlock(&windows);
 }
 

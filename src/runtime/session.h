@@ -14,8 +14,8 @@ void vp_session_start_workers(void);
 /* Ends every device's window at `now`, and logs it. */
 void vp_session_sample(int64_t now);
 
-void vp_session_record_oom(const struct vp_device *device, uint64_t requested_bytes,
-                           const struct vp_gauges *gauges);
+void vp_session_record_oom(const struct vp_refusal *refusal);
+void vp_session_record_mark(const char *name);
 
 /* Stops our threads and writes the summary. Later calls do nothing. */
 void vp_session_finish(void);

@@ -135,7 +135,7 @@ static void renew_anchor(struct vp_context *context)
         return;
     int64_t patience = 0;
     if (!timer->next_anchor_time) {
-        CUstream stream = vp_context_side_stream(context);
+        CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
         if (!stream || !create_event(&timer->next_anchor))
             return;
         int64_t now = vp_clock_now();

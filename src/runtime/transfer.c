@@ -1,5 +1,6 @@
 #include "runtime/transfer.h"
 
+#include "runtime/array_size.h"
 #include "runtime/peers.h"
 #include "runtime/pointers.h"
 
@@ -113,19 +114,6 @@ void vp_transfer_batch(struct vp_work *work, const CUdeviceptr *to, const CUdevi
                          sizes[index]);
 }
 
-/* Compressed and planar formats have no such figure, and count as 1. */
-static unsigned channel_bytes(CUarray_format format)
-{
-    if (format == CU_AD_FORMAT_UNSIGNED_INT32 || format == CU_AD_FORMAT_SIGNED_INT32 ||
-        format == CU_AD_FORMAT_FLOAT)
-        return 4;
-    bool is_16 = format == CU_AD_FORMAT_UNSIGNED_INT16 || format == CU_AD_FORMAT_SIGNED_INT16 ||
-                 format == CU_AD_FORMAT_HALF ||
-                 (format >= CU_AD_FORMAT_UNORM_INT16X1 && format <= CU_AD_FORMAT_UNORM_INT16X4) ||
-                 (format >= CU_AD_FORMAT_SNORM_INT16X1 && format <= CU_AD_FORMAT_SNORM_INT16X4);
-    return is_16 ? 2 : 1;
-}
-
 /* A batch gives its extents in elements, which are bytes unless an array takes part. */
 static struct vp_end end_of_operand(const CUmemcpy3DOperand *operand, uint64_t *element_bytes)
 {
@@ -133,7 +121,7 @@ static struct vp_end end_of_operand(const CUmemcpy3DOperand *operand, uint64_t *
     if (operand->type != CU_MEMCPY_OPERAND_TYPE_ARRAY)
         return VP_UNIFIED_END(operand->op.ptr.ptr);
     if (vp_driver.cuArray3DGetDescriptor_v2(&shape, operand->op.array.array) == CUDA_SUCCESS)
-        *element_bytes = (uint64_t)channel_bytes(shape.Format) * shape.NumChannels;
+        *element_bytes = vp_max(vp_array_element_bits(&shape) / 8, 1);
     return VP_ARRAY_END;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/work.h"
 
 #include "runtime/capture.h"
+#include "runtime/driver_pools.h"
 #include "runtime/idle.h"
 #include "runtime/peers.h"
 #include "runtime/reuse.h"
@@ -22,15 +23,17 @@ void vp_work_on(struct vp_work *work, CUstream stream)
         work->context = vp_context_current();
 }
 
-void vp_work_launch(struct vp_work *work, CUstream stream)
+void vp_work_launch(struct vp_work *work, CUfunction kernel, CUstream stream)
 {
     vp_work_on(work, stream);
+    work->kernel = kernel;
     work->operations = 1;
 }
 
 void vp_work_launch_graph(struct vp_work *work, CUstream stream)
 {
-    vp_work_launch(work, stream);
+    vp_work_launch(work, NULL, stream);
+    work->readies_graph = true;
     /* Its nodes can run on any device. */
     if (work->context)
         vp_peers_roam(work->context->device);
@@ -49,13 +52,21 @@ static bool is_to_be_timed(const struct vp_work *work)
     return vp_settings.timing == VP_TIMING_ALL || vp_traffic_bytes(&work->traffic) >= VP_MIB;
 }
 
+static void refresh_graph_memory(void)
+{
+    VP_EACH_DEVICE (device, vp_graph_devices)
+        vp_driver_pools_refresh(device);
+}
+
 void vp_work_begin(struct vp_work *work)
 {
-    uint64_t devices = work->context ? work->context->device->bit : 0;
-    work->retry = work->allocated_bytes ? vp_retry_allocation(devices, work->allocated_bytes)
-                                        : vp_retry_call(devices);
+    work->retry = vp_retry_call(work->context ? work->context->device->bit : 0);
     if (!work->context || work->captured)
         return;
+    if (work->kernel && vp_kernel_is_new(work->context, work->kernel))
+        work->weighing = vp_weighing_begin(work->context);
+    if (work->readies_graph)
+        refresh_graph_memory();
     vp_activity_begin(vp_context_root(work->context));
     if (is_to_be_timed(work))
         work->span = vp_timer_start(work->context, work->stream, &work->traffic);
@@ -94,6 +105,10 @@ CUresult vp_work_end(struct vp_work *work, CUresult result)
     bool timed = work->span && vp_timer_stop(work->context, work->span, span_end(work, result));
     if (!work->captured)
         vp_activity_end(vp_context_root(work->context));
+    if (work->weighing.context)
+        vp_weighing_end(&work->weighing, false);
+    if (work->readies_graph)
+        refresh_graph_memory();
     if (result == CUDA_SUCCESS && work->operations)
         count(work, timed);
     return result;

@@ -3,6 +3,7 @@
 #define VP_RUNTIME_WORK_H
 
 #include "runtime/retry.h"
+#include "runtime/untracked.h"
 
 struct vp_work {
     /* The hook sets this one: what stream 0 means in its variant of the call. */
@@ -12,18 +13,20 @@ struct vp_work {
     bool captured;
     bool blocking; /* a synchronous copy */
     bool invalid;  /* it names memory that only the pool keeps valid */
+    bool readies_graph;
+    const void *kernel;
     uint64_t operations;
-    uint64_t allocated_bytes;
     struct vp_traffic traffic;
     struct vp_span *span;
     struct vp_retry retry;
+    struct vp_weighing weighing;
 };
 
 /* Start the description with one of these. */
 void vp_work_on(struct vp_work *work, CUstream stream);
 void vp_work_in(struct vp_work *work, struct vp_context *context);
 
-void vp_work_launch(struct vp_work *work, CUstream stream);
+void vp_work_launch(struct vp_work *work, CUfunction kernel, CUstream stream);
 void vp_work_launch_graph(struct vp_work *work, CUstream stream);
 
 /* For a wait on an event, which draws the waiter into the event's capture. Call it last. */

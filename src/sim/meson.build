@@ -25,8 +25,8 @@ sim_library = {
 sim_driver_sources = []
 foreach name : ['access', 'addresses', 'array', 'calls', 'capture', 'context', 'copy',
                 'copy_calls', 'device', 'errors', 'event', 'graph', 'green', 'host_memory',
-                'launch', 'memory', 'memset', 'module', 'objects', 'pointer', 'pool', 'process',
-                'share', 'signals', 'store', 'stream', 'vmm', 'work']
+                'launch', 'memory', 'memset', 'module', 'multicast', 'objects', 'pointer', 'pool',
+                'process', 'share', 'signals', 'store', 'stream', 'vmm', 'work']
   sim_driver_sources += files('driver' / name + '.c')
 endforeach
 

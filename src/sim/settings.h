@@ -15,6 +15,7 @@ struct sim_settings {
     int driver_version;
     char machine[PATH_MAX - NAME_MAX - 1]; /* an absolute path; empty when the cards are private */
     bool nvml;
+    int pid_offset;
     uint64_t context_bytes, code_bytes;
 };
 

@@ -11,6 +11,7 @@ struct vpsim_memory {
     uint64_t mapped_bytes;   /* addresses with device memory behind them; aliases and imports too */
     uint64_t imported_bytes; /* the part of mapped_bytes that is owned elsewhere */
     uint64_t peak_owned_bytes;
+    uint64_t pinned_host_bytes, managed_bytes; /* by the context that was current */
 };
 
 /* Its presence is how the library and the command know that a run is simulated. */

@@ -13,6 +13,14 @@ static void add_count(struct vp_text *line, const char *key, uint64_t value)
     vp_text_add(line, ",\"%s\":%" PRIu64, key, value);
 }
 
+static void add_size(struct vp_text *line, const char *key, uint64_t bytes, uint64_t if_null)
+{
+    if (bytes == if_null)
+        vp_text_add(line, ",\"%s\":null", key);
+    else
+        add_count(line, key, bytes);
+}
+
 static void add_real(struct vp_text *line, const char *key, double value, int places)
 {
     vp_text_add(line, ",\"%s\":%s", key, isfinite(value) ? "" : "null");
@@ -59,21 +67,30 @@ void vp_record_device(const struct vp_device_facts *facts)
         vp_text_add(&line, ",\"compute_capability\":\"%d.%d\"", facts->major, facts->minor);
     else
         add_string(&line, "compute_capability", NULL);
-    add_real(&line, "total_bytes", facts->total_bytes ? (double)facts->total_bytes : NAN, 0);
+    add_size(&line, "total_bytes", facts->total_bytes, 0);
+    add_size(&line, "limit_bytes", facts->limit_bytes, VP_NO_LIMIT);
     vp_text_add(&line, ",\"vmm\":%s,\"simulated\":%s", facts->vmm ? "true" : "false",
                 facts->simulated ? "true" : "false");
     finish(&line, true);
 }
 
-static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges)
+static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges,
+                       const struct vp_untracked *untracked)
 {
+    const char *scope = untracked->of_process ? "process" : "device";
     add_count(line, "live_bytes", gauges->live);
     add_count(line, "owned_bytes", gauges->owned);
     add_count(line, "mapped_bytes", gauges->mapped);
     add_count(line, "cached_bytes", gauges->cached);
     add_count(line, "imported_bytes", gauges->imported);
-    vp_text_add(line, ",\"untracked_bytes\":null,\"untracked_scope\":null"
-                      ",\"pinned_host_bytes\":null,\"managed_bytes\":null,\"offloaded_bytes\":0");
+    add_count(line, "driver_idle_bytes", vp_driver_idle(gauges));
+    add_size(line, "untracked_bytes", untracked->bytes, VP_UNMEASURED);
+    add_string(line, "untracked_scope", untracked->bytes == VP_UNMEASURED ? NULL : scope);
+    add_size(line, "context_bytes", untracked->contexts, VP_UNMEASURED);
+    add_size(line, "code_bytes", untracked->code, VP_UNMEASURED);
+    add_count(line, "pinned_host_bytes", gauges->pinned_host);
+    add_count(line, "managed_bytes", gauges->managed);
+    add_count(line, "offloaded_bytes", 0);
 }
 
 static void add_peaks(struct vp_text *line, const char *prefix, const struct vp_peaks *peaks)
@@ -151,7 +168,7 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     add_seconds(&line, "time_s", window->end - sample->origin);
     add_seconds(&line, "window_s", window->end - window->start);
     add_count(&line, "device", (uint64_t)sample->device);
-    add_gauges(&line, &sample->gauges);
+    add_gauges(&line, &sample->gauges, &sample->untracked);
     add_peaks(&line, "peak", &sample->peaks);
     add_peaks(&line, "window_peak", &window->peaks);
     add_string(&line, "pool_off_reason", sample->pool_off_reason);
@@ -163,17 +180,26 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     finish(&line, false);
 }
 
-void vp_record_oom(int device, int64_t since_origin, uint64_t requested_bytes,
-                   const struct vp_gauges *gauges)
+void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal)
 {
     char buffer[LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     vp_text_add(&line, "{\"type\":\"oom\"");
     add_seconds(&line, "time_s", since_origin);
-    add_count(&line, "device", (uint64_t)device);
+    add_count(&line, "device", (uint64_t)refusal->device);
     /* Readers hold integers in 64 signed bits, and a size of -1 is a common slip. */
-    add_count(&line, "requested_bytes", requested_bytes > INT64_MAX ? INT64_MAX : requested_bytes);
-    add_string(&line, "cause", "device");
-    add_gauges(&line, gauges);
+    add_count(&line, "requested_bytes", vp_min(refusal->requested_bytes, INT64_MAX));
+    add_string(&line, "cause", refusal->by_limit ? "limit" : "device");
+    add_gauges(&line, &refusal->gauges, &refusal->untracked);
+    finish(&line, false);
+}
+
+void vp_record_mark(int64_t since_origin, const char *name)
+{
+    char buffer[LINE_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&line, "{\"type\":\"mark\"");
+    add_seconds(&line, "time_s", since_origin);
+    add_string(&line, "name", name);
     finish(&line, false);
 }

@@ -11,6 +11,8 @@ struct vp_device_facts {
     char uuid[48];
     int major, minor;
     uint64_t total_bytes;
+    uint64_t limit_bytes; /* or VP_NO_LIMIT */
+    bool mps;
     bool vmm;
     bool simulated;
 };
@@ -20,6 +22,7 @@ struct vp_sample {
     enum vp_timing timing;
     int64_t origin; /* when the log began */
     struct vp_gauges gauges;
+    struct vp_untracked untracked;
     struct vp_peaks peaks;
     const char *pool_off_reason;
     struct vp_window window;
@@ -30,7 +33,15 @@ void vp_record_device(const struct vp_device_facts *facts);
 /* `type` is "sample" or "summary". */
 void vp_record_sample(const char *type, const struct vp_sample *sample);
 
-void vp_record_oom(int device, int64_t since_origin, uint64_t requested_bytes,
-                   const struct vp_gauges *gauges);
+struct vp_refusal {
+    int device;
+    uint64_t requested_bytes;
+    bool by_limit;
+    struct vp_gauges gauges;
+    struct vp_untracked untracked;
+};
+
+void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal);
+void vp_record_mark(int64_t since_origin, const char *name);
 
 #endif

@@ -1,8 +1,6 @@
 """Settings: their spellings, their errors and their manual."""
 
 import re
-import shutil
-import subprocess
 
 import pytest
 
@@ -80,12 +78,8 @@ def test_every_unknown_name_is_reported(vrampool):
     assert "unknown setting VRAMPOOL_DEKAY=1" in done.stderr
 
 
-def test_a_german_locale_changes_no_number(vrampool):
-    localedef = shutil.which("localedef") or pytest.skip("no localedef")
-    make = [localedef, "-i", "de_DE", "-f", "UTF-8", vrampool.folder / "de_DE.UTF-8"]
-    if subprocess.run(make, capture_output=True, check=False).returncode:
-        pytest.skip("the sources of the de_DE locale are not installed")
-    german = vrampool.foreign(LOCPATH=vrampool.folder, LC_ALL="de_DE.UTF-8")
+def test_a_german_locale_changes_no_number(vrampool, german):
+    german = vrampool.foreign(**german)
     assert vrampool.sandbox.run("locale", "decimal_point", preload=False, **german).stdout == ",\n"
 
     settings = settings_in_force(vrampool, "--cache=1.5G", "--decay=0.25", **german)

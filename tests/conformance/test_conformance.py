@@ -1,7 +1,7 @@
 """Every case prints the same with and without the preload, and what simulated.txt records."""
 
 import pytest
-from gpu_check.conformance import SETTINGS, SIMULATED_MACHINE, SKIPPED, simulated_outputs
+from gpu_check.conformance import SETTINGS, SIMULATED_MACHINE, SKIPPED, compared, simulated_outputs
 
 RECORDED = simulated_outputs()
 
@@ -29,5 +29,6 @@ def test_case(build, sandbox, case, driver):
     for name, settings in SETTINGS.items():
         ours = run(**settings)
         assert ours.stderr == bare.stderr, name
-        assert (ours.returncode, ours.stdout) == (bare.returncode, bare.stdout), name
+        assert ours.returncode == bare.returncode, name
+        assert compared(case, name, ours.stdout) == compared(case, name, bare.stdout), name
     assert bare.returncode == SKIPPED or len(sandbox.logs()) >= len(SETTINGS)

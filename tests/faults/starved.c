@@ -47,6 +47,19 @@ UNCHECKED void *calloc(size_t items, size_t bytes)
     return (__interceptor_calloc ? __interceptor_calloc : __libc_calloc)(items, bytes);
 }
 
+/* The leak checker excuses the loader only where that is malloc's direct caller. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:ld-linux";
+}
+
+const char *__lsan_default_options(void);
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+
 UNCHECKED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                              void *(*run)(void *), void *argument)
 {

@@ -1,4 +1,4 @@
-"""Unmodified PyTorch, from its official wheels for CUDA 12 and 13, under `vrampool run --simulate`."""
+"""PyTorch's official wheels for CUDA 12 and 13, under `vrampool run --simulate`."""
 
 import re
 
@@ -67,6 +67,8 @@ def test_model(python, sandbox, case, allocator):
     assert summary["operation_count"] > 100
     if allocator in ("default", "expandable"):
         python.check_peaks(output)
+    if allocator == "async":
+        assert f"reserved 0 {summary['peak_owned_bytes']}" in output.splitlines()
     if allocator == "uncached":
         assert summary["pool_hits"] > summary["alloc_count"] / 4
 
@@ -116,6 +118,20 @@ def test_a_model_that_is_too_large_ends_in_pytorchs_own_error(python, sandbox):
     assert "total capacity of 8.00 GiB" in done.stderr
     assert done.stderr.count("kernels compute nothing") == 1
     assert sandbox.log().of("oom")
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_a_limit_is_the_cards_size_and_ends_in_pytorchs_own_error(python, sandbox, allocator):
+    flags = ["--simulate", "--limit=2G"]
+    output = python.run(CASES, "fill_the_card", flags=flags, **ALLOCATORS[allocator]).stdout
+    size, blocks, error = output.splitlines()[:3]
+    assert size == f"{2048 * MIB} {2048 * MIB} {2048 * MIB}"
+    assert blocks == "20"
+    # With no cache, PyTorch passes the runtime's error on.
+    assert error == "True" or allocator == "uncached"
+    log = sandbox.log()
+    assert {oom["cause"] for oom in log.of("oom")} == {"limit"}
+    assert 2000 * MIB <= log.summary()["peak_owned_bytes"] <= 2048 * MIB
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")

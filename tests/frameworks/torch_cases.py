@@ -131,6 +131,17 @@ def out_of_memory():
     print(torch.empty(3 * 2**30, dtype=torch.uint8, device="cuda").numel())
 
 
+def fill_the_card():
+    print(torch.cuda.get_device_properties(0).total_memory, *torch.cuda.mem_get_info())
+    tensors = []
+    try:
+        while True:
+            tensors.append(torch.empty(100 * MIB, dtype=torch.uint8, device="cuda"))
+    except RuntimeError as error:
+        assert "out of memory" in str(error) or "on device" in str(error), error
+        print(len(tensors), isinstance(error, torch.OutOfMemoryError), sep="\n")
+
+
 def too_large():
     model = nn.Sequential(*(nn.Linear(8192, 8192, device="cuda") for _ in range(12)))
     train(model, [torch.randn(8, 8192, device="cuda")], classify)

@@ -29,10 +29,13 @@ def includes(folder):
             yield source.relative_to(ROOT / "src"), header, mark == '"'
 
 
-def test_exports_are_the_hooks_and_dlsym(build):
+def test_exports_are_the_hooks_the_api_and_dlsym(build):
+    api = {
+        f"vrampool_{name}" for name in ["api_version", "version", "device_stats", "trim", "mark"]
+    }
     names = set(exports(build.library))
     hooks = {name for name in names if name.startswith("cu")}
-    assert {name.split("@")[0] for name in names - hooks} == {"dlsym"}
+    assert {name.split("@")[0] for name in names - hooks} == {"dlsym", *api}
     assert hooks == {f"{name}@VRAMPOOL_HOOKS" for name in listed_hooks()}
 
 

@@ -1,38 +1,30 @@
-/* churn SEED THREADS ROUNDS: threads take and give up memory at random in slots that they share,
- * so one thread frees what another made, often from another device's context.
+/* churn SEED ROUNDS all|exact: threads take and give up memory of every kind at random, in slots
+ * that they share, so one thread frees what another made, often from another device's context.
  *
  * After each round, with all threads ended, it prints a line for each device (the live bytes by
- * its own count; the simulator's owned and mapped bytes) and waits for a line of input. */
+ * its own count, then the simulator's counts) and waits for a line of input. */
+#include "churn.h"
+
 #include "sim/vpsim.h"
 
-#include <cuda.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-#define DEVICES 2
-#define SLOTS 48
-#define MOST_THREADS 16
+#define SLOTS 96
+#define THREADS 8
 #define STEPS_A_ROUND 150
-#define MIB ((size_t)1 << 20)
 
-struct slot {
-    pthread_mutex_t lock;
-    CUdeviceptr address;
-    size_t bytes; /* 0: empty */
-    int device;
-    bool is_mapping;
-};
+CUipcMemHandle shared_blocks[SHARED_BLOCKS];
 
 static struct slot slots[SLOTS];
 static CUcontext contexts[DEVICES];
+static size_t kind_count;
 
-#define MUST(call) must(call, #call)
-
-static void must(CUresult result, const char *call)
+void must(CUresult result, const char *call)
 {
     if (result == CUDA_SUCCESS)
         return;
@@ -40,87 +32,65 @@ static void must(CUresult result, const char *call)
     _exit(1);
 }
 
-static bool fits(CUresult result)
+static void check(bool holds, const char *what)
 {
-    if (result != CUDA_ERROR_OUT_OF_MEMORY)
-        must(result, "an allocation");
-    return result == CUDA_SUCCESS;
+    must(holds ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM, what);
 }
 
-static size_t below(size_t bound, unsigned *seed)
+size_t below(size_t bound, struct worker *worker)
 {
-    return (size_t)rand_r(seed) % bound;
+    return (size_t)rand_r(&worker->seed) % bound;
 }
 
-static void take_block(struct slot *slot, unsigned *seed)
+static void start_driver(void)
 {
-    size_t unit = below(2, seed) ? 3 * MIB / 2 : 1000;
-    size_t bytes = (1 + below(8, seed)) * unit;
-    if (fits(cuMemAlloc(&slot->address, bytes)))
-        slot->bytes = bytes;
+    MUST(cuInit(0));
+    for (int device = 0; device < DEVICES; device++)
+        MUST(cuDevicePrimaryCtxRetain(&contexts[device], device));
 }
 
-static void take_rows(struct slot *slot, unsigned *seed)
+/* A child keeps the blocks until this process has gone. */
+static void borrow_blocks(void)
 {
-    size_t pitch = 0;
-    size_t rows = 1 + below(1000, seed);
-    if (fits(cuMemAllocPitch(&slot->address, &pitch, 1 + below(5000, seed), rows, 4)))
-        slot->bytes = pitch * rows;
-}
-
-/* Maps one handle twice, side by side, and leaves only the mappings to keep it alive. */
-static void take_mapping(struct slot *slot, unsigned *seed)
-{
-    CUmemAllocationProp properties = {
-        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = slot->device},
-    };
-    CUmemGenericAllocationHandle handle = 0;
-    size_t bytes = (1 + below(4, seed)) * 2 * MIB;
-    if (!fits(cuMemCreate(&handle, bytes, &properties, 0)))
-        return;
-    MUST(cuMemAddressReserve(&slot->address, 2 * bytes, 0, 0, 0));
-    MUST(cuMemMap(slot->address, bytes, 0, handle, 0));
-    MUST(cuMemMap(slot->address + bytes, bytes, 0, handle, 0));
-    MUST(cuMemRelease(handle));
-    slot->bytes = bytes;
-    slot->is_mapping = true;
-}
-
-static void give_up_mapping(const struct slot *slot)
-{
-    CUmemGenericAllocationHandle handle = 0;
-    MUST(cuMemRetainAllocationHandle(&handle, (void *)(uintptr_t)slot->address));
-    MUST(cuMemUnmap(slot->address, 2 * slot->bytes));
-    MUST(cuMemRelease(handle));
-    MUST(cuMemAddressFree(slot->address, 2 * slot->bytes));
-}
-
-static void step(struct slot *slot, unsigned *seed)
-{
-    static void (*const ways[])(struct slot *, unsigned *) = {take_block, take_block, take_rows,
-                                                              take_mapping};
-    int device = (int)below(DEVICES, seed);
-    MUST(cuCtxSetCurrent(contexts[device]));
-    if (!slot->bytes) {
-        slot->device = device;
-        ways[below(sizeof ways / sizeof *ways, seed)](slot, seed);
+    int ends[2];
+    check(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0, "socketpair");
+    bool is_child = fork() == 0;
+    close(ends[is_child]);
+    if (!is_child) {
+        check(read(ends[1], shared_blocks, sizeof shared_blocks) > 0, "read");
         return;
     }
-    if (slot->is_mapping)
-        give_up_mapping(slot);
-    else
-        MUST(cuMemFree(slot->address));
-    slot->bytes = 0;
-    slot->is_mapping = false;
+    start_driver();
+    for (int i = 0; i < SHARED_BLOCKS; i++) {
+        CUdeviceptr block = 0;
+        MUST(cuCtxSetCurrent(contexts[i % DEVICES]));
+        MUST(cuMemAlloc(&block, 1000 + (size_t)i * MIB));
+        MUST(cuIpcGetMemHandle(&shared_blocks[i], block));
+    }
+    check(write(ends[0], shared_blocks, sizeof shared_blocks) > 0, "write");
+    _exit(read(ends[0], shared_blocks, 1) != 0);
 }
 
-static void *work(void *seed)
+static void step(struct slot *slot, struct worker *worker)
+{
+    worker->device = (int)below(DEVICES, worker);
+    MUST(cuCtxSetCurrent(contexts[worker->device]));
+    if (slot->give_up) {
+        slot->give_up(slot, worker);
+        slot->give_up = NULL;
+        slot->live_bytes = 0;
+    } else {
+        slot->device = worker->device;
+        kinds[below(kind_count, worker)](slot, worker);
+    }
+}
+
+static void *work(void *worker)
 {
     for (int i = 0; i < STEPS_A_ROUND; i++) {
-        struct slot *slot = &slots[below(SLOTS, seed)];
+        struct slot *slot = &slots[below(SLOTS, worker)];
         pthread_mutex_lock(&slot->lock);
-        step(slot, seed);
+        step(slot, worker);
         pthread_mutex_unlock(&slot->lock);
     }
     return NULL;
@@ -130,42 +100,51 @@ static void print_counts(int device)
 {
     size_t live_bytes = 0;
     for (int i = 0; i < SLOTS; i++)
-        live_bytes += slots[i].device == device ? slots[i].bytes : 0;
+        live_bytes += slots[i].device == device ? slots[i].live_bytes : 0;
     struct vpsim_memory memory;
     vpsim_memory(device, &memory);
-    printf("%zu %" PRIu64 " %" PRIu64 "\n", live_bytes, memory.owned_bytes, memory.mapped_bytes);
+    printf("%zu %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+           live_bytes, memory.owned_bytes, memory.mapped_bytes, memory.imported_bytes,
+           memory.pinned_host_bytes, memory.managed_bytes, memory.peak_owned_bytes);
     fflush(stdout);
 }
 
-static void run_round(long thread_count, unsigned *seed)
+static void run_round(struct worker workers[THREADS])
 {
-    pthread_t threads[MOST_THREADS];
-    unsigned seeds[MOST_THREADS];
-    for (long i = 0; i < thread_count; i++) {
-        seeds[i] = (unsigned)rand_r(seed);
-        if (pthread_create(&threads[i], NULL, work, &seeds[i]) != 0)
-            must(CUDA_ERROR_OPERATING_SYSTEM, "pthread_create");
-    }
-    for (long i = 0; i < thread_count; i++)
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        check(pthread_create(&threads[i], NULL, work, &workers[i]) == 0, "pthread_create");
+    for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+    /* A wait lets pools shrink, as far as the frees on every device have come. */
+    for (int i = 0; i < 2 * DEVICES; i++) {
+        MUST(cuCtxSetCurrent(contexts[i % DEVICES]));
+        MUST(cuCtxSynchronize());
+    }
 }
 
 int main(int argc, char **argv)
 {
-    long thread_count = argc == 4 ? strtol(argv[2], NULL, 10) : 0;
-    if (thread_count < 1 || thread_count > MOST_THREADS) {
-        fprintf(stderr, "usage: churn SEED THREADS ROUNDS, with 1 to %d threads\n", MOST_THREADS);
+    static struct worker workers[THREADS];
+    if (argc != 4) {
+        fputs("usage: churn SEED ROUNDS all|exact\n", stderr);
         return 2;
     }
     unsigned seed = (unsigned)strtoul(argv[1], NULL, 10);
-    MUST(cuInit(0));
-    for (int device = 0; device < DEVICES; device++)
-        MUST(cuDevicePrimaryCtxRetain(&contexts[device], device));
+    frees_cross_kinds = strcmp(argv[3], "all") == 0;
+    kind_count = frees_cross_kinds ? all_kinds : exact_kinds;
+    borrow_blocks();
+    start_driver();
     for (int i = 0; i < SLOTS; i++)
         pthread_mutex_init(&slots[i].lock, NULL);
+    for (int i = 0; i < THREADS * DEVICES; i++) {
+        workers[i / DEVICES].seed = (unsigned)rand_r(&seed);
+        MUST(cuCtxSetCurrent(contexts[i % DEVICES]));
+        MUST(cuStreamCreate(&workers[i / DEVICES].streams[i % DEVICES], CU_STREAM_NON_BLOCKING));
+    }
 
-    for (long rounds = strtol(argv[3], NULL, 10); rounds > 0; rounds--) {
-        run_round(thread_count, &seed);
+    for (long rounds = strtol(argv[2], NULL, 10); rounds > 0; rounds--) {
+        run_round(workers);
         for (int device = 0; device < DEVICES; device++)
             print_counts(device);
         if (getchar() == EOF)

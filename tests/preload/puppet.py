@@ -14,6 +14,7 @@ from harness import TIMEOUT_S, Log
 
 SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, NOT_READY = 0, 1, 2, 201, 600
 ON_DEVICE, ON_HOST = 1, 2
+FLOAT = 0x20
 PINNED = POSIX_DESCRIPTOR = NON_BLOCKING = 1
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = 0, 1, 2
 ONE_THREAD = (1, 1, 1, 1, 1, 1, 0)  # a launch's grid, block and shared memory
@@ -25,6 +26,8 @@ class SimulatorCount(NamedTuple):
     mapped_bytes: int
     imported_bytes: int
     peak_owned_bytes: int
+    pinned_host_bytes: int
+    managed_bytes: int
 
 
 def words(*values):
@@ -34,6 +37,14 @@ def words(*values):
 def allocation_properties(device=0, location=ON_DEVICE):
     exportable = POSIX_DESCRIPTOR if location == ON_DEVICE else 0
     return struct.pack("4I16x", PINNED, exportable, location, device)
+
+
+def pool_properties(device):
+    return struct.pack("4I72x", PINNED, 0, ON_DEVICE, device)
+
+
+def float_array(width, height):
+    return struct.pack("2Q2I", width, height, FLOAT, 1)
 
 
 def _encode(argument):
@@ -155,9 +166,9 @@ class Puppet(Thread):
         return len(os.listdir(f"/proc/{self.process.pid}/task"))
 
     def simulator_count(self, device=0):
-        count = self.ask("room", 32)
+        count = self.ask("room", 48)
         self.ask("vpsim_memory", device, count)
-        return SimulatorCount(*struct.unpack("4Q", self.read(count, 32)))
+        return SimulatorCount(*struct.unpack("6Q", self.read(count, 48)))
 
     def held(self, device=0):
         """The log's live, owned and cached bytes, once the simulator has confirmed the second."""
@@ -213,6 +224,13 @@ class Puppet(Thread):
 
     def pinned(self, size):
         return self.cuMemAllocHost_v2(OUT, size)
+
+    def keeping_pool(self, device=0):
+        """A stream-ordered pool that gives nothing back at a wait."""
+        pool = self.cuMemPoolCreate(OUT, pool_properties(device))
+        release_threshold = 4
+        self.cuMemPoolSetAttribute(pool, release_threshold, words(2**64 - 1))
+        return pool
 
     def create(self, size, device=0, location=ON_DEVICE):
         return self.cuMemCreate(OUT, size, allocation_properties(device, location), 0)

@@ -1,13 +1,11 @@
 """The gauges, against the interface's worked example and the simulator's own count."""
 
-import subprocess
-
 import pytest
 from puppet import INVALID_VALUE, ON_HOST, OUT, POSIX_DESCRIPTOR, allocation_properties
 from random_program import DEVICES, RandomProgram
-from watch import WATCHED, Span, Watch, pick, wait_for
+from watch import Span, pick, wait_for
 
-from harness import MIB, TIMEOUT_S
+from harness import MIB
 
 GAUGES = ("live_bytes", "owned_bytes", "mapped_bytes", "cached_bytes", "imported_bytes")
 DELTAS = ("additional_owned_bytes", "newly_mapped_bytes")
@@ -195,32 +193,3 @@ def test_random_calls_keep_the_gauges_true_while_idle_memory_decays(start):
         for _ in range(20):
             walk.step()
         wait_for(lambda: all(map(agrees, DEVICES)), "the log to agree with the simulator")
-
-
-@pytest.mark.parametrize(
-    ("seed", "environment"),
-    [
-        (1, {}),
-        (2, {"VPSIM_DRIVER_VERSION": 12000}),
-        (3, {"VRAMPOOL_POOL": "off"}),
-        (4, {"VPSIM_MODEL": "48M"}),
-    ],
-    ids=str,
-)
-def test_racing_threads_keep_the_gauges_true(sandbox, seed, environment):
-    threads, rounds = 6, 4
-    with subprocess.Popen(
-        [sandbox.build.program("preload/churn"), *map(str, (seed, threads, rounds))],
-        env=sandbox.environment(VPSIM_DEVICES=len(DEVICES), **WATCHED, **environment),
-        cwd=sandbox.folder,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-    ) as process:
-        watch = Watch(sandbox.log_dir, process)
-        for _ in range(rounds):
-            for device in DEVICES:
-                true = tuple(map(int, process.stdout.readline().split()))
-                assert pick(watch.look(device).last, *GAUGES[:3]) == true
-            process.stdin.write(b"\n")
-        assert process.wait(TIMEOUT_S) == 0

@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 import socket
-import subprocess
 from datetime import datetime, timezone
 from itertools import pairwise
 from pathlib import Path
@@ -36,7 +34,9 @@ PEAKS = set(re.findall(r"`(\w*peak_\w+)`", PAGE))
 WINDOW = {"time_s", "window_s", "device", "pool_off_reason"} | GAUGES | PEAKS | FIGURES
 FIELDS = {
     "start": START,
-    "device": {"device", "name", "uuid", "compute_capability", "total_bytes", "vmm", "simulated"},
+    "device": {"device", "name", "uuid", "compute_capability", "vmm", "simulated"}
+    | {"total_bytes", "limit_bytes"},
+    "mark": {"time_s", "name"},
     "sample": WINDOW,
     "oom": {"time_s", "device", "requested_bytes", "cause"} | GAUGES,
     "summary": WINDOW,
@@ -50,6 +50,7 @@ def exercise(program):
     program.cuMemcpyHtoD_v2(block, program.pinned(4 * MIB), 4 * MIB)
     program.free(block)
     assert program.status("cuMemAlloc_v2", OUT, 4096 * GIB) == OUT_OF_MEMORY
+    program.call("vrampool_mark", "step")
     program.look()
     return program.finish()
 
@@ -90,8 +91,6 @@ def test_each_record_has_exactly_its_documented_fields(start):
     for record in [*log.of("sample"), log.summary()]:
         shapes = {direction: set(figures) for direction, figures in record["transfers"].items()}
         assert shapes == dict.fromkeys(DIRECTIONS, TRANSFER)
-        unmeasured = ("untracked_bytes", "untracked_scope", "pinned_host_bytes", "managed_bytes")
-        assert pick(record, "offloaded_bytes", *unmeasured) == (0, None, None, None, None)
 
 
 def test_the_start_record_describes_the_process(build, start):
@@ -132,6 +131,7 @@ def test_a_device_record_comes_once_on_first_use(start):
             "uuid": uuid,
             "compute_capability": "9.0",
             "total_bytes": total,
+            "limit_bytes": None,
             "vmm": True,
             "simulated": True,
         }
@@ -256,14 +256,8 @@ def test_a_huge_command_is_cut(sandbox, start, argument):
     assert 15 * KIB < len(kept.encode()) <= 16 * KIB
 
 
-def test_a_locale_with_a_decimal_comma_changes_nothing(tmp_path, start):
-    german = "de_DE.ISO-8859-1"
-    define = ["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / german]
-    if not shutil.which("localedef") or subprocess.run(define, check=False).returncode:
-        pytest.skip("no German locale can be built here; it needs the locales package")
-    program = start(
-        LOCPATH=tmp_path, LC_ALL=german, VRAMPOOL_INTERVAL="0.0025", VRAMPOOL_CACHE="1.5G"
-    )
+def test_a_locale_with_a_decimal_comma_changes_nothing(german, start):
+    program = start(VRAMPOOL_INTERVAL="0.0025", VRAMPOOL_CACHE="1.5G", **german)
     assert chr(program.ask("radix")) == ","
     log = exercise(program)
     assert_strict_json_lines(log.path)

@@ -3,6 +3,8 @@
 unsigned sim_access_rights(struct sim_accessor who, const struct sim_region *region)
 {
     const struct sim_device *device = who.context->device;
+    if (region->memory && region->memory->multicast) /* only multimem instructions may use it */
+        return CU_MEM_ACCESS_FLAGS_PROT_NONE;
     if (region->kind == SIM_MAPPING) {
         bool by_owner = !who.is_kernel && region->device;
         return region->access[device->ordinal] |

@@ -30,9 +30,24 @@ static void forget(void *self)
     free(array);
 }
 
-CUresult sim_cuArray3DCreate_v2(CUarray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+/* Each level halves every side, down to one element; layers are not a side. */
+static uint64_t bytes_of_levels(const struct sim_array *array, unsigned levels)
 {
-    if (!out || !shape || !shape->Width || !shape->NumChannels || shape->NumChannels == 3 ||
+    const CUDA_ARRAY3D_DESCRIPTOR *shape = &array->shape;
+    bool solid = !(shape->Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP));
+    uint64_t longest = SIM_MAX(SIM_MAX(shape->Width, array->rows), solid ? array->layers : 1);
+    uint64_t elements = 0;
+    for (unsigned level = 0; level < SIM_MAX(levels, 1) && longest >> level; level++) {
+        elements += SIM_MAX(shape->Width >> level, 1) * SIM_MAX(array->rows >> level, 1) *
+                    (solid ? SIM_MAX(array->layers >> level, 1) : array->layers);
+    }
+    return elements * array->element_bytes;
+}
+
+static CUresult create(enum sim_kind kind, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels,
+                       void **out)
+{
+    if (!shape || !shape->Width || !shape->NumChannels || shape->NumChannels == 3 ||
         shape->NumChannels > 4)
         return CUDA_ERROR_INVALID_VALUE;
     if (!channel_bytes(shape->Format) ||
@@ -50,14 +65,29 @@ CUresult sim_cuArray3DCreate_v2(CUarray *out, const CUDA_ARRAY3D_DESCRIPTOR *sha
     if (result)
         return result;
     const struct sim_region *data =
-        sim_region_allocate(SIM_ARRAY_DATA, plan.row_bytes * plan.rows * plan.layers);
+        sim_region_allocate(SIM_ARRAY_DATA, bytes_of_levels(&plan, levels));
     if (!data)
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct sim_array *array = sim_new(sizeof *array);
     *array = plan;
     array->address = data->range.base;
-    *out = sim_object_add(SIM_ARRAY, &array->object);
+    *out = sim_object_add(kind, &array->object);
     return CUDA_SUCCESS;
+}
+
+CUresult sim_cuArray3DCreate_v2(CUarray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+    void *handle = NULL;
+    CUresult result = out ? create(SIM_ARRAY, shape, 1, &handle) : CUDA_ERROR_INVALID_VALUE;
+    return result ? result : SIM_ANSWER(out, handle);
+}
+
+CUresult sim_cuMipmappedArrayCreate(CUmipmappedArray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape,
+                                    unsigned levels)
+{
+    void *handle = NULL;
+    CUresult result = out ? create(SIM_MIPMAP, shape, levels, &handle) : CUDA_ERROR_INVALID_VALUE;
+    return result ? result : SIM_ANSWER(out, handle);
 }
 
 CUresult sim_cuArrayCreate_v2(CUarray *out, const CUDA_ARRAY_DESCRIPTOR *flat)
@@ -85,13 +115,22 @@ CUresult sim_cuArrayGetDescriptor_v2(CUDA_ARRAY_DESCRIPTOR *out, CUarray handle)
     return SIM_ANSWER(out, flat);
 }
 
-CUresult sim_cuArrayDestroy(CUarray handle)
+static CUresult destroy(struct sim_array *array)
 {
-    struct sim_array *array = sim_object_find(SIM_ARRAY, handle);
     CUresult result = array ? sim_unsafe_call() : CUDA_ERROR_INVALID_HANDLE;
     if (result)
         return result;
     struct sim_region *data = sim_region_based(array->address);
     forget(array);
     return sim_region_free(data);
+}
+
+CUresult sim_cuArrayDestroy(CUarray handle)
+{
+    return destroy(sim_object_find(SIM_ARRAY, handle));
+}
+
+CUresult sim_cuMipmappedArrayDestroy(CUmipmappedArray handle)
+{
+    return destroy(sim_object_find(SIM_MIPMAP, handle));
 }

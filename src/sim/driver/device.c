@@ -284,6 +284,7 @@ CUresult sim_cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevi
         IS(GPU_DIRECT_RDMA_SUPPORTED) = 1,
         IS(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) = 1,
         IS(MEMORY_POOLS_SUPPORTED) = 1,
+        IS(MULTICAST_SUPPORTED) = model->major >= 9 && device_count > 1,
         IS(HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
         IS(HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
     };

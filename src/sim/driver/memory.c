@@ -32,8 +32,12 @@ struct sim_memory *sim_memory_new(struct sim_device *device, uint64_t size, bool
 
 void sim_memory_settle(struct sim_memory *memory)
 {
-    if (memory->references || memory->regions)
+    if (memory->references || memory->regions || memory->bindings)
         return;
+    if (memory->multicast)
+        sim_multicast_end(memory);
+    if (memory->pinned_for)
+        memory->pinned_for->count.pinned_host_bytes -= memory->footprint;
     if (memory->object.handle)
         sim_object_remove(&memory->object);
     if (memory->share)
@@ -48,12 +52,21 @@ void sim_memory_settle(struct sim_memory *memory)
 static void count_mapped(const struct sim_region *region, int64_t sign)
 {
     const struct sim_memory *memory = region->memory;
+    if (memory->multicast)
+        sim_multicast_count_mapping(memory, sign);
     if (!memory->device || region->kind == SIM_POOLED)
         return;
     uint64_t change = (uint64_t)sign * sim_footprint(region->range.size);
     memory->device->count.mapped_bytes += change;
     if (memory->imported)
         memory->device->count.imported_bytes += change;
+}
+
+static void count_on_host(const struct sim_region *region, int64_t sign)
+{
+    struct vpsim_memory *count = &region->context->device->count;
+    *(region->kind == SIM_MANAGED ? &count->managed_bytes : &count->pinned_host_bytes) +=
+        (uint64_t)sign * region->range.size;
 }
 
 struct sim_region *sim_region_new(enum sim_region_kind kind, uint64_t base, uint64_t size,
@@ -81,6 +94,8 @@ struct sim_region *sim_region_new(enum sim_region_kind kind, uint64_t base, uint
         region->device = memory->device;
         memory->regions++;
         count_mapped(region, 1);
+    } else if (region->context) {
+        count_on_host(region, 1);
     }
     vp_ranges_insert(&regions, &region->range);
     return region;
@@ -104,8 +119,10 @@ void sim_region_destroy(struct sim_region *region)
         sim_memory_settle(region->memory);
         if (region->kind != SIM_MAPPING)
             sim_addresses_give(range->base, sim_footprint(range->size));
-    } else if (region->kind != SIM_REGISTERED) {
-        munmap((void *)range->base, range->size);
+    } else {
+        count_on_host(region, -1);
+        if (region->kind != SIM_REGISTERED)
+            munmap((void *)range->base, range->size);
     }
     free(region);
 }

@@ -21,7 +21,9 @@ struct sim_memory {
     uint64_t id, footprint;
     bool owned, imported; /* neither, if its pool is charged for it */
     unsigned references;  /* the program's, to the handle */
-    unsigned regions;
+    unsigned regions, bindings;
+    struct sim_multicast *multicast; /* if that is what it is; it then has no bytes of its own */
+    struct sim_device *pinned_for;   /* on the host: the device that counts it */
     CUmemAllocationProp properties;
     struct sim_share *share; /* once another process can see it */
     int share_file;          /* only while the cards are private */
@@ -129,6 +131,12 @@ CUmemGenericAllocationHandle sim_memory_refer(struct sim_memory *memory);
 /* Checks descriptions, then writes them into rights by ordinal. */
 CUresult sim_access_describe(const CUmemAccessDesc *descriptions, size_t count,
                              unsigned char *rights);
+
+/* Multicast objects (multicast.c) */
+
+bool sim_multicast_is_complete(const struct sim_memory *object);
+void sim_multicast_count_mapping(const struct sim_memory *object, int64_t sign);
+void sim_multicast_end(struct sim_memory *object);
 
 /* Stream-ordered pools (pool.c) */
 

@@ -83,6 +83,7 @@ enum sim_kind {
     SIM_MODULE,
     SIM_FUNCTION,
     SIM_ARRAY,
+    SIM_MIPMAP,
     SIM_GRAPH,
     SIM_LIBRARY,
     SIM_KERNEL,

@@ -99,6 +99,10 @@ CUresult sim_cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
     if (!memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
     memory->properties = *properties;
+    if (!device && sim_current()) {
+        memory->pinned_for = sim_current()->device;
+        memory->pinned_for->count.pinned_host_bytes += size;
+    }
     *out = sim_memory_refer(memory);
     return CUDA_SUCCESS;
 }
@@ -117,7 +121,8 @@ CUresult sim_cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *out,
                                                     CUmemGenericAllocationHandle handle)
 {
     const struct sim_memory *memory = sim_memory_find(handle);
-    return memory ? SIM_ANSWER(out, memory->properties) : CUDA_ERROR_INVALID_VALUE;
+    return memory && !memory->multicast ? SIM_ANSWER(out, memory->properties)
+                                        : CUDA_ERROR_INVALID_VALUE;
 }
 
 static struct sim_region *mapping_at(uint64_t address)
@@ -143,6 +148,8 @@ CUresult sim_cuMemMap(CUdeviceptr base, size_t size, size_t offset,
         return CUDA_ERROR_INVALID_VALUE;
     if (offset || size < memory->footprint)
         return CUDA_ERROR_NOT_SUPPORTED;
+    if (memory->multicast && !sim_multicast_is_complete(memory))
+        return sim_refuse("where it would wait for devices to join a multicast object");
     sim_region_new(SIM_MAPPING, base, size, memory);
     return CUDA_SUCCESS;
 }

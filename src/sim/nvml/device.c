@@ -116,9 +116,10 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
         const struct sim_process *process = &machine.cards->processes[i];
         if (!process->contexts[card] && !process->used_bytes[card])
             continue;
+        unsigned pid = (unsigned)(process->pid + sim_nvml_settings.pid_offset);
         if (*count < room)
-            list[*count] = (nvmlProcessInfo_t){(unsigned)process->pid, process->used_bytes[card],
-                                               NO_INSTANCE, NO_INSTANCE};
+            list[*count] =
+                (nvmlProcessInfo_t){pid, process->used_bytes[card], NO_INSTANCE, NO_INSTANCE};
         ++*count;
     }
     sim_machine_unlock(&machine);

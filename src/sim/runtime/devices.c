@@ -31,7 +31,7 @@ int rt_primary_context(int device, CUcontext *out)
 
 SIM_API(int, cudaSetDevice, int device)
 {
-    CUcontext context;
+    CUcontext context = NULL;
     int result = rt_primary_context(device, &context);
     if (!result)
         chosen_device = device;
@@ -90,14 +90,14 @@ SIM_API(int, cudaDeviceReset, void)
 
 SIM_API(int, cudaDeviceEnablePeerAccess, int device, unsigned flags)
 {
-    CUcontext peer;
+    CUcontext peer = NULL;
     int result = rt_primary_context(device, &peer);
     return result ? result : RT_CALL(RT_CONTEXT, cuCtxEnablePeerAccess, , 4000, peer, flags);
 }
 
 SIM_API(int, cudaDeviceDisablePeerAccess, int device)
 {
-    CUcontext peer;
+    CUcontext peer = NULL;
     int result = rt_primary_context(device, &peer);
     return result ? result : RT_CALL(RT_CONTEXT, cuCtxDisablePeerAccess, , 4000, peer);
 }

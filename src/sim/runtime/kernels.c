@@ -179,7 +179,7 @@ SIM_API(int, cudaFuncGetAttributes, struct rt_function_attributes *out, const vo
 {
     CUfunction function = NULL;
     int result = out ? cudaGetFuncBySymbol(&function, symbol) : rt_note(RT_INVALID_VALUE);
-    if (result)
+    if (result || !out)
         return result;
 #define OF(name) attribute_of(function, CU_FUNC_ATTRIBUTE_##name)
     *out = (struct rt_function_attributes){

@@ -1,0 +1,94 @@
+/* The functions of include/vrampool.h. */
+#define VRAMPOOL_BUILDING_LIBRARY
+#include "runtime/capture.h"
+#include "runtime/driver_pools.h"
+#include "runtime/give_back.h"
+#include "runtime/process.h"
+#include "runtime/session.h"
+
+#include <vrampool.h>
+
+static int status_for(uint64_t devices)
+{
+    if (!*vp_watching)
+        return vp_process_enabled() && !vp_used_devices ? VRAMPOOL_UNUSED : VRAMPOOL_ABSENT;
+    return devices & vp_used_devices ? VRAMPOOL_OK : VRAMPOOL_UNUSED;
+}
+
+int vrampool_api_version(void)
+{
+    return VRAMPOOL_API_VERSION;
+}
+
+const char *vrampool_version(void)
+{
+    return VP_VERSION;
+}
+
+/* Under the device's lock. */
+static struct vrampool_stats stats_of(const struct vp_device *device)
+{
+    const struct vp_account *account = &device->account;
+    const struct vp_memory_counts *past = &device->meter.run.memory;
+    const struct vp_memory_counts *recent = &account->window_counts;
+    return (struct vrampool_stats){
+        .live_bytes = account->gauges.live,
+        .owned_bytes = account->gauges.owned,
+        .mapped_bytes = account->gauges.mapped,
+        .cached_bytes = account->gauges.cached,
+        .imported_bytes = account->gauges.imported,
+        .untracked_bytes = device->untracked.bytes,
+        .pinned_host_bytes = account->gauges.pinned_host,
+        .managed_bytes = account->gauges.managed,
+        .peak_live_bytes = account->peaks.live,
+        .peak_owned_bytes = account->peaks.owned,
+        .peak_mapped_bytes = account->peaks.mapped,
+        .limit_bytes = device->facts.limit_bytes,
+        .alloc_count = past->allocs + recent->allocs,
+        .free_count = past->frees + recent->frees,
+        .pool_hits = past->pool_hits + recent->pool_hits,
+        .driver_alloc_count = past->driver_allocs + recent->driver_allocs,
+        .oom_count = past->ooms + recent->ooms,
+    };
+}
+
+int vrampool_device_stats(int ordinal, struct vrampool_stats *stats, size_t size)
+{
+    int status =
+        ordinal < 0 || !stats || !size ? VRAMPOOL_INVALID : status_for(vp_device_bit(ordinal));
+    if (status != VRAMPOOL_OK)
+        return status;
+    struct vp_device *device = vp_device_find(ordinal);
+    vp_hook_depth++;
+    vp_driver_pools_refresh(device);
+    vp_hook_depth--;
+    vp_lock(&device->lock);
+    struct vrampool_stats known = stats_of(device);
+    vp_unlock(&device->lock);
+    memset(stats, 0xff, size);
+    memcpy(stats, &known, vp_min(size, sizeof known));
+    return VRAMPOOL_OK;
+}
+
+int vrampool_trim(int ordinal)
+{
+    uint64_t devices = ordinal == VRAMPOOL_ALL_DEVICES ? VP_ALL_DEVICES : vp_device_bit(ordinal);
+    int status = ordinal < VRAMPOOL_ALL_DEVICES ? VRAMPOOL_INVALID : status_for(devices);
+    if (status != VRAMPOOL_OK)
+        return status;
+    if (vp_captures)
+        return VRAMPOOL_BUSY;
+    vp_hook_depth++;
+    VP_EACH_DEVICE (device, devices)
+        vp_give_back_bytes(device, UINT64_MAX);
+    vp_hook_depth--;
+    return VRAMPOOL_OK;
+}
+
+int vrampool_mark(const char *name)
+{
+    int status = name ? status_for(VP_ALL_DEVICES) : VRAMPOOL_INVALID;
+    if (status == VRAMPOOL_OK)
+        vp_session_record_mark(name);
+    return status;
+}

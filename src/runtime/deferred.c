@@ -1,0 +1,130 @@
+#include "runtime/deferred.h"
+
+#include "runtime/idle.h"
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+bool vp_free_is_deferred(const struct vp_device *device)
+{
+    return vp_settings.free_mode == VP_FREE_DEFERRED && vp_driver_can_fence() &&
+           !vp_device_is_drained(device);
+}
+
+static bool queue_clear(struct vp_allocation *allocation, CUstream stream)
+{
+    struct vp_range range = allocation->block.range;
+    return (!vp_reuse_clears(range.size) ||
+            !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream))) &&
+           !vp_fence_take_event(allocation->context, &allocation->cleared) &&
+           !vp_reuse_note(vp_driver.cuEventRecord(allocation->cleared, stream));
+}
+
+static bool enqueue(struct vp_allocation *allocation)
+{
+    struct vp_device *device = allocation->context->device;
+    vp_lock(&device->lock);
+    bool is_ours = allocation->block.state == VP_BLOCK_SETTLING && allocation->reusable;
+    if (is_ours) {
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_PENDING, VP_CAUSE_FREE);
+        DL_APPEND(allocation->context->pending, allocation);
+        device->pending_blocks++;
+    }
+    vp_unlock(&device->lock);
+    return is_ours;
+}
+
+struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
+{
+    struct vp_context *context = allocation->context;
+    struct vp_fence_outcome outcome = {0};
+    struct vp_visit visit;
+    if (!vp_visit_enter(context, &visit))
+        return outcome;
+    allocation->cleared = NULL;
+    CUstream stream = vp_context_side_stream(context, VP_SIDE_FENCED);
+    vp_activity_begin(context);
+    if (stream)
+        outcome = vp_fence_stream(context, stream);
+    outcome.complete = outcome.complete && queue_clear(allocation, stream) && enqueue(allocation);
+    vp_activity_end(context);
+    if (!outcome.complete)
+        vp_fence_give_event(context, allocation->cleared);
+    vp_visit_leave(&visit);
+    return outcome;
+}
+
+/* Under the device's lock. */
+static void dequeue(struct vp_context *context, struct vp_allocation *allocation)
+{
+    struct vp_device *device = context->device;
+    DL_DELETE(context->pending, allocation);
+    device->pending_blocks--;
+    if (allocation->block.state != VP_BLOCK_PENDING) {
+        free(allocation);
+        return;
+    }
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_OTHER);
+    vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
+}
+
+static bool reap_oldest(struct vp_context *context, bool may_wait)
+{
+    struct vp_lock *lock = &context->device->lock;
+    vp_lock(lock);
+    struct vp_allocation *oldest = context->pending;
+    vp_unlock(lock);
+    if (!oldest)
+        return false;
+    CUevent event = oldest->cleared;
+    CUresult result = vp_reuse_note(may_wait ? vp_driver.cuEventSynchronize(event)
+                                             : vp_driver.cuEventQuery(event));
+    if (result == CUDA_ERROR_NOT_READY)
+        return false;
+    if (result != CUDA_SUCCESS)
+        vp_reuse_stop("the driver could not say whether a freed block was still in use");
+    vp_lock(lock);
+    dequeue(context, oldest);
+    vp_unlock(lock);
+    vp_fence_give_event(context, event);
+    return true;
+}
+
+static bool take_turn(struct vp_context *context, bool may_wait)
+{
+    while (atomic_exchange(&context->reaping, true)) {
+        if (!may_wait)
+            return false;
+        vp_pause();
+    }
+    return true;
+}
+
+void vp_deferred_reap(struct vp_device *device, bool may_wait)
+{
+    VP_EACH_CONTEXT (context, device) {
+        struct vp_visit visit;
+        int left = device->pending_blocks;
+        if (!left || !vp_context_pin(context))
+            continue;
+        if (take_turn(context, may_wait)) {
+            if (vp_visit_enter(context, &visit)) {
+                while (left-- && reap_oldest(context, may_wait))
+                    ;
+                vp_visit_leave(&visit);
+            }
+            context->reaping = false;
+        }
+        vp_context_unpin(context);
+    }
+}
+
+void vp_deferred_forget(struct vp_context *context)
+{
+    struct vp_allocation *allocation, *next;
+    DL_FOREACH_SAFE (context->pending, allocation, next) {
+        context->device->pending_blocks--;
+        free(allocation);
+    }
+    context->pending = NULL;
+}

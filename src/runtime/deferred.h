@@ -1,0 +1,29 @@
+/* VRAMPOOL_FREE=deferred. A freed block is pending while a stream of ours waits for the work that
+ * could touch it, and then clears it. It enters the pool when that stream is seen to have passed.
+ */
+#ifndef VP_RUNTIME_DEFERRED_H
+#define VP_RUNTIME_DEFERRED_H
+
+#include "runtime/allocation.h"
+#include "runtime/fence.h"
+
+/* With nothing to wait for, a free takes the usual way, and so keeps the pool's rules. */
+bool vp_free_is_deferred(const struct vp_device *device);
+
+/* For a settling block of a pinned context. If `complete`, the block is pending and no longer the
+ * caller's. */
+struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation);
+
+/* Moves into the pool those that are ready; or, if it may wait, all that are pending now. */
+void vp_deferred_reap(struct vp_device *device, bool may_wait);
+
+static inline void vp_deferred_poll(struct vp_device *device)
+{
+    if (device->pending_blocks)
+        vp_deferred_reap(device, false);
+}
+
+/* Under the device's lock, once the ledger has forgotten an ended context's blocks. */
+void vp_deferred_forget(struct vp_context *context);
+
+#endif

@@ -1,0 +1,148 @@
+#include "runtime/untracked.h"
+
+#include "runtime/capture.h"
+#include "runtime/driver_pools.h"
+#include "runtime/process.h"
+
+/* A weighing costs two driver calls, and some programs look a kernel up for every launch. */
+#define MOST_WEIGHINGS 16384
+#define KERNEL_SLOT_BITS 14
+#define KERNEL_PROBES 4
+
+struct stillness {
+    uint64_t stamp; /* 0 while the ledger and the driver may disagree */
+    uint64_t owned;
+    bool has_context;
+};
+
+/* `own` of the stirrers are the caller. */
+static struct stillness look(struct vp_device *device, int own)
+{
+    vp_driver_pools_refresh(device);
+    vp_lock(&device->lock);
+    bool still = device->stirrers == own && !device->leaving_bytes && !device->returning_bytes;
+    struct stillness now = {still ? device->stirs + 1 : 0, device->account.gauges.owned,
+                            device->context_count > 0};
+    vp_unlock(&device->lock);
+    return now;
+}
+
+/* Contexts are charged with what has changed, code aside, since the reading before theirs. */
+static void book(struct vp_device *device, uint64_t bytes, bool of_process)
+{
+    struct vp_untracked *untracked = &device->untracked;
+    uint64_t code = 0;
+    VP_EACH_CONTEXT (context, device)
+        code += context->code_bytes;
+    code = vp_min(code, bytes);
+
+    uint64_t contexts = untracked->contexts, unexplained = bytes - code;
+    bool comparable = contexts != VP_UNMEASURED && untracked->of_process == of_process;
+    if (!device->context_count)
+        contexts = 0;
+    else if (device->contexts_changed && comparable)
+        contexts = vp_excess(contexts + unexplained, device->unexplained_bytes);
+    else if (of_process && (device->contexts_changed || contexts == VP_UNMEASURED))
+        contexts = unexplained;
+    else if (device->contexts_changed)
+        contexts = VP_UNMEASURED;
+    if (contexts != VP_UNMEASURED && of_process)
+        contexts = vp_min(contexts, unexplained);
+    *untracked = (struct vp_untracked){bytes, contexts, code, of_process};
+    device->unexplained_bytes = unexplained;
+    device->contexts_changed = false;
+}
+
+static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card *card)
+{
+    size_t free_bytes, total;
+    uint64_t bytes = vp_nvml_device_bytes(card);
+    if (bytes == VP_UNMEASURED && vp_device_ask_memory(device, &free_bytes, &total))
+        bytes = vp_excess(total, free_bytes);
+    return bytes;
+}
+
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card)
+{
+    struct stillness before = look(device, 0);
+    if (!before.stamp)
+        return false;
+    uint64_t used = vp_nvml_process_bytes(card, before.has_context && !device->facts.mps);
+    /* A figure below our own is some other process's, or leaves shared memory out. */
+    bool of_process = used != VP_UNMEASURED && used >= before.owned;
+    if (!of_process)
+        used = device_bytes(device, card);
+    if (look(device, 0).stamp != before.stamp)
+        return false;
+
+    vp_lock(&device->lock);
+    bool still = !device->stirrers && device->stirs + 1 == before.stamp;
+    if (still && used != VP_UNMEASURED) {
+        book(device, vp_excess(used, before.owned), of_process);
+    } else if (still) {
+        device->untracked = (struct vp_untracked){used, used, used, false};
+        device->contexts_changed = false;
+    }
+    vp_unlock(&device->lock);
+    return still;
+}
+
+static bool ask_free(struct vp_context *context, uint64_t *free_bytes)
+{
+    size_t answer, total;
+    if (vp_captures || !vp_device_ask_memory(context->device, &answer, &total))
+        return false;
+    *free_bytes = answer;
+    return true;
+}
+
+struct vp_weighing vp_weighing_begin(struct vp_context *context)
+{
+    static atomic_int weighings;
+    struct vp_weighing weighing = {0};
+    if (!context || vp_exiting || weighings >= MOST_WEIGHINGS)
+        return weighing;
+    weighings++;
+    weighing.context = vp_context_root(context);
+    vp_stir_begin(context->device);
+    weighing.stamp = look(context->device, 1).stamp;
+    if (weighing.stamp && !ask_free(context, &weighing.free_bytes))
+        weighing.stamp = 0;
+    return weighing;
+}
+
+void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
+{
+    struct vp_context *context = weighing->context;
+    uint64_t free_bytes;
+    if (!context)
+        return;
+    if (unloads)
+        vp_context_renew_code_epoch(context);
+    if (weighing->stamp && ask_free(context, &free_bytes) &&
+        look(context->device, 1).stamp == weighing->stamp) {
+        vp_lock(&context->device->lock);
+        if (unloads)
+            context->code_bytes =
+                vp_excess(context->code_bytes, vp_excess(free_bytes, weighing->free_bytes));
+        else
+            context->code_bytes += vp_excess(weighing->free_bytes, free_bytes);
+        vp_unlock(&context->device->lock);
+    }
+    vp_stir_end(context->device);
+}
+
+bool vp_kernel_is_new(const struct vp_context *context, const void *kernel)
+{
+    static atomic_uint_fast64_t seen[(1 << KERNEL_SLOT_BITS) + KERNEL_PROBES];
+    uint64_t key = ((uintptr_t)kernel + context->code_epoch) * UINT64_C(0x9e3779b97f4a7c15) | 1;
+    atomic_uint_fast64_t *slot = &seen[key >> (64 - KERNEL_SLOT_BITS)];
+    for (int probe = 0; probe < KERNEL_PROBES; probe++, slot++) {
+        uint_fast64_t held = *slot;
+        if (held == key)
+            return false;
+        if (!held)
+            return atomic_compare_exchange_strong(slot, &held, key);
+    }
+    return false;
+}

@@ -1,0 +1,38 @@
+/* What the driver counts beyond the ledger, and how much of that is contexts and code. */
+#ifndef VP_RUNTIME_UNTRACKED_H
+#define VP_RUNTIME_UNTRACKED_H
+
+#include "driver/nvml_card.h"
+#include "runtime/device.h"
+
+/* Around a call during which the driver and the ledger may disagree. No reading that overlaps one
+ * is used. NULL is accepted. */
+static inline void vp_stir_begin(struct vp_device *device)
+{
+    if (device)
+        device->stirrers++;
+}
+
+static inline void vp_stir_end(struct vp_device *device)
+{
+    if (device) {
+        device->stirs++;
+        device->stirrers--;
+    }
+}
+
+/* Takes a reading, on the thread that asks NVML. Returns false if the device was not still. */
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card);
+
+/* Around a call that may load or unload code in this context, which may be NULL. */
+struct vp_weighing {
+    struct vp_context *context; /* NULL if it is not measured */
+    uint64_t stamp, free_bytes;
+};
+struct vp_weighing vp_weighing_begin(struct vp_context *context);
+void vp_weighing_end(const struct vp_weighing *weighing, bool unloads);
+
+/* True once for a kernel in a context: the driver loads code when it is first used. */
+bool vp_kernel_is_new(const struct vp_context *context, const void *kernel);
+
+#endif

@@ -1,0 +1,66 @@
+"""Eight threads on two devices, over every kind of memory, against the simulator's own count."""
+
+import subprocess
+
+import pytest
+from watch import WATCHED, Watch, pick
+
+from harness import MIB, TIMEOUT_S, Log
+
+DEVICES, ROUNDS = (0, 1), 4
+GAUGES = [
+    f"{name}_bytes" for name in ["live", "owned", "mapped", "imported", "pinned_host", "managed"]
+]
+
+
+def churn(sandbox, seed, kinds, **environment):
+    """Gives the log and the highest owned bytes that the simulator saw on any device."""
+    seen, true_peak = [0] * len(GAUGES), 0
+    with subprocess.Popen(
+        [sandbox.build.program("preload/churn"), str(seed), str(ROUNDS), kinds],
+        env=sandbox.environment(VPSIM_DEVICES=len(DEVICES), **WATCHED, **environment),
+        cwd=sandbox.folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+        watch = Watch(sandbox.log_dir, process)
+        for _ in range(ROUNDS):
+            for device in DEVICES:
+                *true, peak = map(int, process.stdout.readline().split())
+                sample = watch.look(device).last
+                assert list(pick(sample, *GAUGES)) == true
+                idle = sample["cached_bytes"] + sample["driver_idle_bytes"]
+                assert idle <= sample["owned_bytes"] - sample["live_bytes"]
+                seen, true_peak = list(map(max, seen, true)), max(true_peak, peak)
+            process.stdin.write(b"\n")
+        assert process.wait(TIMEOUT_S) == 0
+    assert all(seen)
+    return Log(watch.path()), true_peak
+
+
+@pytest.mark.parametrize(
+    ("seed", "environment"),
+    [
+        (1, {}),
+        (2, {"VPSIM_DRIVER_VERSION": 12000}),
+        (3, {"VRAMPOOL_POOL": "off"}),
+        (4, {"VPSIM_MODEL": "128M"}),
+        (5, {"VRAMPOOL_FREE": "deferred"}),
+        (6, {"VRAMPOOL_FREE": "deferred", "VPSIM_MODEL": "128M"}),
+        (7, {"VRAMPOOL_LIMIT": "128M"}),
+    ],
+    ids=str,
+)
+def test_every_gauge_stays_true(sandbox, seed, environment):
+    log, _ = churn(sandbox, seed, "all", **environment)
+    assert bool(log.of("oom")) == ("128M" in environment.values())
+
+
+@pytest.mark.parametrize(
+    "environment", [{}, {"VRAMPOOL_POOL": "off"}, {"VRAMPOOL_FREE": "deferred"}], ids=str
+)
+def test_the_driver_never_holds_more_than_the_limit(sandbox, environment):
+    log, true_peak = churn(sandbox, 8, "exact", VRAMPOOL_LIMIT="40M", **environment)
+    assert 36 * MIB < true_peak <= 40 * MIB
+    assert {oom["cause"] for oom in log.of("oom")} == {"limit"}
