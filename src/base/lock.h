@@ -18,6 +18,8 @@ enum vp_lock_rank {
     VP_RANK_HOLDINGS,
     VP_RANK_DRIVER_POOLS,
     VP_RANK_DEVICE,
+    VP_RANK_STACKS, /* any one of the tables of frames and stacks */
+    VP_RANK_TRACE,
     VP_RANK_LOG,
 };
 

@@ -1,0 +1,26 @@
+/* The calling thread's Python frames, read without the GIL and without linking libpython. */
+#ifndef VP_STACK_PYTHON_H
+#define VP_STACK_PYTHON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VP_MOST_PYTHON_TEXT 1024
+
+/* Made once and never freed. `note` is the caller's, and starts as 0. */
+struct vp_python_frame {
+    const char *file, *function; /* UTF-8, at most VP_MOST_PYTHON_TEXT bytes each */
+    uint32_t line;               /* 0 if unknown */
+    bool is_entry; /* the outermost frame that one call of _PyEval_EvalFrameDefault runs */
+    uint64_t note;
+};
+
+/* Looks for an interpreter that we know. Call it once; it calls the loader. Returns NULL, or why
+ * the process's Python cannot be read. */
+const char *vp_python_start(void);
+
+/* Innermost first. Returns how many: 0 before vp_python_start has found one. Hold no lock. */
+size_t vp_python_capture(struct vp_python_frame **frames, size_t most);
+
+#endif
