@@ -9,6 +9,7 @@ if not get_option('tests').disabled()
   subdir('preload')
   subdir('faults')
   subdir('cli')
+  subdir('stack')
 endif
 if check.found()
   subdir('unit')

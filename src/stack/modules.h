@@ -1,0 +1,26 @@
+/* ELF files as they lie in memory, found without the loader. */
+#ifndef VP_STACK_MODULES_H
+#define VP_STACK_MODULES_H
+
+#include "stack/maps.h"
+#include "stack/native.h"
+
+/* Valid as long as `maps` is. */
+struct vp_image {
+    const struct vp_maps *maps;
+    const struct vp_mapping *code;
+    uintptr_t bias;
+    uintptr_t frame_index; /* where .eh_frame_hdr is, or 0 */
+    bool is_ours;
+    uint8_t build_id[VP_MOST_BUILD_ID_BYTES];
+    size_t build_id_bytes;
+};
+
+/* `address` is in `code`. False if no ELF file holds it. */
+bool vp_image_find(const struct vp_maps *maps, const struct vp_mapping *code, uintptr_t address,
+                   struct vp_image *image);
+
+/* The one record for this path, build ID and bias; NULL if memory ran out. Hold no lock. */
+struct vp_module *vp_module_intern(const struct vp_image *image);
+
+#endif
