@@ -1,0 +1,166 @@
+// The sections that state one device's figures.
+/* global html, heading, note, swatch, meter, sortableTable, textColumn, numberColumn, formatBytes,
+   formatCount, formatPercent, formatRate, formatSeconds, counted, share, joinKnown, describePlace,
+   UNKNOWN */
+/* exported summarySection, reconciliationSection, transfersSection, detailsSection, describeOom,
+   utilizationScope, oomCount, ENDINGS */
+"use strict";
+
+const ENDINGS = new Map([["exit", "exited"], ["killed", "killed"], ["running", "still running"]]);
+
+const RECONCILIATION_PARTS = [
+  ["live_bytes", "live", "Live: asked for and still held"],
+  ["rounding_bytes", "rounding", "Rounding, and larger blocks lent to smaller requests"],
+  ["cached_bytes", "owned", "Idle in vrampool's pool"],
+  ["driver_idle_bytes", "driver-idle", "Idle in the driver's pools and graphs"],
+  ["context_bytes", "mapped", "Contexts"],
+  ["code_bytes", "bandwidth", "Loaded code"],
+  ["other_bytes", "other", "Other"],
+];
+
+const TRANSFER_KINDS = [
+  ["h2d", "Host to device"], ["d2h", "Device to host"], ["d2d", "Within the device"],
+  ["p2p", "Between devices"], ["memset", "Memset"],
+];
+
+/** @param {Object} figures a device @returns {?string} */
+function utilizationScope({ utilization_source: source }) {
+  if (source === "events") return "by this process";
+  return source === "nvml" ? "of the whole device" : null;
+}
+
+/** @param {Object} figures a device @returns {?number} */
+function oomCount({ oom_count: count, ooms }) {
+  return ooms.length > count ? ooms.length : count;
+}
+
+/** @param {Object} oom @returns {string} a sentence */
+function describeOom({ requested_bytes: requested, cause, live_bytes: live, owned_bytes: owned }) {
+  const request = requested == null ? "A request" : `A request for ${formatBytes(requested)}`;
+  const outcome = cause === "limit" ? "would have passed the limit"
+    : cause === "device" ? "did not fit on the device" : "failed";
+  const state = joinKnown([live != null && `${formatBytes(live)} live`,
+    owned != null && `${formatBytes(owned)} owned`], " and ");
+  return `${request} ${outcome}${state && `, with ${state}`}.`;
+}
+
+/** @param {Object} figures a device */
+function keyFigures(figures) {
+  const tile = (name, value, detail, className = "") => html("div", className,
+    html("dt", "", name), html("dd", "value", value), html("dd", "muted", detail));
+  const known = (value, describe) => value == null ? null : describe(value);
+  const room = figures.limit_bytes || figures.total_bytes;
+  const ooms = oomCount(figures);
+  const firstOom = figures.ooms.length ? figures.ooms[0].time_s : null;
+  return html("dl", "panel flush figures",
+    tile("Peak live", formatBytes(figures.peak_live_bytes),
+      known(figures.live_peak_time_s, (time) => `at ${formatSeconds(time)}`)),
+    tile("Peak owned", formatBytes(figures.peak_owned_bytes),
+      known(share(figures.peak_owned_bytes, room), (percent) => [
+        `${formatPercent(percent)} of the ${figures.limit_bytes ? "limit" : "device"}`,
+        meter(percent)])),
+    tile("Live at the end", formatBytes(figures.live_bytes),
+      known(figures.owned_bytes, (bytes) => `${formatBytes(bytes)} owned`)),
+    tile("Allocations", formatCount(figures.alloc_count),
+      known(figures.hit_percent, (percent) => `${formatPercent(percent)} pool hits`)),
+    tile("Utilization", formatPercent(figures.utilization_percent), utilizationScope(figures)),
+    tile("Out of memory", ["Never", "Once"][ooms] || (ooms ? counted(ooms, "time") : UNKNOWN),
+      known(firstOom, (time) => `${ooms > 1 ? "first " : ""}at ${formatSeconds(time)}`),
+      ooms ? "bad" : ""));
+}
+
+/** @param {?Entry} entry @returns {Content} */
+function summarySection(entry) {
+  if (!entry) return html("h1", "", "No processes were recorded.");
+  const { process, figures } = entry;
+  let headline = "This process used no device.";
+  if (figures) {
+    headline = figures.headline || (figures.peak_live_bytes == null ? "The peak is unknown."
+      : `At the peak, ${formatBytes(figures.peak_live_bytes)} was live.`);
+  }
+  const ran = process.duration_s != null && formatSeconds(process.duration_s);
+  return [
+    html("p", "context", process.program ? html("strong", "", process.program) : null,
+      html("span", "", joinKnown([describePlace(entry), figures && figures.name, ran])),
+      process.ended && process.ended !== "exit" ? html("span",
+        process.ended === "killed" ? "badge bad" : "badge", ENDINGS.get(process.ended)) : null),
+    html("h1", "", headline),
+    figures && keyFigures(figures),
+  ];
+}
+
+/** @param {Entry} entry @returns {Content} */
+function reconciliationSection({ figures: { reconciliation } }) {
+  if (!reconciliation) {
+    return [heading("Reconciliation"), html("p", "panel muted", "The driver's count is unknown.")];
+  }
+  const { time_s: time, scope, driver_bytes: total } = reconciliation;
+  const parts = RECONCILIATION_PARTS.map(([key, color, name]) =>
+    ({ color, name, bytes: (reconciliation.parts || {})[key] }));
+  const row = (name, bytes) =>
+    html("tr", "", html("td", "wide", name), html("td", "number", formatBytes(bytes)));
+  const whose = scope === "device" ? "In use on the device, other processes included"
+    : scope === "process" ? "In use by this process" : "In use";
+  return [
+    heading("Reconciliation", joinKnown(
+      ["What the driver counted", time != null && `at ${formatSeconds(time)}`], " ")),
+    html("div", "panel flush",
+      html("div", "stacked", parts.filter(({ bytes }) => bytes > 0).map(({ color, name, bytes }) =>
+        html("span", { class: color, title: `${name}: ${formatBytes(bytes)}`,
+          style: { flexGrow: bytes } }))),
+      html("table", "compact",
+        html("tbody", "", parts.map((part) => row([swatch(part.color), part.name], part.bytes))),
+        html("tfoot", "", row(whose, total)))),
+    note("The total is the figure that nvidia-smi shows. A framework's own cache counts as live.",
+      parts.some(({ bytes }) => bytes == null) && " A part that was not measured lies in Other."),
+  ];
+}
+
+/** @param {Entry} entry @returns {Content} */
+function transfersSection({ figures }) {
+  const rows = TRANSFER_KINDS.map(([key, name]) => ({ ...figures.transfers[key], name }));
+  return [heading("Transfers"), html("div", "panel flush", sortableTable({
+    id: "by-direction",
+    columns: [
+      textColumn("Kind", (row) => row.name),
+      numberColumn("Count", (row) => row.count, formatCount, { className: "number minor" }),
+      numberColumn("Size", (row) => row.bytes, formatBytes),
+      numberColumn("Rate", (row) => row.gb_s, formatRate),
+    ],
+    rows,
+  }).element)];
+}
+
+/** @param {string[]} command @returns {string} as one would type it in a shell */
+function quoteCommand(command) {
+  return command.map((word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replace(/'/g, "'\\''")}'`).join(" ");
+}
+
+/** @param {Entry} entry @param {string} caption @returns {Content} */
+function detailsSection({ process, figures }, caption) {
+  const list = (rows) => html("dl", "facts", rows.map(([name, value]) =>
+    [html("dt", "", name), html("dd", "", value || UNKNOWN)]));
+  return [heading("Details", caption), html("div", "panel side-by-side",
+    list([
+      ["Command", process.command.length && html("code", "", quoteCommand(process.command))],
+      ["Started", process.time],
+      ["Duration", joinKnown([formatSeconds(process.duration_s), ENDINGS.get(process.ended)])],
+      ["Run", process.run_id],
+      ...figures ? [
+        ["Device", figures.name],
+        ["UUID", figures.uuid],
+        ["Device memory", formatBytes(figures.total_bytes)],
+      ] : [],
+    ]),
+    figures && list([
+      ["Limit", figures.limit_bytes && formatBytes(figures.limit_bytes)],
+      ["Peak mapped", formatBytes(figures.peak_mapped_bytes)],
+      ["Mapped at the end", formatBytes(figures.mapped_bytes)],
+      ["Idle in the pool", formatBytes(figures.cached_bytes)],
+      ["Pinned on the host", formatBytes(figures.pinned_host_bytes)],
+      ["Managed", formatBytes(figures.managed_bytes)],
+      ["Pool hits", formatCount(figures.pool_hits)],
+      ["Mean bandwidth", formatRate(figures.avg_memory_bandwidth_gb_s)],
+    ]))];
+}

@@ -1,0 +1,91 @@
+// Puts the page together, and redraws it when another device is chosen.
+/* global html, fill, hideTooltip, readReport, describePlace, joinKnown, oomCount, summarySection,
+   findingsSection, jobSection, cardsSection, timelineSection, holdersSection,
+   reconciliationSection, transfersSection, detailsSection, problemsSection */
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+
+/** @param {string} id @param {Content} content without any, the section is hidden */
+function showSection(id, content) {
+  fill(byId(id), content).hidden = !content;
+}
+
+function listSections() {
+  const sections = [...document.querySelectorAll("section[data-title]:not([hidden])")];
+  fill(byId("contents"), sections.map(({ id, dataset }) =>
+    html("a", { href: `#${id}` }, dataset.title)));
+}
+
+function setUpTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const apply = (dark) => {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    byId("theme").textContent = dark ? "Light" : "Dark";
+    byId("theme").setAttribute("aria-label", `Switch to the ${dark ? "light" : "dark"} theme`);
+  };
+  apply(system.matches);
+  system.addEventListener("change", () => apply(system.matches));
+  byId("theme").addEventListener("click", () =>
+    apply(document.documentElement.dataset.theme !== "dark"));
+}
+
+/** @param {Entry[]} entries @returns {Entry} the fullest, of those that ran out of memory if any */
+function mostTelling(entries) {
+  const withDevice = entries.filter(({ figures }) => figures);
+  const failed = withDevice.filter(({ figures }) => oomCount(figures) > 0);
+  const peak = ({ figures }) => figures.peak_owned_bytes || 0;
+  return (failed.length ? failed : withDevice).sort((a, b) => peak(b) - peak(a))[0] || entries[0];
+}
+
+/** @param {Report} report */
+function showReport(report) {
+  const { entries } = report;
+  const choice = byId("device-choice");
+  const job = jobSection(report, choose);
+  let timeline = null;
+
+  /** @param {Entry} entry */
+  function choose(entry) {
+    const { figures, process } = entry;
+    const caption = entries.length > 1 ? describePlace(entry) : "";
+    timeline = figures && timelineSection(entry, caption);
+    showSection("summary", summarySection(entry));
+    showSection("timeline", timeline && timeline.content);
+    showSection("holders", figures && holdersSection(entry, caption));
+    showSection("reconciliation", figures && reconciliationSection(entry));
+    showSection("transfers", figures && transfersSection(entry));
+    showSection("details", detailsSection(entry, caption));
+    if (timeline) timeline.draw();
+    job.markChosen(entry);
+    choice.selectedIndex = entries.indexOf(entry);
+    document.title = joinKnown([process.program, "vrampool report"]);
+    listSections();
+  }
+
+  byId("simulated").hidden = !entries.some(({ figures }) => figures && figures.simulated);
+  fill(choice, entries.map((entry) => html("option", "", describePlace(entry) || "unknown")));
+  choice.hidden = entries.length < 2;
+  choice.addEventListener("change", () => choose(entries[choice.selectedIndex]));
+  showSection("findings", findingsSection(report, choose));
+  showSection("job", job.content);
+  showSection("cards", cardsSection(report, choose));
+  showSection("problems", problemsSection(report));
+  if (entries.length) choose(mostTelling(entries));
+  else showSection("summary", summarySection(null));
+  listSections();
+  new ResizeObserver(() => timeline && timeline.draw()).observe(document.querySelector("header"));
+  window.addEventListener("scroll", hideTooltip);
+}
+
+function start() {
+  setUpTheme();
+  try {
+    showReport(readReport(JSON.parse(byId("data").textContent)));
+  } catch (error) {
+    showSection("summary", html("p", "notice", `This report cannot be shown: ${error.message}`));
+    throw error;
+  }
+}
+
+start();

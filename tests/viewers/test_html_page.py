@@ -1,0 +1,450 @@
+"""The HTML report's page, built from made-up data and used in Chromium."""
+
+import math
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT
+
+pytestmark = pytest.mark.viewers
+
+SOURCE = ROOT / "src/report/html"
+BUNDLER = runpy.run_path(str(SOURCE / "bundle.py"))
+MIB, GIB = 1 << 20, 1 << 30
+SLOTS, DURATION_S = 2048, 102.4
+LEFT, RIGHT, DOWN, ENTER = "\ue012", "\ue014", "\ue015", "\ue007"
+
+FRAMES = {
+    "module": "<module> (/srv/app/train.py:210)",
+    "main": "main (/srv/app/train.py:171)",
+    "step": "train_step (/srv/app/train.py:120)",
+    "forward": "forward (/srv/app/model/transformer.py:64)",
+    "attention": "attention (/srv/app/model/attention.py:41)",
+    "adam": "_init_group (/opt/venv/lib/python3.12/site-packages/torch/optim/adam.py:156)",
+    "setup": "setup (/srv/app/train.py:88)",
+    "empty": "at::native::empty_cuda(c10::ArrayRef<long>) (libtorch_cuda.so)",
+    "malloc": "c10::cuda::CUDACachingAllocator::malloc(int, unsigned long) (libc10_cuda.so)",
+    "init": "ncclCommInitRank (libnccl.so.2)",
+    "calloc": "ncclCudaCalloc(void**, unsigned long) (libnccl.so.2)",
+    "cublas": "libcublas.so.12+0x1a2b",
+    "leak": "leak (main.c:12, app)",
+}
+
+
+def stack(names):
+    return [list(FRAMES).index(name) for name in reversed(names.split())]
+
+
+def holder(gib, count, library, where, names, kind="block"):
+    figures = {"bytes": int(gib * GIB), "count": count}
+    return {**figures, "library": library, "kind": kind, "where": where, "stack": stack(names)}
+
+
+def made_up_device(scale=1.0, ooms=()):
+    torch, step = "libc10_cuda.so", "module main step"
+    nccl = holder(7.1, 96, "libnccl.so.2", "train.py:88", "module main setup init calloc", "handle")
+    at_peak = [
+        nccl,
+        holder(5, 40, torch, "attention.py:41", f"{step} forward attention empty malloc"),
+        holder(3.5, 310, torch, "adam.py:156", f"{step} adam empty malloc"),
+        holder(2, 12, torch, "transformer.py:64", f"{step} forward empty malloc"),
+        holder(0.9, 2, "libcublas.so.12", None, f"{step} forward cublas", "stream_ordered"),
+        holder(0.5, 700, None, None, "", None),
+    ]
+    live = [
+        int(scale * GIB * min(slot / 14, 10 + slot / 800 + 4 * abs(math.sin(slot / 45))))
+        for slot in range(SLOTS)
+    ]
+    live[1500] = int(scale * 19 * GIB)
+    owned = [(max(live[: slot + 1]) // GIB + 1) * GIB for slot in range(SLOTS)]
+    parts = {"live": 19456, "rounding": 300, "cached": 724, "driver_idle": 0, "context": 520}
+    parts |= {"code": 410, "other": 90}
+    return {
+        "device": 0,
+        "name": "Made-up GPU 40GB",
+        "uuid": "GPU-5d1c7a52-0000-4000-8000-000000000000",
+        "total_bytes": 40 * GIB,
+        "limit_bytes": 22 * GIB,
+        "simulated": False,
+        "headline": "At the peak, libnccl.so.2 held 7.10 GiB, allocated under train.py:88",
+        "traced": True,
+        "peak_live_bytes": max(live),
+        "peak_owned_bytes": max(owned),
+        "peak_mapped_bytes": max(owned) + GIB,
+        "live_bytes": live[-1],
+        "owned_bytes": owned[-1],
+        "mapped_bytes": owned[-1] + GIB,
+        "cached_bytes": 724 * MIB,
+        "pinned_host_bytes": 256 * MIB,
+        "managed_bytes": 0,
+        "alloc_count": 48211,
+        "pool_hits": 45030,
+        "hit_percent": 93.4,
+        "oom_count": len(ooms),
+        "utilization_percent": 71.5,
+        "utilization_source": "events",
+        "avg_memory_bandwidth_gb_s": 612.4,
+        "live_peak_time_s": 75.02,
+        "transfers": {
+            "h2d": {"count": 1200, "bytes": 37 * GIB, "gb_s": 11.82},
+            "d2h": {"count": 40, "bytes": 160 * MIB, "gb_s": 6.1},
+            "p2p": {"count": 0, "bytes": 0, "gb_s": None},
+        },
+        "reconciliation": {
+            "time_s": 75.1,
+            "scope": "process",
+            "driver_bytes": sum(parts.values()) * MIB,
+            "parts": {f"{name}_bytes": mib * MIB for name, mib in parts.items()},
+        },
+        "at_peak": at_peak,
+        "at_end": [holder(1, 3, "app", "main.c:12", "leak")],
+        "ooms": [
+            {"time_s": time_s, "requested_bytes": 9 * GIB, "cause": "limit"}
+            | {"live_bytes": 14 * GIB, "owned_bytes": 20 * GIB, "holders": [nccl]}
+            for time_s in ooms
+        ],
+        "timeline": {
+            "start_s": 0,
+            "step_s": DURATION_S / SLOTS,
+            "live": live,
+            "owned": owned,
+            "mapped": [value + GIB * (slot > 300) for slot, value in enumerate(owned)],
+        },
+        "activity": {
+            "start_s": 0,
+            "step_s": DURATION_S / 200,
+            "utilization_percent": [None] * 10 + [75 + 20 * math.sin(n / 3) for n in range(190)],
+            "bandwidth_gb_s": [None] * 10 + [600 + 250 * math.cos(n / 5) for n in range(190)],
+        },
+    }
+
+
+def made_up_process(rank, device):
+    return {
+        "pid": 4100 + rank,
+        "host": f"node-{rank // 2}",
+        "rank": rank,
+        "program": "python3",
+        "command": ["python3", "train.py", "--name", "first try"],
+        "run_id": "run-7f3a",
+        "time": "2026-01-05T10:00:00Z",
+        "duration_s": DURATION_S,
+        "ended": "killed" if rank == 3 else "exit",
+        "marks": [{"time_s": 10 + 25 * n, "name": f"epoch {n}"} for n in range(3)],
+        "mark_count": 3,
+        "devices": [device],
+    }
+
+
+def rich():
+    devices = [made_up_device(0.8), made_up_device(1, [88]), *map(made_up_device, (0.5, 0.9))]
+    place = {"pid": 4100, "host": "node-0", "rank": 0, "device": 0}
+    users = [
+        place | {"pid": 4100 + n, "rank": n, "peak_owned_bytes": devices[n]["peak_owned_bytes"]}
+        for n in range(2)
+    ]
+    leak = {
+        "kind": "leak",
+        "message": "Memory allocated under attention.py:41 grew by 870.00 MiB in each of 3 epochs.",
+        "advice": "Look for tensors that outlive their step.",
+        "stack": stack("module main step forward attention empty malloc"),
+    }
+    copies = {
+        "kind": "pageable_copy",
+        "message": "1,200 copies to the device came from pageable memory.",
+        "advice": "Pin the host buffers.",
+        "stack": [],
+    }
+    card = {key: devices[0][key] for key in ("uuid", "name", "total_bytes")}
+    return {
+        "format": 1,
+        "frames": list(FRAMES.values()),
+        "processes": [made_up_process(rank, device) for rank, device in enumerate(devices)],
+        "cards": [card | {"host": "node-0", "users": users}],
+        "findings": [place | leak, place | copies],
+        "problems": [{"path": "logs/4103.jsonl", "line": 812, "message": "the line is cut short"}],
+    }
+
+
+def single(**changes):
+    process = made_up_process(0, made_up_device() | changes)
+    return rich() | {"processes": [process], "cards": [], "findings": [], "problems": []}
+
+
+def nulled(value, depth=math.inf):
+    """Null in place of every scalar, and of everything that lies deeper than `depth`."""
+    if depth and isinstance(value, dict):
+        return {key: nulled(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list):
+        return [nulled(item, depth - 1) for item in value]
+    return None
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page of the given data. The test fails if the page logs an error."""
+
+    def open_page(data, **options):
+        path = tmp_path / "report.html"
+        path.write_text(BUNDLER["build_page"](data), encoding="utf-8")
+        return browser.open(path, **options)
+
+    yield open_page
+    assert browser.console_errors() == []
+
+
+def assert_no_accidents(page):
+    for accident in ("null", "undefined", "NaN", "Infinity", "false", "[object"):
+        assert accident not in page.texts("main")[0]
+
+
+def test_a_rich_report_shows_every_section(show):
+    page = show(rich())
+    assert page.text("h1").startswith("At the peak, libnccl.so.2 held 7.10 GiB")
+    text = page.text()
+    for expected in (
+        "19.00 GiB",
+        "Pin the host buffers.",
+        "Peaks add up to 36.00 GiB of 40.00 GiB",
+        "In use by this process 21.00 GiB",
+        "11.82 GB/s",
+        "python3 train.py --name 'first try'",
+        "logs/4103.jsonl:812",
+    ):
+        assert expected in text
+    labels = {"limit 22.00 GiB", "peak 19.00 GiB", "out of memory", "epoch 1"}
+    assert labels <= set(page.texts("#plot text"))
+    assert "simulated" not in text
+    assert_no_accidents(page)
+
+
+def test_an_empty_report_says_so(show):
+    page = show({key: [] for key in rich()} | {"format": 1})
+    assert page.text("main") == "No processes were recorded."
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 4, 5, 6, 7, math.inf])
+def test_anything_may_be_null(show, depth):
+    page = show(nulled(rich(), depth))
+    assert page.text("h1")
+    assert_no_accidents(page)
+
+
+def test_a_timeline_is_drawn_when_all_else_is_null(show):
+    data = nulled(rich())
+    for process in data["processes"]:
+        process["devices"][0]["timeline"] = {"step_s": 1, "live": [0, None, 0]}
+    page = show(data)
+    page.click("#plot")
+    assert "Live" in page.text("#tooltip")
+    assert_no_accidents(page)
+
+
+def test_a_simulated_device_is_declared_first_even_if_not_shown(show):
+    data = rich()
+    data["processes"][2]["devices"][0]["simulated"] = True
+    assert show(data).text("main").startswith("This run was simulated. Its times and rates say")
+
+
+def test_an_untraced_run_says_how_to_get_holders(show):
+    assert "--trace stacks" in show(single(traced=False, at_peak=[], at_end=[])).text("#holders")
+
+
+def test_markup_shows_as_text(show):
+    markup = '</script><img src=x onerror="alert(1)"><b>é&amp;'
+    data = single(name=markup, headline=markup)
+    data["frames"][0] = f"{markup} (/srv/app/train.py:1)"
+    data["processes"][0] |= {"command": ["app", markup], "marks": [{"time_s": 1, "name": markup}]}
+    page = show(data)
+    page.click("#by-stack .handle")
+    for selector in ("h1", ".context", "#details code", "#flame", "#by-stack .stack"):
+        assert markup in page.text(selector)
+    assert page.texts("#plot text.mark")[0].startswith(markup[:20])
+    page.click("#plot")
+    assert markup in page.text("#tooltip")
+    assert page.texts("img, b") == []
+
+
+def test_the_policy_refuses_requests_and_other_scripts(browser, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text(BUNDLER["build_page"](single()) + "<script>ran = 1</script>", encoding="utf-8")
+    page = browser.open(path)
+    assert page.run("return window.ran") is None
+    assert page.run("return fetch('data:,').then(() => 'fetched', () => 'refused')") == "refused"
+    assert any("Content Security Policy" in error for error in page.console_errors())
+
+
+def timeline_view(page):
+    return page.text("#time-range"), page.find("#plot .live .line").get_attribute("d")
+
+
+def wheel(page, plot):
+    origin = pytest.importorskip("selenium.webdriver.common.actions.wheel_input").ScrollOrigin
+    plot.click()
+    page.actions().scroll_from_origin(origin.from_element(plot), 0, -250).perform()
+    page.settle()
+
+
+ZOOMS = {
+    "button": lambda page, plot: page.click("#zoom-in"),
+    "key": lambda page, plot: plot.send_keys("+"),
+    "drag": lambda page, plot: page.actions().drag_and_drop_by_offset(plot, 200, 0).perform(),
+    "wheel": wheel,
+}
+
+
+@pytest.mark.parametrize("way", ZOOMS)
+def test_the_timeline_zooms_pans_and_resets(show, way):
+    page = show(single())
+    plot = page.reveal("#plot")
+    whole = timeline_view(page)
+    ZOOMS[way](page, plot)
+    zoomed = timeline_view(page)
+    assert zoomed[0] != whole[0] and zoomed[1] != whole[1]
+    plot.send_keys(LEFT)
+    assert timeline_view(page) not in (whole, zoomed)
+    page.click("#zoom-reset")
+    assert timeline_view(page) == whole
+
+
+def test_the_readout_gives_the_values_under_the_pointer(show):
+    timeline = {"start_s": 0, "step_s": DURATION_S / 3, "live": [GIB, 3 * MIB, GIB]}
+    page = show(single(timeline=timeline))
+    page.actions().move_to_element(page.reveal("#plot")).perform()
+    assert "Live\n3.00 MiB" in page.text("#tooltip")
+    assert "Last mark: epoch 1" in page.text("#tooltip")
+
+
+@pytest.mark.parametrize("slot", [0, 1001, SLOTS - 1])
+def test_a_spike_of_one_slot_survives_thinning(show, slot):
+    live = [0] * SLOTS
+    live[slot] = 19 * GIB
+    timeline = {"start_s": 0, "step_s": DURATION_S / SLOTS, "live": live}
+    page = show(single(timeline=timeline), width=390)
+    line = page.find("#plot .live .line")
+    assert line.get_attribute("d").count("H") < 390
+    peak_y = float(page.find("circle.peak").get_attribute("cy"))
+    assert page.run("return arguments[0].getBBox().y", line) == pytest.approx(peak_y, abs=0.1)
+
+
+def test_the_job_table_sorts_and_chooses_the_device(show):
+    page = show(rich())
+    ranks = "#by-rank td:first-child"
+    assert page.texts(ranks) == ["0", "1", "2", "3"]
+    assert "rank 1" in page.text(".context"), "the one that ran out of memory comes first"
+    page.click("#by-rank th button", "Peak live")
+    assert page.texts(ranks) == ["1", "3", "0", "2"]
+    page.click("#by-rank th button", "Peak live")
+    assert page.texts(ranks) == ["2", "0", "3", "1"]
+    page.click("#by-rank tbody tr")
+    assert "rank 2" in page.text(".context")
+    assert "peak 9.50 GiB" in page.texts("#plot text")
+    page.click("#findings .link")
+    assert "rank 0" in page.text(".context")
+
+
+def test_holders_are_summed_sorted_and_expanded(show):
+    page = show(single())
+    assert page.texts("#by-library td")[:2] == ["libc10_cuda.so", "10.50 GiB"]
+    page.click("#by-stack th button", "Allocations")
+    assert page.texts("#by-stack .handle")[:2] == ["All other holders", "adam.py:156"]
+    page.click("#by-stack .handle", "train.py:88")
+    names = ["module", "main", "setup", "init", "calloc"]
+    assert page.texts("#by-stack .stack li") == [FRAMES[name] for name in names]
+
+
+def test_the_flame_graph_zooms(show):
+    page = show(single())
+    whole = page.texts("#flame .name")
+    assert whole[:2] == ["All holders", "<module> (train.py:210)"]
+    page.click("#flame .frame", "setup")
+    assert page.find("#flame .frame", "ncclCudaCalloc").size == page.find("#flame .frame").size
+    assert "train_step" not in page.text("#flame")
+    page.click("#flame .frame", "All holders")
+    assert page.texts("#flame .name") == whole
+    page.actions().send_keys(DOWN, DOWN, DOWN, RIGHT, ENTER).perform()
+    assert "setup" in page.text("#flame") and "train_step" not in page.text("#flame")
+
+
+def test_frames_are_told_apart_shortened_and_folded(show):
+    page = show(single())
+    frame = page.reveal("#flame .python", "_init_group (adam.py:156)")
+    page.actions().move_to_element(frame).perform()
+    assert FRAMES["adam"] in page.text("#tooltip")
+    assert "ncclCudaCalloc (libnccl.so.2)" in page.texts("#flame .native .name")
+    page.click("#fold-native")
+    libraries = {"libnccl.so.2", "libc10_cuda.so", "libcublas.so.12"}
+    assert set(page.texts("#flame .native .name")) == libraries
+
+
+def test_search_counts_each_holder_once(show):
+    page = show(single())
+    page.find("#search").send_keys("NCCL")
+    assert page.text("#matches") == "7.10 GiB matches · 37.4%"
+    assert len(page.texts("#flame .match")) == 2
+    assert page.texts("#by-stack .handle") == ["train.py:88"]
+
+
+def test_the_moment_changes_the_graph_and_the_tables(show):
+    page = show(rich())
+    page.click("#moments button", "End")
+    assert page.texts("#flame .native .name") == ["leak (main.c:12, app)"]
+    assert page.texts("#by-stack .handle") == ["main.c:12"]
+    page.click("#moments button", "Out of memory")
+    assert "A request for 9.00 GiB would have passed the limit" in page.text("#moment-summary")
+    assert page.texts("#by-library td:first-child") == ["libnccl.so.2"]
+
+
+def test_many_moments_become_a_menu(show):
+    page = show(single(ooms=made_up_device(ooms=range(1, 20))["ooms"]))
+    page.find("#moments option", "Out of memory 19").click()
+    assert page.texts("#by-stack .handle") == ["train.py:88"]
+
+
+@pytest.mark.parametrize("dark", [False, True])
+def test_the_theme_follows_the_system_and_toggles(show, dark):
+    def is_dark():
+        color = page.find("body").value_of_css_property("background-color")
+        return int(color.split("(")[1].split(",")[0]) < 128
+
+    page = show(single(), dark=dark)
+    assert is_dark() == dark
+    page.click("#theme")
+    assert is_dark() != dark
+
+
+def test_the_page_fits_a_phone(show):
+    page = show(rich())
+    page.resize(360, 740)
+    assert page.run("return document.documentElement.scrollWidth") == 360
+    assert page.find("#plot svg").size["width"] < 360
+
+
+def test_a_large_job_shows_every_rank_and_pages_its_holders(show):
+    data = single(at_peak=[holder(n / 1000, 1, "app", f"a.c:{n}", "leak") for n in range(3000)])
+    small = {"device": 0, "peak_owned_bytes": MIB}
+    data["processes"] += [made_up_process(rank, small) for rank in range(1, 1000)]
+    page = show(data)
+    assert len(page.texts("#by-rank tbody tr")) == 1000
+    assert len(page.texts("#by-stack tbody tr")) == 12
+    page.click("#holders .more", "2,988 left")
+    assert len(page.texts("#by-stack tbody tr")) == 112
+
+
+def test_the_c_file_holds_the_page_exactly(tmp_path):
+    generated, main, program = tmp_path / "page.c", tmp_path / "main.c", tmp_path / "print"
+    subprocess.run(
+        [sys.executable, SOURCE / "bundle.py", SOURCE / "page.html", generated], check=True
+    )
+    main.write_text(
+        "#include <stdio.h>\nextern const char vp_html_before[], vp_html_after[];\n"
+        'int main(void) { printf("%s{}%s", vp_html_before, vp_html_after); }\n'
+    )
+    flags = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["cc", *flags, generated, main, "-o", program], check=True)
+    printed = subprocess.check_output([program])
+    assert printed.decode() == BUNDLER["build_page"]({})
+    assert len(printed) < 100_000
