@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "scenes")
 
 from harness import ROOT, Build, Sandbox  # noqa: E402
+from scenes import Scenes  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -22,6 +23,11 @@ def build(request):
 @pytest.fixture
 def sandbox(build, tmp_path):
     return Sandbox(build, tmp_path)
+
+
+@pytest.fixture
+def scenes(sandbox):
+    return Scenes(sandbox)
 
 
 @pytest.fixture(scope="session")

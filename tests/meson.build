@@ -9,6 +9,10 @@ if not get_option('tests').disabled()
   subdir('preload')
   subdir('faults')
   subdir('cli')
+  subdir('trace')
+  if is_variable('report')
+    subdir('fuzz')
+  endif
   subdir('stack')
 endif
 if check.found()

@@ -91,7 +91,7 @@ static const struct field transfer_fields[] = {
     TRANSFER(timed_bytes, SUM), TRANSFER(timed_s, SUM), {0},
 };
 
-static const char *const direction_names[VP_DIRECTIONS] = {"h2d", "d2h", "d2d", "p2p", "memset"};
+const char *const vp_direction_names[VP_DIRECTIONS] = {"h2d", "d2h", "d2d", "p2p", "memset"};
 
 double vp_real_read(const json_t *value)
 {
@@ -159,9 +159,9 @@ const char *vp_figures_read(const json_t *record, struct vp_figures *figures)
     const char *unusable = read_fields(figure_fields, record, figures);
     const json_t *transfers = json_object_get(record, "transfers");
     for (int way = 0; way < VP_DIRECTIONS; way++) {
-        const json_t *object = json_object_get(transfers, direction_names[way]);
+        const json_t *object = json_object_get(transfers, vp_direction_names[way]);
         if (read_fields(transfer_fields, object, &figures->transfers[way]) && !unusable)
-            unusable = direction_names[way];
+            unusable = vp_direction_names[way];
     }
     return unusable;
 }
@@ -187,7 +187,7 @@ void vp_figures_write(const struct vp_figures *figures, json_t *object)
 {
     json_t *transfers = json_object();
     for (int way = 0; way < VP_DIRECTIONS; way++) {
-        json_object_set_new(transfers, direction_names[way],
+        json_object_set_new(transfers, vp_direction_names[way],
                             write_fields(transfer_fields, &figures->transfers[way], json_object()));
     }
     json_object_set_new(write_fields(figure_fields, figures, object), "transfers", transfers);

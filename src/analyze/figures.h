@@ -3,20 +3,15 @@
 #ifndef VP_ANALYZE_FIGURES_H
 #define VP_ANALYZE_FIGURES_H
 
+#include "base/figures.h"
+
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #define VP_UNKNOWN INT64_C(-1)
 
-enum vp_direction {
-    VP_H2D,
-    VP_D2H,
-    VP_D2D,
-    VP_P2P,
-    VP_MEMSET,
-    VP_DIRECTIONS
-};
+extern const char *const vp_direction_names[VP_DIRECTIONS];
 
 struct vp_transfers {
     int64_t count, bytes, timed_bytes;

@@ -34,11 +34,8 @@ static bool runs_here(const struct vp_process *process)
 
 static bool has_fresh_samples(const struct vp_process *process)
 {
-    struct tm start = {0};
-    if (!process->time || !strptime(process->time, "%Y-%m-%dT%H:%M:%S", &start))
-        return false;
     double interval_s = fmax(vp_real_read(json_object_get(process->settings, "interval")), 0);
-    double silent_s = difftime(time(NULL), timegm(&start)) - process->duration_s;
+    double silent_s = (double)time(NULL) - vp_process_start_s(process) - process->duration_s;
     return fabs(silent_s) < MISSED_SAMPLES * interval_s + SLACK_S;
 }
 

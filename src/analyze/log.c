@@ -1,14 +1,16 @@
 #include "analyze/log.h"
 
 #include "analyze/lines.h"
-#include "analyze/records.h"
+#include "analyze/listener.h"
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define MOST_COMPLAINTS 5
 #define MOST_STRANGE_LINES 100 /* before the first record; a longer run is some other file */
 #define COMPLAINT_BYTES 512
+#define LINES_A_PROGRESS 1024
 
 /* Held back until the end, when it is known whether the file is a log at all. */
 struct complaints {
@@ -76,10 +78,13 @@ static void file_complaints(const struct complaints *complaints, const char *pat
                              complaints->count - MOST_COMPLAINTS);
 }
 
-bool vp_log_read(FILE *stream, const char *path, struct vp_model *model)
+void vp_log_read(FILE *stream, struct vp_records *records)
 {
     struct vp_lines lines = vp_lines_open(stream);
-    struct vp_records records = {.model = model, .path = path};
+    struct vp_model *model = records->model;
+    const char *path = records->path;
+    struct stat file = {0};
+    fstat(fileno(stream), &file);
     struct complaints complaints = {0};
     const char *stranger = NULL;
 
@@ -88,29 +93,29 @@ bool vp_log_read(FILE *stream, const char *path, struct vp_model *model)
         struct vp_text complaint = vp_text_over(buffer, sizeof buffer);
         json_t *record = parse(&line, &complaint);
         if (record)
-            vp_records_take(&records, record, &complaint);
+            vp_records_take(records, record, &complaint);
         json_decref(record);
         if (complaint.length)
             keep_complaint(&complaints, lines.number, buffer);
+        if (lines.number % LINES_A_PROGRESS == 0)
+            VP_TELL(model, progress, path, (uint64_t)ftello(stream), (uint64_t)file.st_size);
         if (!stranger)
             stranger = describe_stranger(&line);
-        if (!records.process && (line.too_long || lines.number >= MOST_STRANGE_LINES))
+        if (!records->process && (line.too_long || lines.number >= MOST_STRANGE_LINES))
             break;
     }
-    vp_records_finish(&records);
 
-    if (records.process)
+    if (records->process)
         file_complaints(&complaints, path, model);
     if (lines.error)
         vp_model_add_problem(model, path, lines.number + 1, "cannot read: %s",
                              strerror(lines.error));
-    else if (!records.process && stranger)
+    else if (!records->process && stranger)
         vp_model_add_problem(model, path, 1, "%s", stranger);
-    else if (!records.process)
+    else if (!records->process)
         vp_model_add_problem(model, path, VP_UNKNOWN,
                              "the file is empty. Its disk may have been full");
     vp_lines_close(&lines);
-    return records.process != NULL;
 }
 
 json_t *vp_log_read_start(FILE *stream)

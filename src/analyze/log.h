@@ -2,11 +2,11 @@
 #ifndef VP_ANALYZE_LOG_H
 #define VP_ANALYZE_LOG_H
 
-#include "analyze/model.h"
+#include "analyze/records.h"
 
-/* Adds what can be read to the model, and what cannot to its problems. `path` only names the
- * stream. Returns whether it held a process. */
-bool vp_log_read(FILE *stream, const char *path, struct vp_model *model);
+/* One segment. Adds what can be read to the records' model, and what cannot to its problems. Their
+ * `path` only names the stream. */
+void vp_log_read(FILE *stream, struct vp_records *records);
 
 /* The start record that opens the stream, for the caller to release; else NULL. */
 json_t *vp_log_read_start(FILE *stream);

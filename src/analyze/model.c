@@ -4,7 +4,16 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <uthash.h>
 #include <utlist.h>
+
+#define MOST_TEXT_BYTES 4096
+
+struct vp_kept {
+    UT_hash_handle hh;
+    max_align_t bytes[];
+};
 
 void *vp_model_allocate(size_t bytes)
 {
@@ -21,6 +30,28 @@ char *vp_model_copy(const char *text)
     return text ? memcpy(vp_model_allocate(strlen(text) + 1), text, strlen(text) + 1) : NULL;
 }
 
+const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t length)
+{
+    struct vp_kept *kept;
+    HASH_FIND(hh, model->kept, bytes, length, kept);
+    if (!kept) {
+        kept = vp_model_allocate(sizeof *kept + length);
+        memcpy(kept->bytes, bytes, length);
+        HASH_ADD_KEYPTR(hh, model->kept, kept->bytes, length, kept);
+    }
+    return kept->bytes;
+}
+
+const char *vp_model_text(struct vp_model *model, const char *format, ...)
+{
+    char text[MOST_TEXT_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    return vp_model_keep(model, text, strlen(text) + 1);
+}
+
 struct vp_process *vp_model_add_process(struct vp_model *model, const char *log)
 {
     struct vp_process *process = vp_model_allocate(sizeof *process);
@@ -30,17 +61,20 @@ struct vp_process *vp_model_add_process(struct vp_model *model, const char *log)
     return process;
 }
 
-struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal)
+struct vp_device *vp_process_device(struct vp_process *process, int ordinal)
 {
-    struct vp_device *device = vp_model_allocate(sizeof *device);
-    device->ordinal = ordinal;
-    device->total_bytes = device->limit_bytes = VP_UNKNOWN;
-    device->peak_time_s = NAN;
-    vp_figures_clear(&device->figures);
-
     struct vp_device **place = &process->devices;
     while (*place && (*place)->ordinal < ordinal)
         place = &(*place)->next;
+    if (*place && (*place)->ordinal == ordinal)
+        return *place;
+
+    struct vp_device *device = vp_model_allocate(sizeof *device);
+    device->ordinal = ordinal;
+    device->total_bytes = device->limit_bytes = VP_UNKNOWN;
+    device->peak_time_s = device->live_peak_time_s = NAN;
+    vp_figures_clear(&device->figures);
+    vp_figures_clear(&device->latest);
     device->next = *place;
     *place = device;
     return device;
@@ -74,22 +108,34 @@ void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line
     DL_APPEND(model->problems, problem);
 }
 
-static int compare_text(const char *a, const char *b)
+int vp_text_compare(const char *a, const char *b)
 {
-    return strcmp(a ? a : "", b ? b : "");
+    return a == b ? 0 : strcmp(a ? a : "", b ? b : "");
 }
 
-static int compare_processes(const struct vp_process *a, const struct vp_process *b)
+int vp_process_compare(const struct vp_process *a, const struct vp_process *b)
 {
-    int order = compare_text(a->run_id, b->run_id);
+    int order = vp_text_compare(a->run_id, b->run_id);
     if (!order)
         order = (a->rank > b->rank) - (a->rank < b->rank);
-    return order ? order : compare_text(a->time, b->time);
+    return order ? order : vp_text_compare(a->time, b->time);
 }
 
 void vp_model_sort(struct vp_model *model)
 {
-    DL_SORT(model->processes, compare_processes);
+    DL_SORT(model->processes, vp_process_compare);
+}
+
+double vp_process_start_s(const struct vp_process *process)
+{
+    struct tm start = {0};
+    const char *rest = process->time ? strptime(process->time, "%Y-%m-%dT%H:%M:%S", &start) : NULL;
+    if (!rest)
+        return NAN;
+    double fraction = 0, weight = 1;
+    for (rest += *rest == '.'; *rest >= '0' && *rest <= '9'; rest++)
+        fraction += (*rest - '0') * (weight /= 10);
+    return (double)timegm(&start) + fraction;
 }
 
 bool vp_process_is_simulated(const struct vp_process *process)
@@ -111,6 +157,11 @@ static void free_process(struct vp_process *process)
 {
     for (struct vp_device *device = process->devices, *next; device; device = next) {
         next = device->next;
+        for (int i = 0; i < device->listed_ooms; i++)
+            vp_holders_free(&device->ooms[i].holders);
+        vp_holders_free(&device->at_peak);
+        vp_holders_free(&device->at_end);
+        free(device->traced_levels);
         free(device->name);
         free(device->uuid);
         free(device->compute_capability);
@@ -122,6 +173,7 @@ static void free_process(struct vp_process *process)
         free(mark);
     }
     free(process->log);
+    free(process->trace);
     free(process->run_id);
     free(process->host);
     free(process->program);
@@ -143,6 +195,17 @@ void vp_model_free(struct vp_model *model)
         free(problem->path);
         free(problem->message);
         free(problem);
+    }
+    for (struct vp_finding *finding = model->findings, *next; finding; finding = next) {
+        next = finding->next;
+        free(finding->message);
+        free(finding);
+    }
+    struct vp_kept *kept = model->kept;
+    HASH_CLEAR(hh, model->kept);
+    for (struct vp_kept *next; kept; kept = next) {
+        next = kept->hh.next;
+        free(kept);
     }
     *model = (struct vp_model){0};
 }

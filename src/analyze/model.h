@@ -4,6 +4,7 @@
 #define VP_ANALYZE_MODEL_H
 
 #include "analyze/figures.h"
+#include "analyze/holders.h"
 #include "analyze/reconciliation.h"
 #include "analyze/timeline.h"
 
@@ -14,6 +15,7 @@ struct vp_oom {
     double time_s;
     int64_t requested_bytes, live_bytes, owned_bytes, cached_bytes;
     char cause[16];
+    struct vp_holders holders;
 };
 
 struct vp_device {
@@ -25,9 +27,16 @@ struct vp_device {
     struct vp_figures figures; /* of the whole run */
     bool rebuilt;              /* from samples, for want of a summary */
     int64_t sample_count;
-    double peak_time_s; /* the end of the first window in which owned bytes were highest */
-    struct vp_timeline timeline;
+    double peak_time_s;       /* the end of the first window in which owned bytes were highest */
+    struct vp_figures latest; /* of the last sample */
+    double last_operation_s;  /* none was submitted in a window that began later */
+    struct vp_timeline sampled;
     struct vp_reconciliation reconciliation;
+
+    bool traced;                       /* so that the next four are known */
+    struct vp_timeline *traced_levels; /* NULL where the samples reach further back */
+    double live_peak_time_s;
+    struct vp_holders at_peak, at_end; /* they sum to the live bytes */
 
     struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
     int listed_ooms;
@@ -48,7 +57,7 @@ enum vp_ending {
 };
 
 struct vp_process {
-    char *log, *run_id, *host, *program, *version;
+    char *log, *trace, *run_id, *host, *program, *version;
     char *time; /* of the start: UTC, in ISO 8601 */
     int64_t pid, rank, start_ticks, driver_version;
     json_t *command, *settings; /* a list of strings and an object, or NULL */
@@ -67,24 +76,57 @@ struct vp_problem {
     struct vp_problem *prev, *next;
 };
 
-/* Starts zeroed. */
+struct vp_finding {
+    const char *kind;
+    char *message;      /* the evidence */
+    const char *advice; /* what to try */
+    const struct vp_process *process;
+    int device;
+    const struct vp_stack *stack;
+    struct vp_finding *prev, *next;
+};
+
+struct vp_listener;
+
+/* Starts zeroed. The last two members are the caller's, and optional. */
 struct vp_model {
     struct vp_process *processes;
     struct vp_problem *problems;
+    struct vp_finding *findings;
+    struct vp_kept *kept;
+    struct vp_symbols *symbols; /* without it, native frames get no names */
+    const struct vp_listener *listener;
 };
 
 /* Zeroed memory and copies of text. They end the command when memory runs out. */
 void *vp_model_allocate(size_t bytes) __attribute__((returns_nonnull));
 char *vp_model_copy(const char *text);
 
+/* A copy that lasts as long as the model. Equal contents give equal addresses. */
+const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t length);
+const char *vp_model_text(struct vp_model *model, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 struct vp_process *vp_model_add_process(struct vp_model *model, const char *log);
-struct vp_device *vp_process_add_device(struct vp_process *process, int ordinal);
+struct vp_device *vp_process_device(struct vp_process *process, int ordinal); /* adds it if new */
 void vp_process_add_mark(struct vp_process *process, double time_s, const char *name);
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
 
+/* As strcmp, with NULL as "". */
+int vp_text_compare(const char *a, const char *b);
+
 /* Runs in the order of their ids; within one, by rank, then by start. */
+int vp_process_compare(const struct vp_process *a, const struct vp_process *b);
 void vp_model_sort(struct vp_model *model);
+
+static inline const struct vp_timeline *vp_device_levels(const struct vp_device *device)
+{
+    return device->traced_levels ? device->traced_levels : &device->sampled;
+}
+
+/* Seconds since 1970, or NaN. */
+double vp_process_start_s(const struct vp_process *process);
 
 bool vp_process_is_simulated(const struct vp_process *process);
 const char *vp_ending_name(enum vp_ending ending);

@@ -1,5 +1,6 @@
 #include "analyze/records.h"
 
+#include "analyze/listener.h"
 #include "analyze/liveness.h"
 
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 
 /* What is gathered about a device on the way to its figures. */
 struct vp_tally {
+    struct vp_records *records;
     struct vp_device *device;
     bool summarized;
     struct vp_totals samples;
@@ -48,7 +50,7 @@ static void rebuild(struct vp_tally *tally)
     }
 }
 
-void vp_records_finish(struct vp_records *records)
+void vp_records_settle(struct vp_records *records)
 {
     bool exited = false;
     for (int ordinal = 0; ordinal < VP_MOST_DEVICES; ordinal++) {
@@ -60,19 +62,36 @@ void vp_records_finish(struct vp_records *records)
         if (tally->highest_owned != tally->device->figures.peak_owned_bytes)
             tally->device->peak_time_s = NAN; /* its sample is lost */
         exited |= tally->summarized;
-        free(tally);
-        records->tallies[ordinal] = NULL;
     }
-    if (records->process && !exited)
-        records->process->ended =
-            vp_process_is_running(records->process) ? VP_ENDED_RUNNING : VP_ENDED_KILLED;
+    if (records->process)
+        records->process->ended = exited                                    ? VP_ENDED_EXIT
+                                  : vp_process_is_running(records->process) ? VP_ENDED_RUNNING
+                                                                            : VP_ENDED_KILLED;
 }
 
-static void take_start(struct vp_records *records, const json_t *record, struct vp_text *complaint)
+void vp_records_finish(struct vp_records *records)
 {
-    vp_records_finish(records); /* logs may have been joined with cat */
-    struct vp_process *process = vp_model_add_process(records->model, records->path);
-    records->process = process;
+    vp_records_settle(records);
+    for (int ordinal = 0; ordinal < VP_MOST_DEVICES; ordinal++) {
+        free(records->tallies[ordinal]);
+        records->tallies[ordinal] = NULL;
+    }
+}
+
+static bool has_text(const json_t *record, const char *name, const char *text)
+{
+    const char *value = json_string_value(json_object_get(record, name));
+    return value && text && strcmp(value, text) == 0;
+}
+
+bool vp_start_is_of(const json_t *start, const struct vp_process *process)
+{
+    return integer_field(start, "pid") == process->pid && has_text(start, "host", process->host) &&
+           has_text(start, "time", process->time);
+}
+
+void vp_start_read(const json_t *record, struct vp_process *process)
+{
     process->run_id = copy_field(record, "run_id");
     process->host = copy_field(record, "host");
     process->program = copy_field(record, "program");
@@ -84,6 +103,20 @@ static void take_start(struct vp_records *records, const json_t *record, struct 
     process->driver_version = integer_field(record, "driver_version");
     process->command = keep_field(record, "command", JSON_ARRAY);
     process->settings = keep_field(record, "settings", JSON_OBJECT);
+}
+
+static void take_start(struct vp_records *records, const json_t *record, struct vp_text *complaint)
+{
+    int64_t segment = integer_field(record, "segment"), last_segment = records->segment;
+    records->segment = segment;
+    if (records->process && segment > last_segment && vp_start_is_of(record, records->process)) {
+        free(records->process->log);
+        records->process->log = vp_model_copy(records->path);
+        return;
+    }
+    vp_records_finish(records); /* logs may have been joined with cat */
+    records->process = vp_model_add_process(records->model, records->path);
+    vp_start_read(record, records->process);
 
     int64_t format = integer_field(record, "format");
     if (format > VP_LOG_FORMAT)
@@ -96,21 +129,25 @@ static void take_start(struct vp_records *records, const json_t *record, struct 
                     VP_LOG_FORMAT);
 }
 
-static void take_device(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+bool vp_device_read(const json_t *record, struct vp_device *device)
 {
-    struct vp_device *device = tally->device;
-    if (device->name || device->uuid || device->compute_capability) {
-        vp_text_add(complaint, "skipped a second description of device %d", device->ordinal);
-        return;
-    }
+    if (device->name || device->uuid || device->compute_capability)
+        return false;
     device->name = copy_field(record, "name");
     device->uuid = copy_field(record, "uuid");
     device->compute_capability = copy_field(record, "compute_capability");
     device->total_bytes = integer_field(record, "total_bytes");
     device->limit_bytes = integer_field(record, "limit_bytes");
+    device->simulated = json_is_true(json_object_get(record, "simulated"));
+    return true;
+}
+
+static void take_device(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
     const json_t *simulated = json_object_get(record, "simulated");
-    device->simulated = json_is_true(simulated);
-    if (simulated && !json_is_boolean(simulated))
+    if (!vp_device_read(record, tally->device) && tally->records->segment <= 1)
+        vp_text_add(complaint, "skipped a second description of device %d", tally->device->ordinal);
+    else if (simulated && !json_is_boolean(simulated))
         vp_text_add(complaint, "\"simulated\" is neither true nor false");
 }
 
@@ -132,7 +169,13 @@ static void chart(struct vp_tally *tally, const struct vp_figures *figures)
                                MAX(figures->window_peak_owned_bytes, figures->owned_bytes),
                                MAX(figures->window_peak_mapped_bytes, figures->mapped_bytes)};
     double from_s = fmax(figures->time_s - fmax(figures->window_s, 0), 0);
-    vp_timeline_add(&tally->device->timeline, from_s, figures->time_s, levels);
+    const double rates[] = {figures->utilization_percent, figures->avg_memory_bandwidth_gb_s,
+                            figures->window_s > 0
+                                ? fmax((double)figures->operation_count, 0) / figures->window_s
+                                : NAN};
+    vp_timeline_add(&tally->device->sampled, from_s, figures->time_s, levels, rates);
+    if (figures->operation_count > 0)
+        tally->device->last_operation_s = from_s;
     if (levels.owned > tally->highest_owned) {
         tally->highest_owned = levels.owned;
         tally->device->peak_time_s = figures->time_s;
@@ -157,6 +200,24 @@ static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_
     vp_reconciliation_offer(&tally->device->reconciliation, &window);
     tally->device->sample_count++;
     if (!(tally->last_oom.time_s > window.time_s))
+        tally->unsampled_ooms = 0;
+    tally->device->latest = window;
+    VP_TELL(tally->records->model, sample, tally->records->process, tally->device);
+}
+
+/* They stand for the samples in segments that are gone. */
+static void take_totals(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    struct vp_figures totals;
+    if (!read_figures(record, &totals, complaint) || totals.time_s <= tally->samples.figures.time_s)
+        return;
+    vp_totals_clear(&tally->samples);
+    vp_totals_add(&tally->samples, &totals);
+    if (totals.peak_owned_bytes > tally->highest_owned) {
+        tally->highest_owned = totals.peak_owned_bytes;
+        tally->device->peak_time_s = NAN;
+    }
+    if (!(tally->last_oom.time_s > totals.time_s))
         tally->unsampled_ooms = 0;
 }
 
@@ -198,7 +259,8 @@ static struct vp_tally *tally_of(struct vp_records *records, int ordinal)
     if (tally)
         return tally;
     tally = records->tallies[ordinal] = vp_model_allocate(sizeof *tally);
-    tally->device = vp_process_add_device(records->process, ordinal);
+    tally->records = records;
+    tally->device = vp_process_device(records->process, ordinal);
     vp_totals_clear(&tally->samples);
     return tally;
 }
@@ -207,10 +269,8 @@ static const struct {
     const char *type;
     void (*take)(struct vp_tally *tally, const json_t *record, struct vp_text *complaint);
 } device_records[] = {
-    {"sample", take_sample},
-    {"device", take_device},
-    {"oom", take_oom},
-    {"summary", take_summary},
+    {"sample", take_sample},   {"device", take_device}, {"oom", take_oom},
+    {"summary", take_summary}, {"totals", take_totals},
 };
 
 static void take_of_device(struct vp_records *records, size_t kind, const json_t *record,
@@ -233,14 +293,16 @@ static void take_of_device(struct vp_records *records, size_t kind, const json_t
                     complaint->length ? "; " : "");
 }
 
-static void take_mark(struct vp_process *process, const json_t *record, struct vp_text *complaint)
+static void take_mark(struct vp_records *records, const json_t *record, struct vp_text *complaint)
 {
     double time_s = vp_real_read(json_object_get(record, "time_s"));
     const char *name = json_string_value(json_object_get(record, "name"));
-    if (name && !isnan(time_s))
-        vp_process_add_mark(process, time_s, name);
-    else
+    if (!name || isnan(time_s)) {
         vp_text_add(complaint, "skipped a mark without a usable \"name\" and \"time_s\"");
+        return;
+    }
+    vp_process_add_mark(records->process, time_s, name);
+    VP_TELL(records->model, mark, records->process, time_s, name);
 }
 
 void vp_records_take(struct vp_records *records, const json_t *record, struct vp_text *complaint)
@@ -257,7 +319,7 @@ void vp_records_take(struct vp_records *records, const json_t *record, struct vp
             vp_text_add(complaint, "skipped a start record without a \"format\"");
     }
     if (strcmp(type, "mark") == 0 && records->process)
-        take_mark(records->process, record, complaint);
+        take_mark(records, record, complaint);
     for (size_t kind = 0; kind < sizeof device_records / sizeof *device_records; kind++) {
         if (strcmp(type, device_records[kind].type) == 0)
             take_of_device(records, kind, record, complaint);

@@ -1,79 +1,92 @@
 #include "analyze/sources.h"
 
+#include "analyze/family.h"
+#include "analyze/findings.h"
 #include "analyze/log.h"
+#include "analyze/trace_file.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 struct entry {
-    char *path;
+    const struct vp_member *members;
+    size_t count;
     time_t modified;
     char *run_id, *time; /* NULL without a start record */
 };
 
-static bool same_file(const struct stat *status, const char *path)
+static bool is_same_file(const char *path, const char *other)
 {
-    struct stat other;
-    return stat(path, &other) == 0 && other.st_dev == status->st_dev &&
-           other.st_ino == status->st_ino;
+    struct stat a, b;
+    return other && strcmp(basename(path), basename(other)) == 0 && stat(path, &a) == 0 &&
+           stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 static bool already_read(const struct vp_model *model, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        if (strcmp(basename(process->log), basename(path)) == 0 && same_file(&status, process->log))
+        if (is_same_file(path, process->log) || is_same_file(path, process->trace))
             return true;
     }
     return false;
 }
 
-static bool read_file(const char *path, struct vp_model *model)
+/* By its first byte, so that a pipe can be read: no log begins as a trace does. */
+static bool holds_trace(FILE *stream, bool by_name)
 {
-    if (already_read(model, path))
+    int first = ungetc(getc(stream), stream);
+    clearerr(stream);
+    return first == VP_TRACE_MAGIC[0] || (by_name && first != '{');
+}
+
+static bool read_family(const struct vp_member *members, size_t count, struct vp_model *model)
+{
+    if (already_read(model, members[count - 1].path))
         return true;
-    FILE *stream = fopen(path, "re");
-    if (!stream) {
-        vp_model_add_problem(model, path, VP_UNKNOWN, "cannot open: %s", strerror(errno));
-        return false;
+    struct vp_process *last_before = model->processes ? model->processes->prev : NULL;
+    struct vp_records records = {.model = model};
+    struct vp_trace_file *trace = NULL;
+    for (const struct vp_member *member = members; member < members + count; member++) {
+        bool is_input = strcmp(member->path, "-") == 0;
+        FILE *stream = is_input ? stdin : fopen(member->path, "re");
+        records.path = is_input ? "standard input" : member->path;
+        if (!stream) {
+            vp_model_add_problem(model, member->path, VP_UNKNOWN, "cannot open: %s",
+                                 strerror(errno));
+        } else if (!holds_trace(stream, member->is_trace)) {
+            vp_log_read(stream, &records);
+        } else {
+            trace = trace ? trace : vp_trace_file_begin(model);
+            vp_trace_file_read(trace, stream, records.path);
+        }
+        if (stream && !is_input)
+            fclose(stream);
     }
-    bool found = vp_log_read(stream, path, model);
-    fclose(stream);
+    vp_records_finish(&records);
+    bool found = (trace && vp_trace_file_end(trace)) || records.process;
+    for (struct vp_process *process = last_before ? last_before->next : model->processes; process;
+         process = process->next)
+        vp_findings_in_log(model, process);
     return found;
 }
 
-static int is_log_name(const struct dirent *entry)
+static struct entry describe(const struct vp_member *members, size_t count)
 {
-    return fnmatch("*.jsonl", entry->d_name, 0) == 0;
-}
-
-/* Leaves out what is not a plain file: opening a pipe would wait for ever. */
-static bool describe_entry(const char *folder, const char *name, struct entry *entry)
-{
-    size_t size = strlen(folder) + strlen(name) + 2;
-    char *path = vp_model_allocate(size);
-    snprintf(path, size, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) {
-        free(path);
-        return false;
-    }
-    *entry = (struct entry){.path = path, .modified = status.st_mtime};
-    FILE *stream = fopen(path, "re");
-    if (stream) {
-        json_t *start = vp_log_read_start(stream);
-        entry->run_id = vp_model_copy(json_string_value(json_object_get(start, "run_id")));
-        entry->time = vp_model_copy(json_string_value(json_object_get(start, "time")));
+    struct entry entry = {members, count, members[count - 1].modified, NULL, NULL};
+    for (size_t i = 0; i < count && !entry.run_id; i++) {
+        FILE *stream = fopen(members[i].path, "re");
+        if (!stream)
+            continue;
+        json_t *start =
+            members[i].is_trace ? vp_trace_read_start(stream) : vp_log_read_start(stream);
+        free(entry.time);
+        entry.run_id = vp_model_copy(json_string_value(json_object_get(start, "run_id")));
+        entry.time = vp_model_copy(json_string_value(json_object_get(start, "time")));
         json_decref(start);
         fclose(stream);
     }
-    return true;
+    return entry;
 }
 
 static const struct entry *latest_of(const struct entry *entries, int count)
@@ -107,7 +120,7 @@ static enum vp_found read_entries(const char *folder, const struct entry *entrie
     for (const struct entry *entry = entries; entry < entries + count; entry++) {
         if (is_chosen(entry, run, latest)) {
             chose = true;
-            found |= read_file(entry->path, model);
+            found |= read_family(entry->members, entry->count, model);
         }
     }
     if (!chose)
@@ -118,37 +131,49 @@ static enum vp_found read_entries(const char *folder, const struct entry *entrie
 
 static enum vp_found read_folder(const char *folder, const char *run, struct vp_model *model)
 {
-    struct dirent **names;
-    int name_count = scandir(folder, &names, is_log_name, versionsort);
-    if (name_count < 0) {
+    struct vp_members members;
+    if (!vp_members_list(folder, NULL, &members)) {
         vp_model_add_problem(model, folder, VP_UNKNOWN, "cannot list: %s", strerror(errno));
         return VP_FOUND_NOTHING;
     }
-    struct entry *entries = vp_model_allocate(((size_t)name_count + 1) * sizeof *entries);
+    struct entry *entries = vp_model_allocate((members.count + 1) * sizeof *entries);
     int count = 0;
-    for (int i = 0; i < name_count; i++) {
-        count += describe_entry(folder, names[i]->d_name, &entries[count]);
-        free(names[i]);
-    }
-    free(names);
+    for (size_t i = 0; i < members.count; i += entries[count++].count)
+        entries[count] = describe(&members.of[i], vp_family_size(&members, i));
 
     enum vp_found found =
         count ? read_entries(folder, entries, count, run, model) : VP_FOUND_NO_FILES;
     for (int i = 0; i < count; i++) {
-        free(entries[i].path);
         free(entries[i].run_id);
         free(entries[i].time);
     }
     free(entries);
+    vp_members_free(&members);
+    return found;
+}
+
+static bool read_file(const char *path, bool is_plain, struct vp_model *model)
+{
+    struct vp_member named;
+    struct vp_members family = {0};
+    char *copy = vp_model_copy(path), *folder = vp_model_copy(path);
+    *basename(folder) = '\0';
+    if (vp_member_name(copy, &named) && is_plain)
+        vp_members_list(folder, &named, &family);
+    bool found =
+        family.count ? read_family(family.of, family.count, model) : read_family(&named, 1, model);
+    vp_members_free(&family);
+    free(folder);
+    free(copy);
     return found;
 }
 
 enum vp_found vp_sources_read(const char *path, const char *run, struct vp_model *model)
 {
     struct stat status;
-    if (strcmp(path, "-") == 0)
-        return vp_log_read(stdin, "standard input", model) ? VP_FOUND_LOGS : VP_FOUND_NOTHING;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    bool exists = strcmp(path, "-") != 0 && stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
         return read_folder(path, run, model);
-    return read_file(path, model) ? VP_FOUND_LOGS : VP_FOUND_NOTHING;
+    return read_file(path, exists && S_ISREG(status.st_mode), model) ? VP_FOUND_LOGS
+                                                                     : VP_FOUND_NOTHING;
 }

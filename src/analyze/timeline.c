@@ -5,17 +5,23 @@
 
 #define FIRST_SLOT_S 1e-6
 
-static struct vp_levels higher(struct vp_levels a, struct vp_levels b)
+static void merge(struct vp_slot *into, const struct vp_slot *other)
 {
-    return (struct vp_levels){MAX(a.live, b.live), MAX(a.owned, b.owned), MAX(a.mapped, b.mapped)};
+    into->levels.live = MAX(into->levels.live, other->levels.live);
+    into->levels.owned = MAX(into->levels.owned, other->levels.owned);
+    into->levels.mapped = MAX(into->levels.mapped, other->levels.mapped);
+    for (int kind = 0; kind < VP_RATE_KINDS; kind++) {
+        into->sums[kind] += other->sums[kind];
+        into->weights[kind] += other->weights[kind];
+    }
 }
 
 static void widen(struct vp_timeline *timeline)
 {
-    struct vp_levels *slots = timeline->slots;
     for (int i = 0; i < VP_TIMELINE_SLOTS; i++) {
-        slots[i] = 2 * i < VP_TIMELINE_SLOTS ? higher(slots[2 * i], slots[2 * i + 1])
-                                             : (struct vp_levels){0};
+        struct vp_slot slot = timeline->slots[i];
+        timeline->slots[i] = (struct vp_slot){0};
+        merge(&timeline->slots[i / 2], &slot);
     }
     timeline->slot_s *= 2;
 }
@@ -23,31 +29,56 @@ static void widen(struct vp_timeline *timeline)
 static int slot_at(const struct vp_timeline *timeline, double time_s)
 {
     double slot = (time_s - timeline->start_s) / timeline->slot_s;
-    return (int)fmin(fmax(slot, 0), VP_TIMELINE_SLOTS - 1);
+    return slot > 0 ? (int)MIN(slot, VP_TIMELINE_SLOTS - 1) : 0;
 }
 
 void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
-                     struct vp_levels levels)
+                     struct vp_levels levels, const double rates[VP_RATE_KINDS])
 {
     if (timeline->slot_s == 0) {
         timeline->start_s = from_s;
         timeline->slot_s = FIRST_SLOT_S;
     }
-    timeline->end_s = fmax(timeline->end_s, to_s);
+    timeline->end_s = MAX(timeline->end_s, to_s);
     while (timeline->end_s - timeline->start_s >= timeline->slot_s * VP_TIMELINE_SLOTS)
         widen(timeline);
-    for (int i = slot_at(timeline, from_s); i <= slot_at(timeline, to_s); i++)
-        timeline->slots[i] = higher(timeline->slots[i], levels);
+
+    int first = slot_at(timeline, from_s), last = slot_at(timeline, to_s);
+    struct vp_slot slot = {.levels = levels};
+    for (int kind = 0; rates && kind < VP_RATE_KINDS; kind++) {
+        if (!isnan(rates[kind])) {
+            slot.weights[kind] = (float)((to_s - from_s) / (last - first + 1));
+            slot.sums[kind] = (float)rates[kind] * slot.weights[kind];
+        }
+    }
+    for (int i = first; i <= last; i++)
+        merge(&timeline->slots[i], &slot);
 }
 
-struct vp_levels vp_timeline_part(const struct vp_timeline *timeline, int index, int parts)
+int vp_timeline_used_slots(const struct vp_timeline *timeline)
 {
-    if (timeline->slot_s == 0)
-        return (struct vp_levels){0};
-    int used = slot_at(timeline, timeline->end_s) + 1;
-    int first = index * used / parts;
-    struct vp_levels levels = timeline->slots[first];
+    return timeline->slot_s == 0 ? 0 : slot_at(timeline, timeline->end_s) + 1;
+}
+
+struct vp_slot vp_timeline_part(const struct vp_timeline *timeline, int index, int parts)
+{
+    int used = vp_timeline_used_slots(timeline), first = index * used / parts;
+    struct vp_slot part = timeline->slots[first];
     for (int i = first + 1; i < (index + 1) * used / parts; i++)
-        levels = higher(levels, timeline->slots[i]);
-    return levels;
+        merge(&part, &timeline->slots[i]);
+    return part;
+}
+
+double vp_timeline_total(const struct vp_timeline *timeline, enum vp_rate_kind kind, double from_s,
+                         double to_s)
+{
+    double total = 0;
+    for (int i = slot_at(timeline, from_s); i <= slot_at(timeline, to_s); i++)
+        total += timeline->slots[i].sums[kind];
+    return total;
+}
+
+double vp_slot_rate(const struct vp_slot *slot, enum vp_rate_kind kind)
+{
+    return slot->weights[kind] > 0 ? slot->sums[kind] / slot->weights[kind] : NAN;
 }

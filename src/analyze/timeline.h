@@ -1,27 +1,49 @@
-/* Memory over time in a fixed space. Slots widen as the run grows, and each keeps the highest
- * values that it covers, so no peak is lost. */
+/* Figures over time in a fixed space. Slots widen as the run grows. Each keeps the highest levels
+ * that it covers, so no peak is lost, and the mean of each rate. */
 #ifndef VP_ANALYZE_TIMELINE_H
 #define VP_ANALYZE_TIMELINE_H
 
 #include <stdint.h>
 
-#define VP_TIMELINE_SLOTS 512
+#define VP_TIMELINE_SLOTS 2048
 
 struct vp_levels {
     int64_t live, owned, mapped;
 };
 
+enum vp_rate_kind {
+    VP_RATE_UTILIZATION,
+    VP_RATE_BANDWIDTH,
+    VP_RATE_OPERATIONS,
+    VP_RATE_KINDS
+};
+
+struct vp_slot {
+    struct vp_levels levels;
+    float sums[VP_RATE_KINDS], weights[VP_RATE_KINDS];
+};
+
 /* Starts zeroed. */
 struct vp_timeline {
     double start_s, end_s, slot_s;
-    struct vp_levels slots[VP_TIMELINE_SLOTS];
+    struct vp_slot slots[VP_TIMELINE_SLOTS];
 };
 
-/* The levels were reached at some time from `from_s` to `to_s`. Add windows in order. */
+/* The levels were reached at some time from `from_s` to `to_s`. Add windows in order. `rates` may
+ * be NULL, and each NaN. */
 void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
-                     struct vp_levels levels);
+                     struct vp_levels levels, const double rates[VP_RATE_KINDS]);
 
-/* The highest levels in part `index` of `parts` equal parts of the run. */
-struct vp_levels vp_timeline_part(const struct vp_timeline *timeline, int index, int parts);
+int vp_timeline_used_slots(const struct vp_timeline *timeline);
+
+/* Part `index` of `parts` equal parts of the run. */
+struct vp_slot vp_timeline_part(const struct vp_timeline *timeline, int index, int parts);
+
+/* A rate times its time, over the slots that the span touches. */
+double vp_timeline_total(const struct vp_timeline *timeline, enum vp_rate_kind kind, double from_s,
+                         double to_s);
+
+/* NaN if it was never known. */
+double vp_slot_rate(const struct vp_slot *slot, enum vp_rate_kind kind);
 
 #endif

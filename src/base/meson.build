@@ -1,5 +1,5 @@
-base_sources = files('clock.c', 'limits.c', 'lock.c', 'message.c', 'options.c', 'quantity.c',
-                     'quiet_io.c', 'ranges.c', 'text.c')
+base_sources = files('clock.c', 'limit_setting.c', 'lock.c', 'message.c', 'options.c', 'own_file.c',
+                     'quantity.c', 'quiet_io.c', 'ranges.c', 'text.c')
 
 base = declare_dependency(
   link_with: static_library('vpbase', base_sources, include_directories: src_include,

@@ -15,7 +15,7 @@ struct vp_option_type {
     bool (*parse)(const struct vp_option *option, const char *value, void *field);
     void (*json)(const struct vp_option *option, const void *field, struct vp_text *out);
     const char *forms; /* NULL: the option's argument lists them */
-    int64_t bound;     /* the least time, or the room for text */
+    int64_t bound;     /* the least time or size, or the room for text */
 };
 
 /* Copies out a choice's nth word. */
@@ -70,16 +70,24 @@ static void switch_json(const struct vp_option *option, const void *field, struc
     vp_text_add(out, "%s", *(const int *)field ? "true" : "false");
 }
 
+static bool parse_size(const struct vp_option *option, const char *value, void *field)
+{
+    uint64_t bytes;
+    if (!vp_parse_size(value, &bytes) || bytes < (uint64_t)option->type->bound)
+        return false;
+    *(uint64_t *)field = bytes;
+    return true;
+}
+
 static bool parse_cache(const struct vp_option *option, const char *value, void *field)
 {
-    (void)option;
     if (!vp_is_word(value, "auto"))
-        return vp_parse_size(value, field);
+        return parse_size(option, value, field);
     *(uint64_t *)field = VP_CACHE_AUTO;
     return true;
 }
 
-static void cache_json(const struct vp_option *option, const void *field, struct vp_text *out)
+static void size_json(const struct vp_option *option, const void *field, struct vp_text *out)
 {
     (void)option;
     uint64_t bytes = *(const uint64_t *)field;
@@ -140,7 +148,9 @@ static void text_json(const struct vp_option *option, const void *field, struct 
 static const struct vp_option_type choice_type = {parse_choice, choice_json, NULL, 0};
 static const struct vp_option_type switch_type = {parse_switch, switch_json, "0 or 1", 0};
 static const struct vp_option_type cache_type = {
-    parse_cache, cache_json, "auto, or a size such as 512M, 8G, 1.5 GiB or a number of bytes", 0};
+    parse_cache, size_json, "auto, or a size such as 512M, 8G, 1.5 GiB or a number of bytes", 0};
+static const struct vp_option_type disk_type = {
+    parse_size, size_json, "a size from 1M up, such as 256M, 8G or 1.5 GiB", VP_MIB};
 static const struct vp_option_type limit_type = {
     parse_limit, limit_json,
     "none, a size above 0 such as 512M, 8G or 1.5 GiB, a share up to 100% such as 50%, "
@@ -178,6 +188,12 @@ const struct vp_option vp_options[] = {
     {PREFIX "TIMING", "timing", "off|copies|all", "copies",
      "what device events time: nothing, copies and memsets from 1 MiB, or all work", &choice_type,
      FIELD(timing)},
+    {PREFIX "TRACE", "trace", "off|events|stacks", "stacks",
+     "what the trace holds: nothing, each memory event, or who made it too", &choice_type,
+     FIELD(trace)},
+    {PREFIX "DISK", "disk", "SIZE", "256M",
+     "most bytes of log and trace that a process keeps; old detail goes first", &disk_type,
+     FIELD(disk_bytes)},
     {PREFIX "RUN_ID", "run-id", "NAME", "", "groups the processes of one job", &name_type,
      FIELD(run_id)},
     {PREFIX "DISABLE", "disable", "0|1", "0", "1 only forwards: no pool, ledger, thread or file",

@@ -2,7 +2,7 @@
 #ifndef VP_BASE_OPTIONS_H
 #define VP_BASE_OPTIONS_H
 
-#include "base/limits.h"
+#include "base/limit_setting.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,6 +25,11 @@ enum vp_timing {
     VP_TIMING_COPIES,
     VP_TIMING_ALL
 };
+enum vp_trace_mode {
+    VP_TRACE_OFF,
+    VP_TRACE_EVENTS,
+    VP_TRACE_STACKS
+};
 enum vp_verbosity {
     VP_QUIET,
     VP_SUMMARY,
@@ -42,7 +47,9 @@ struct vp_settings {
     struct vp_limits limits;
     char dir[3072];
     int64_t interval_ns;
-    int timing;       /* enum vp_timing */
+    int timing; /* enum vp_timing */
+    int trace;  /* enum vp_trace_mode */
+    uint64_t disk_bytes;
     char run_id[256]; /* empty: take the launcher's */
     int disable;
     int verbosity; /* enum vp_verbosity */

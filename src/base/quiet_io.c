@@ -87,3 +87,11 @@ bool vp_quiet_stat(int fd, struct stat *out)
     *out = (struct stat){0};
     return outcome(syscall(SYS_fstat, fd, out), saved_errno) == 0;
 }
+
+bool vp_quiet_stat_path(const char *path, struct stat *out)
+{
+    int saved_errno = errno;
+    *out = (struct stat){0};
+    long result = syscall(SYS_newfstatat, AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
+    return outcome(result, saved_errno) == 0;
+}

@@ -17,6 +17,7 @@ void vp_quiet_close(int fd);
 size_t vp_quiet_read_file(const char *path, char *buffer, size_t capacity);
 
 bool vp_quiet_stat(int fd, struct stat *out);
+bool vp_quiet_stat_path(const char *path, struct stat *out); /* follows no link */
 
 static inline bool vp_same_file(const struct stat *a, const struct stat *b)
 {

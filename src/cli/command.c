@@ -43,7 +43,14 @@ int vp_next_flag(const struct vp_command *command, int argc, char **argv,
                  const struct option *flags, bool in_order)
 {
     opterr = 0;
-    int flag = getopt_long(argc, argv, in_order ? "+:h" : ":h", flags, NULL);
+    char letters[32];
+    struct vp_text list = vp_text_over(letters, sizeof letters);
+    vp_text_add(&list, "%s:", in_order ? "+" : "");
+    for (const struct option *known = flags; known->name; known++) {
+        if (known->val <= 'z')
+            vp_text_add(&list, "%c%s", known->val, known->has_arg ? ":" : "");
+    }
+    int flag = getopt_long(argc, argv, letters, flags, NULL);
     if (flag != ':' && flag != '?')
         return flag;
 

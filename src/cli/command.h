@@ -19,8 +19,8 @@ struct vp_command {
     int (*main)(int argc, char **argv); /* argv[0] is the name */
 };
 
-extern const struct vp_command vp_run_command, vp_report_command, vp_probe_command,
-    vp_probe_worker_command;
+extern const struct vp_command vp_run_command, vp_report_command, vp_top_command, vp_diff_command,
+    vp_export_command, vp_probe_command, vp_probe_worker_command;
 
 /* One line on standard error. Users' text in it is made safe for the terminal. */
 void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -29,8 +29,8 @@ void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 int vp_usage_error(const struct vp_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* getopt_long that stops at the first operand if `in_order`, takes -h for --help, and explains a
- * bad flag before it returns '?'. */
+/* getopt_long that stops at the first operand if `in_order`, takes a flag whose value is a letter
+ * by that too, and explains a bad flag before it returns '?'. */
 int vp_next_flag(const struct vp_command *command, int argc, char **argv,
                  const struct option *flags, bool in_order);
 

@@ -1,24 +1,36 @@
 jansson = dependency('jansson', version: '>= 2.11', required: get_option('command'))
-if not jansson.found()
+libdw = dependency('libdw', required: get_option('command'))
+demangler = cc.find_library('iberty', has_headers: 'libiberty/demangle.h',
+                            required: get_option('command'))
+if not jansson.found() or not libdw.found() or not demangler.found()
   subdir_done()
 endif
 
-analyze = declare_dependency(
-  link_with: static_library(
-    'vpanalyze',
-    files('../analyze/figures.c', '../analyze/lines.c', '../analyze/liveness.c',
-          '../analyze/log.c', '../analyze/model.c', '../analyze/reconciliation.c',
-          '../analyze/records.c', '../analyze/sources.c', '../analyze/timeline.c'),
-    dependencies: [base, jansson, libm]),
-  dependencies: [base, jansson, libm])
+reader_sources = files('../ledger/account.c', '../trace/reader.c')
+foreach folder, names : {
+  'analyze': ['cards', 'comparison', 'family', 'figures', 'findings', 'follow', 'history',
+              'holders', 'labels', 'lines', 'liveness', 'log', 'model', 'reconciliation', 'records',
+              'sources', 'stacks', 'symbols', 'timeline', 'trace_file'],
+  'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
+}
+  foreach name : names
+    reader_sources += files('..' / folder / name + '.c')
+  endforeach
+endforeach
 
+page_parts = files('../report/html/style.css')
+foreach name : ['device', 'dom', 'flame', 'format', 'holders', 'job', 'main', 'model', 'plot',
+                'table', 'timeline']
+  page_parts += files('../report/html' / name + '.js')
+endforeach
+reader_sources += custom_target(
+  input: '../report/html/page.html', output: 'html_page.c', depend_files: page_parts,
+  command: [find_program('python3'), files('../report/html/bundle.py'), '@INPUT@', '@OUTPUT@'])
+
+reader_dependencies = [base, jansson, libdw, demangler, libm]
 report = declare_dependency(
-  link_with: static_library(
-    'vpreport',
-    files('../report/chart.c', '../report/json.c', '../report/labels.c', '../report/page.c',
-          '../report/text.c'),
-    dependencies: analyze),
-  dependencies: analyze)
+  link_with: static_library('vpreport', reader_sources, dependencies: reader_dependencies),
+  dependencies: reader_dependencies)
 
 # The way from bindir to libdir, so that an installed tree can be moved.
 bin_parts = (get_option('prefix') / get_option('bindir')).split('/')
@@ -40,8 +52,9 @@ endforeach
 
 vrampool_command = executable(
   'vrampool',
-  files('command.c', 'executable.c', 'launch.c', 'main.c', 'probe.c', 'probe_print.c',
-        'probe_worker.c', 'report.c', 'run.c', 'scratch.c', 'simulation.c'),
+  files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c', 'main.c',
+        'output.c', 'pace.c', 'probe.c', 'probe_print.c', 'probe_worker.c', 'report.c', 'run.c',
+        'scratch.c', 'simulation.c', 'top.c'),
   c_args: '-DVP_BIN_TO_LIB="@0@"'.format(bin_to_lib),
   dependencies: [report, sim_models, cuda_headers, libdl],
   install: true)

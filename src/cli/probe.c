@@ -1,5 +1,6 @@
 #include "cli/probe.h"
 
+#include "analyze/labels.h"
 #include "analyze/sources.h"
 #include "base/clock.h"
 #include "base/quantity.h"
@@ -7,7 +8,6 @@
 #include "cli/launch.h"
 #include "cli/scratch.h"
 #include "cli/simulation.h"
-#include "report/labels.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
+#include "analyze/labels.h"
 #include "base/text.h"
 #include "cli/probe.h"
-#include "report/labels.h"
 #include "report/page.h"
 #include "report/report.h"
 

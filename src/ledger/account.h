@@ -12,11 +12,15 @@ enum vp_cause {
     VP_CAUSE_UNDO, /* the driver refused a call that was booked in advance; adds to no delta */
 };
 
+struct vp_site;
+
 /* One event: what some block, handle or mapping added to the gauges before it, and after. */
 struct vp_change {
     enum vp_cause cause;
     struct vp_gauges before;
     struct vp_gauges after;
+    struct vp_site *site; /* who made it, for the observer; may be NULL */
+    uint64_t key;         /* its address or handle */
 };
 
 struct vp_account {

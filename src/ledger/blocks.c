@@ -31,7 +31,8 @@ bool vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block, enum vp_bl
         HASH_DELETE(hh, blocks->by_base, block);
         vp_ranges_remove(&blocks->by_range, &block->range);
     }
-    struct vp_change change = {.cause = cause, .before = share_of(block)};
+    struct vp_change change = {
+        .cause = cause, .before = share_of(block), .site = block->site, .key = block->range.base};
     block->state = state;
     change.after = share_of(block);
     vp_account_apply(blocks->account, &change);

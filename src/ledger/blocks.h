@@ -21,6 +21,7 @@ enum vp_block_state {
 struct vp_block {
     struct vp_range range; /* as asked of the driver */
     uint64_t requested;    /* as the program asked; change it only while the block is idle */
+    struct vp_site *site;  /* likewise */
     enum vp_block_state state;
     UT_hash_handle hh;
 };

@@ -7,6 +7,7 @@
 struct vp_handle {
     uint64_t value;
     uint64_t size; /* 0 for an import, whose size the driver does not tell */
+    struct vp_site *site;
     int device;
     bool imported;
     bool on_host;
@@ -71,6 +72,8 @@ static void book(struct vp_handles *handles, struct vp_handle *handle, struct st
     struct vp_change change = {
         .cause = handle->on_host && cause != VP_CAUSE_UNDO ? VP_CAUSE_OTHER : cause,
         .before = share_of(handle, step.mapped_bytes < 0 ? -step.mapped_bytes : 0)};
+    change.site = handle->site;
+    change.key = handle->value;
     handle->references += step.references;
     handle->mappings += step.mappings;
     handle->bound += step.bound;
@@ -147,28 +150,31 @@ static bool add(struct vp_handles *handles, struct vp_handle model, enum vp_caus
     return true;
 }
 
-bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size)
+bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size,
+                       struct vp_site *site)
 {
-    return add(handles, (struct vp_handle){.value = value, .size = size, .device = device},
+    return add(handles,
+               (struct vp_handle){.value = value, .site = site, .size = size, .device = device},
                VP_CAUSE_DRIVER_ALLOC);
 }
 
 bool vp_handles_create_on_host(struct vp_handles *handles, uint64_t value, int charged_device,
-                               uint64_t size)
+                               uint64_t size, struct vp_site *site)
 {
-    struct vp_handle model = {.value = value, .size = size, .device = charged_device};
+    struct vp_handle model = {.value = value, .site = site, .size = size, .device = charged_device};
     model.on_host = true;
     return add(handles, model, VP_CAUSE_OTHER);
 }
 
-bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device)
+bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device, struct vp_site *site)
 {
     struct vp_handle *held = find(handles, value);
     if (held && held->references) {
         adjust(handles, held, 1, 0, VP_CAUSE_OTHER);
         return true;
     }
-    return add(handles, (struct vp_handle){.value = value, .device = device, .imported = true},
+    return add(handles,
+               (struct vp_handle){.value = value, .site = site, .device = device, .imported = true},
                VP_CAUSE_OTHER);
 }
 

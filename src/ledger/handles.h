@@ -25,10 +25,12 @@ struct vp_handles {
 };
 
 /* These return false when there is no memory for the record. Unknown handles are ignored. */
-bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size);
+bool vp_handles_create(struct vp_handles *handles, uint64_t value, int device, uint64_t size,
+                       struct vp_site *site);
 bool vp_handles_create_on_host(struct vp_handles *handles, uint64_t value, int charged_device,
-                               uint64_t size);
-bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device);
+                               uint64_t size, struct vp_site *site);
+bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device,
+                       struct vp_site *site);
 bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size);
 bool vp_handles_retain(struct vp_handles *handles, uint64_t value, uint64_t address);
 

@@ -41,16 +41,16 @@ BOTH(cuMemcpy, cuMemcpyAsync, COPY(VP_UNIFIED_END(to), VP_UNIFIED_END(from)),
      DEVICE(to), DEVICE(from), BYTES)
 BOTH(cuMemcpyPeer, cuMemcpyPeerAsync, COPY(VP_DEVICE_END(to), VP_DEVICE_END(from)),
      DEVICE(to), (CUcontext, to_context), DEVICE(from), (CUcontext, from_context), BYTES)
-BOTH(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, COPY(VP_DEVICE_END(to), VP_HOST_END),
+BOTH(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, COPY(VP_DEVICE_END(to), VP_HOST_END(from)),
      DEVICE(to), (const void *, from), BYTES)
-BOTH(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, COPY(VP_HOST_END, VP_DEVICE_END(from)),
+BOTH(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, COPY(VP_HOST_END(to), VP_DEVICE_END(from)),
      (void *, to), DEVICE(from), BYTES)
 BOTH(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, COPY(VP_DEVICE_END(to), VP_DEVICE_END(from)),
      DEVICE(to), DEVICE(from), BYTES)
 
-BOTH(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, COPY(VP_ARRAY_END, VP_HOST_END),
+BOTH(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, COPY(VP_ARRAY_END, VP_HOST_END(from)),
      ARRAY(to), (const void *, from), BYTES)
-BOTH(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, COPY(VP_HOST_END, VP_ARRAY_END),
+BOTH(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, COPY(VP_HOST_END(to), VP_ARRAY_END),
      (void *, to), ARRAY(from), BYTES)
 BLOCKING(cuMemcpyDtoA_v2, COPY(VP_ARRAY_END, VP_DEVICE_END(from)), ARRAY(to), DEVICE(from), BYTES)
 BLOCKING(cuMemcpyAtoD_v2, COPY(VP_DEVICE_END(to), VP_ARRAY_END), DEVICE(to), ARRAY(from), BYTES)

@@ -6,11 +6,13 @@
 #include "runtime/peers.h"
 #include "runtime/request.h"
 
-static void hold(enum vp_key_space space, uint64_t key, struct vp_gauges share)
+static void hold(enum vp_kind kind, uint64_t address, struct vp_gauges share)
 {
-    struct vp_context *context = key ? vp_context_current() : NULL;
+    struct vp_context *context = address ? vp_context_current() : NULL;
     if (context)
-        vp_holding_add((struct vp_holding){space, key, context->device, context, .share = share});
+        vp_holding_add((struct vp_holding){VP_BY_ADDRESS, address, context->device, context,
+                                           .share = share,
+                                           .site = vp_device_site(context->device, kind)});
 }
 
 #define FREES(name, space, type)                                                                   \
@@ -31,14 +33,21 @@ static struct vp_request begin_array(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsig
 {
     struct vp_context *context = shape ? vp_context_current() : NULL;
     uint64_t bytes = context ? vp_array_bytes(shape, levels) : 0;
-    return vp_request_begin(context ? context->device : NULL, bytes, vp_footprint(bytes), NULL);
+    struct vp_device *device = context ? context->device : NULL;
+    return vp_request_begin(device, vp_device_site(device, VP_KIND_ARRAY), bytes,
+                            vp_footprint(bytes), NULL);
 }
 
-static void hold_array(enum vp_key_space space, const void *handle, uint64_t bytes)
+static void hold_array(enum vp_key_space space, const void *handle,
+                       const struct vp_request *request)
 {
-    uint64_t footprint = vp_footprint(bytes);
-    hold(space, (uintptr_t)handle,
-         (struct vp_gauges){.live = bytes, .owned = footprint, .mapped = footprint});
+    uint64_t footprint = vp_footprint(request->asked_bytes);
+    struct vp_gauges share = {
+        .live = request->asked_bytes, .owned = footprint, .mapped = footprint};
+    if (request->device)
+        vp_holding_add((struct vp_holding){space, (uintptr_t)handle, request->device,
+                                           vp_context_current(), .share = share,
+                                           .site = request->site});
 }
 
 VP_HOOK(cuArrayCreate_v2, (CUarray *, handle), (const CUDA_ARRAY_DESCRIPTOR *, flat))
@@ -51,7 +60,7 @@ VP_HOOK(cuArrayCreate_v2, (CUarray *, handle), (const CUDA_ARRAY_DESCRIPTOR *, f
     while (vp_request_due(&request))
         request.result = real(handle, flat);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_ARRAY, *handle, request.asked_bytes);
+        hold_array(VP_BY_ARRAY, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -61,7 +70,7 @@ VP_HOOK(cuArray3DCreate_v2, (CUarray *, handle), (const CUDA_ARRAY3D_DESCRIPTOR 
     while (vp_request_due(&request))
         request.result = real(handle, shape);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_ARRAY, *handle, request.asked_bytes);
+        hold_array(VP_BY_ARRAY, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -72,7 +81,7 @@ VP_HOOK(cuMipmappedArrayCreate, (CUmipmappedArray *, handle),
     while (vp_request_due(&request))
         request.result = real(handle, shape, levels);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_MIPMAP, *handle, request.asked_bytes);
+        hold_array(VP_BY_MIPMAP, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -81,7 +90,7 @@ VP_HOOK(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned,
     CUresult result;
     VP_RETRY_BY(result, vp_retry_allocation(VP_ALL_DEVICES, 0), real(address, bytes, flags));
     if (result == CUDA_SUCCESS && bytes)
-        hold(VP_BY_ADDRESS, *address, (struct vp_gauges){.managed = bytes});
+        hold(VP_KIND_MANAGED, *address, (struct vp_gauges){.managed = bytes});
     return result;
 }
 
@@ -91,7 +100,7 @@ VP_HOOK(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned,
         CUresult result;                                                                           \
         VP_RETRY_BY(result, vp_retry_allocation(0, 0), call);                                      \
         if (result == CUDA_SUCCESS && bytes)                                                       \
-            hold(VP_BY_ADDRESS, (uintptr_t)(host), (struct vp_gauges){.pinned_host = bytes});      \
+            hold(VP_KIND_PINNED, (uintptr_t)(host), (struct vp_gauges){.pinned_host = bytes});     \
         return result;                                                                             \
     }
 
@@ -117,8 +126,9 @@ static void hold_import(struct vp_context *context, CUdeviceptr address)
     vp_driver.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
     struct vp_device *device = vp_device_use(ordinal);
     struct vp_gauges share = {.mapped = vp_footprint(bytes), .imported = vp_footprint(bytes)};
-    vp_holding_add((struct vp_holding){VP_BY_ADDRESS, address, device ? device : context->device,
-                                       context, .share = share});
+    device = device ? device : context->device;
+    vp_holding_add((struct vp_holding){VP_BY_ADDRESS, address, device, context, .share = share,
+                                       .site = vp_device_site(device, VP_KIND_IMPORT)});
 }
 
 VP_HOOK_PAIR(cuIpcOpenMemHandle, _v2, (CUdeviceptr *, address), (CUipcMemHandle, handle),

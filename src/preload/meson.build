@@ -6,6 +6,8 @@ foreach folder, names : {
               'device', 'driver_pools', 'fence', 'free', 'give_back', 'holdings', 'idle', 'limit',
               'ordered', 'peers', 'physical', 'pointers', 'process', 'request', 'retry', 'reuse',
               'sampler', 'session', 'timer', 'transfer', 'untracked', 'work', 'worker'],
+  'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'sites'],
+  'trace': ['encoder', 'sink', 'sites', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
   'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
               'lookup', 'memory', 'ordered', 'pointers'],

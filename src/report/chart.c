@@ -1,6 +1,6 @@
 #include "report/chart.h"
 
-#include "report/labels.h"
+#include "analyze/labels.h"
 
 #include <math.h>
 #include <string.h>
@@ -57,7 +57,8 @@ static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
     fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, marked ? level.text : "",
             marked ? glyphs->tick : glyphs->axis);
     for (int column = 0, gap = 0; column < COLUMNS; column++) {
-        const char *glyph = cell(glyphs, vp_timeline_part(timeline, column, COLUMNS), top, row);
+        const char *glyph =
+            cell(glyphs, vp_timeline_part(timeline, column, COLUMNS).levels, top, row);
         if (glyph)
             fprintf(page->out, "%*s%s", gap, "", glyph);
         gap = glyph ? 0 : gap + 1;
@@ -68,7 +69,7 @@ static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
 static void draw_timeline(const struct vp_page *page, const struct glyphs *glyphs,
                           const struct vp_timeline *timeline)
 {
-    int64_t top = highest(vp_timeline_part(timeline, 0, 1));
+    int64_t top = highest(vp_timeline_part(timeline, 0, 1).levels);
     for (int row = ROWS - 1; row >= 0; row--)
         draw_row(page, glyphs, timeline, top, row);
     fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, "0", glyphs->corner);
@@ -95,9 +96,9 @@ void vp_chart_draw(const struct vp_page *page, const struct vp_device *device)
     const struct glyphs *glyphs = page->unicode ? &unicode : &ascii;
     const struct vp_figures *run = &device->figures;
     struct vp_levels peaks = {run->peak_live_bytes, run->peak_owned_bytes, run->peak_mapped_bytes};
-    if (device->sample_count >= FEWEST_SAMPLES &&
-        highest(vp_timeline_part(&device->timeline, 0, 1)) > 0) {
-        draw_timeline(page, glyphs, &device->timeline);
+    if ((device->sample_count >= FEWEST_SAMPLES || device->traced_levels) &&
+        highest(vp_timeline_part(vp_device_levels(device), 0, 1).levels) > 0) {
+        draw_timeline(page, glyphs, vp_device_levels(device));
     } else if (highest(peaks) > 0) {
         draw_bar(page, "Peak live", glyphs->live[EIGHTHS - 1], peaks.live, highest(peaks));
         draw_bar(page, "Peak owned", glyphs->owned, peaks.owned, highest(peaks));

@@ -1,22 +1,100 @@
+#include "report/json.h"
+
+#include "analyze/cards.h"
+#include "report/holders.h"
 #include "report/report.h"
 
-#define REPORT_FORMAT 1
+#include <math.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
-static void put(json_t *object, const char *key, json_t *value)
+#define REPORT_FORMAT 1
+#define FEWEST_PAGE_FINDINGS 50
+
+struct writer {
+    const struct vp_page_budget *budget;
+    json_t *frames, *frame_numbers;
+};
+
+void vp_json_put(json_t *object, const char *key, json_t *value)
 {
     json_object_set_new(object, key, value ? value : json_null());
 }
 
-static json_t *oom_json(const struct vp_oom *oom)
+static json_t *frame_json(const struct writer *writer, const char *frame)
+{
+    if (!writer->budget)
+        return vp_string_json(frame);
+    json_t *number = json_object_get(writer->frame_numbers, frame);
+    if (!number) {
+        number = json_integer((json_int_t)json_array_size(writer->frames));
+        json_object_set_new_nocheck(writer->frame_numbers, frame, number);
+        json_array_append_new(writer->frames, vp_string_json(frame));
+    }
+    return json_incref(number);
+}
+
+static json_t *stack_json(const struct writer *writer, const struct vp_stack *stack)
+{
+    json_t *frames = json_array();
+    for (size_t at = 0; at < stack->count; at++)
+        json_array_append_new(frames, frame_json(writer, stack->frames[at]));
+    return frames;
+}
+
+static json_t *holders_json(const struct writer *writer, const struct vp_holders *all)
+{
+    struct vp_holders holders = vp_holders_copy(all);
+    vp_holders_cut(&holders, writer->budget ? writer->budget->holders : SIZE_MAX);
+    json_t *list = json_array();
+    for (size_t at = 0; at < holders.count; at++) {
+        const struct vp_holder *holder = &holders.of[at];
+        json_t *object = json_object();
+        vp_json_put(object, "bytes", json_integer(holder->bytes));
+        vp_json_put(object, "count", json_integer(holder->count));
+        vp_json_put(object, "library", vp_string_json(holder->stack->library));
+        vp_json_put(object, "kind", vp_string_json(vp_kind_name(holder->kind)));
+        vp_json_put(object, "where", vp_string_json(holder->stack->where));
+        vp_json_put(object, "stack", stack_json(writer, holder->stack));
+        json_array_append_new(list, object);
+    }
+    vp_holders_free(&holders);
+    return list;
+}
+
+/* The names are those of the levels, or else of the rates. */
+static json_t *timeline_json(const struct vp_timeline *timeline, int most_slots, bool of_rates)
+{
+    static const char *const names[2][3] = {{"live", "owned", "mapped"},
+                                            {"utilization_percent", "bandwidth_gb_s"}};
+    int used = vp_timeline_used_slots(timeline), parts = MIN(used, most_slots);
+    json_t *object = json_object();
+    vp_json_put(object, "start_s", json_real(timeline->start_s));
+    vp_json_put(object, "step_s", json_real(parts ? timeline->slot_s * used / parts : 0));
+    for (int row = 0; row < 3 && names[of_rates][row]; row++) {
+        json_t *list = json_array();
+        for (int part = 0; part < parts; part++) {
+            struct vp_slot slot = vp_timeline_part(timeline, part, parts);
+            const int64_t levels[] = {slot.levels.live, slot.levels.owned, slot.levels.mapped};
+            json_array_append_new(
+                list, of_rates ? vp_real_json(round(vp_slot_rate(&slot, row) * 100) / 100)
+                               : json_integer(levels[row]));
+        }
+        vp_json_put(object, names[of_rates][row], list);
+    }
+    return object;
+}
+
+static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
 {
     json_t *object = json_object();
-    put(object, "time_s", vp_real_json(oom->time_s));
-    put(object, "requested_bytes", vp_integer_json(oom->requested_bytes));
-    put(object, "cause", vp_string_json(oom->cause));
-    put(object, "live_bytes", vp_integer_json(oom->live_bytes));
-    put(object, "owned_bytes", vp_integer_json(oom->owned_bytes));
-    put(object, "cached_bytes", vp_integer_json(oom->cached_bytes));
-    put(object, "holders", json_array());
+    vp_json_put(object, "time_s", vp_real_json(oom->time_s));
+    vp_json_put(object, "requested_bytes", vp_integer_json(oom->requested_bytes));
+    vp_json_put(object, "cause", vp_string_json(oom->cause));
+    vp_json_put(object, "live_bytes", vp_integer_json(oom->live_bytes));
+    vp_json_put(object, "owned_bytes", vp_integer_json(oom->owned_bytes));
+    vp_json_put(object, "cached_bytes", vp_integer_json(oom->cached_bytes));
+    vp_json_put(object, "holders", holders_json(writer, &oom->holders));
     return object;
 }
 
@@ -28,96 +106,169 @@ static json_t *reconciliation_json(const struct vp_reconciliation *reconciliatio
     if (!reconciliation->known)
         return NULL;
     json_t *object = json_object(), *parts = json_object();
-    put(object, "time_s", vp_real_json(reconciliation->time_s));
-    put(object, "scope", json_string(reconciliation->of_process ? "process" : "device"));
-    put(object, "driver_bytes", json_integer(reconciliation->driver_bytes));
+    vp_json_put(object, "time_s", vp_real_json(reconciliation->time_s));
+    vp_json_put(object, "scope", json_string(reconciliation->of_process ? "process" : "device"));
+    vp_json_put(object, "driver_bytes", json_integer(reconciliation->driver_bytes));
     for (int part = 0; part < VP_PARTS; part++)
-        put(parts, names[part], vp_integer_json(reconciliation->parts[part]));
-    put(object, "parts", parts);
+        vp_json_put(parts, names[part], vp_integer_json(reconciliation->parts[part]));
+    vp_json_put(object, "parts", parts);
     return object;
 }
 
-static json_t *device_json(const struct vp_device *device)
+static json_t *device_json(const struct writer *writer, const struct vp_device *device)
 {
     json_t *object = json_object();
-    put(object, "device", json_integer(device->ordinal));
-    put(object, "name", vp_string_json(device->name));
-    put(object, "uuid", vp_string_json(device->uuid));
-    put(object, "compute_capability", vp_string_json(device->compute_capability));
-    put(object, "total_bytes", vp_integer_json(device->total_bytes));
-    put(object, "limit_bytes", vp_integer_json(device->limit_bytes));
-    put(object, "simulated", device->name ? json_boolean(device->simulated) : NULL);
-    put(object, "rebuilt", json_boolean(device->rebuilt));
-    put(object, "sample_count", json_integer(device->sample_count));
-    put(object, "peak_time_s", vp_real_json(device->peak_time_s));
-    put(object, "hit_percent", vp_real_json(vp_figures_hit_percent(&device->figures)));
+    vp_json_put(object, "device", json_integer(device->ordinal));
+    vp_json_put(object, "name", vp_string_json(device->name));
+    vp_json_put(object, "uuid", vp_string_json(device->uuid));
+    vp_json_put(object, "compute_capability", vp_string_json(device->compute_capability));
+    vp_json_put(object, "total_bytes", vp_integer_json(device->total_bytes));
+    vp_json_put(object, "limit_bytes", vp_integer_json(device->limit_bytes));
+    vp_json_put(object, "simulated", device->name ? json_boolean(device->simulated) : NULL);
+    vp_json_put(object, "rebuilt", json_boolean(device->rebuilt));
+    vp_json_put(object, "sample_count", json_integer(device->sample_count));
+    vp_json_put(object, "peak_time_s", vp_real_json(device->peak_time_s));
+    vp_json_put(object, "hit_percent", vp_real_json(vp_figures_hit_percent(&device->figures)));
     vp_figures_write(&device->figures, object);
-    put(object, "reconciliation", reconciliation_json(&device->reconciliation));
-    put(object, "at_peak", json_array());
-    put(object, "at_end", json_array());
+    vp_json_put(object, "reconciliation", reconciliation_json(&device->reconciliation));
+    vp_json_put(object, "traced", json_boolean(device->traced));
+    vp_json_put(object, "live_peak_time_s", vp_real_json(device->live_peak_time_s));
+    vp_json_put(object, "headline", vp_string_json(vp_headline(device).text));
+    vp_json_put(object, "at_peak", holders_json(writer, &device->at_peak));
+    vp_json_put(object, "at_end", holders_json(writer, &device->at_end));
+    if (writer->budget) {
+        vp_json_put(object, "timeline",
+                    timeline_json(vp_device_levels(device), writer->budget->slots, false));
+        vp_json_put(object, "activity",
+                    timeline_json(&device->sampled, writer->budget->slots, true));
+    }
 
     json_t *ooms = json_array();
     for (int i = 0; i < device->listed_ooms; i++)
-        json_array_append_new(ooms, oom_json(&device->ooms[i]));
-    put(object, "ooms", ooms);
+        json_array_append_new(ooms, oom_json(writer, &device->ooms[i]));
+    vp_json_put(object, "ooms", ooms);
     return object;
 }
 
-static json_t *process_json(const struct vp_process *process)
+static json_t *process_json(const struct writer *writer, const struct vp_process *process)
 {
     json_t *object = json_object();
-    put(object, "pid", vp_integer_json(process->pid));
-    put(object, "host", vp_string_json(process->host));
-    put(object, "rank", vp_integer_json(process->rank));
-    put(object, "program", vp_string_json(process->program));
-    put(object, "ended", json_string(vp_ending_name(process->ended)));
-    put(object, "run_id", vp_string_json(process->run_id));
-    put(object, "time", vp_string_json(process->time));
-    put(object, "duration_s", vp_real_json(process->duration_s));
-    put(object, "command", json_incref(process->command));
-    put(object, "settings", json_incref(process->settings));
-    put(object, "version", vp_string_json(process->version));
-    put(object, "driver_version", vp_integer_json(process->driver_version));
-    put(object, "log", vp_string_json(process->log));
+    vp_json_put(object, "pid", vp_integer_json(process->pid));
+    vp_json_put(object, "host", vp_string_json(process->host));
+    vp_json_put(object, "rank", vp_integer_json(process->rank));
+    vp_json_put(object, "program", vp_string_json(process->program));
+    vp_json_put(object, "ended", json_string(vp_ending_name(process->ended)));
+    vp_json_put(object, "run_id", vp_string_json(process->run_id));
+    vp_json_put(object, "time", vp_string_json(process->time));
+    vp_json_put(object, "duration_s", vp_real_json(process->duration_s));
+    vp_json_put(object, "command", json_incref(process->command));
+    vp_json_put(object, "settings", json_incref(process->settings));
+    vp_json_put(object, "version", vp_string_json(process->version));
+    vp_json_put(object, "driver_version", vp_integer_json(process->driver_version));
+    vp_json_put(object, "log", vp_string_json(process->log));
+    vp_json_put(object, "trace", vp_string_json(process->trace));
 
     json_t *marks = json_array();
-    for (const struct vp_mark *mark = process->marks; mark; mark = mark->next)
-        json_array_append_new(marks,
-                              json_pack("{sfss}", "time_s", mark->time_s, "name", mark->name));
-    put(object, "mark_count", json_integer(process->mark_count));
-    put(object, "marks", marks);
+    size_t most_marks = writer->budget ? writer->budget->holders : SIZE_MAX;
+    for (const struct vp_mark *mark = process->marks; mark && json_array_size(marks) < most_marks;
+         mark = mark->next)
+        json_array_append_new(
+            marks, json_pack("{sfso}", "time_s", mark->time_s, "name",
+                             *mark->name ? vp_string_json(mark->name) : json_string("")));
+    vp_json_put(object, "mark_count", json_integer(process->mark_count));
+    vp_json_put(object, "marks", marks);
 
     json_t *devices = json_array();
     for (const struct vp_device *device = process->devices; device; device = device->next)
-        json_array_append_new(devices, device_json(device));
-    put(object, "devices", devices);
+        json_array_append_new(devices, device_json(writer, device));
+    vp_json_put(object, "devices", devices);
     return object;
 }
 
 static json_t *problem_json(const struct vp_problem *problem)
 {
     json_t *object = json_object();
-    put(object, "path", vp_string_json(problem->path));
-    put(object, "line", vp_integer_json(problem->line));
-    put(object, "message", vp_string_json(problem->message));
+    vp_json_put(object, "path", vp_string_json(problem->path));
+    vp_json_put(object, "line", vp_integer_json(problem->line));
+    vp_json_put(object, "message", vp_string_json(problem->message));
     return object;
 }
 
-void vp_report_json(const struct vp_model *model, FILE *out)
+static json_t *whose_json(const struct vp_process *process, int device)
 {
-    json_t *processes = json_array();
+    json_t *object = json_object();
+    vp_json_put(object, "pid", vp_integer_json(process->pid));
+    vp_json_put(object, "host", vp_string_json(process->host));
+    vp_json_put(object, "rank", vp_integer_json(process->rank));
+    vp_json_put(object, "device", json_integer(device));
+    return object;
+}
+
+static json_t *finding_json(const struct writer *writer, const struct vp_finding *finding)
+{
+    json_t *object = whose_json(finding->process, finding->device);
+    vp_json_put(object, "kind", json_string(finding->kind));
+    vp_json_put(object, "message", vp_string_json(finding->message));
+    vp_json_put(object, "advice", json_string(finding->advice));
+    vp_json_put(object, "stack", stack_json(writer, finding->stack));
+    return object;
+}
+
+static json_t *cards_json(const struct vp_model *model)
+{
+    json_t *cards = json_array();
+    struct vp_uses uses = vp_uses_by_card(model->processes, NULL);
+    for (size_t at = 0; at < uses.count;) {
+        const struct vp_use *first = &uses.of[at];
+        json_t *card = json_object(), *users = json_array();
+        vp_json_put(card, "uuid", vp_string_json(first->device->uuid));
+        vp_json_put(card, "name", vp_string_json(first->device->name));
+        vp_json_put(card, "host", vp_string_json(first->process->host));
+        vp_json_put(card, "run_id", vp_string_json(first->process->run_id));
+        vp_json_put(card, "total_bytes", vp_integer_json(first->device->total_bytes));
+        for (size_t end = at + vp_card_use_count(&uses, at); at < end; at++) {
+            const struct vp_device *device = uses.of[at].device;
+            json_t *user = whose_json(uses.of[at].process, device->ordinal);
+            vp_json_put(user, "peak_owned_bytes",
+                        vp_integer_json(device->figures.peak_owned_bytes));
+            json_array_append_new(users, user);
+        }
+        vp_json_put(card, "users", users);
+        json_array_append_new(cards, card);
+    }
+    free(uses.of);
+    return cards;
+}
+
+json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget)
+{
+    struct writer writer = {budget, json_array(), json_object()};
+    json_t *processes = json_array(), *findings = json_array(), *problems = json_array();
     for (const struct vp_process *process = model->processes; process; process = process->next)
-        json_array_append_new(processes, process_json(process));
-    json_t *problems = json_array();
+        json_array_append_new(processes, process_json(&writer, process));
+    for (const struct vp_finding *finding = model->findings; finding; finding = finding->next) {
+        if (!budget || json_array_size(findings) < budget->holders + FEWEST_PAGE_FINDINGS)
+            json_array_append_new(findings, finding_json(&writer, finding));
+    }
     for (const struct vp_problem *problem = model->problems; problem; problem = problem->next)
         json_array_append_new(problems, problem_json(problem));
 
     json_t *document = json_object();
-    put(document, "format", json_integer(REPORT_FORMAT));
-    put(document, "processes", processes);
-    put(document, "findings", json_array());
-    put(document, "problems", problems);
-    vp_json_print(document, out);
+    vp_json_put(document, "format", json_integer(REPORT_FORMAT));
+    vp_json_put(document, "processes", processes);
+    vp_json_put(document, "cards", cards_json(model));
+    vp_json_put(document, "findings", findings);
+    vp_json_put(document, "problems", problems);
+    if (budget)
+        json_object_set(document, "frames", writer.frames);
+    json_decref(writer.frames);
+    json_decref(writer.frame_numbers);
+    return document;
+}
+
+void vp_report_json(const struct vp_model *model, FILE *out)
+{
+    vp_json_print(vp_model_json(model, NULL), out);
 }
 
 void vp_json_print(json_t *document, FILE *out)

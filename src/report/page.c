@@ -16,7 +16,7 @@
 struct vp_page vp_page_open(FILE *out)
 {
     bool unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
-    return (struct vp_page){out, unicode};
+    return (struct vp_page){out, unicode, false};
 }
 
 void vp_page_repeat(const struct vp_page *page, const char *glyph, int count)

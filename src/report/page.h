@@ -11,6 +11,7 @@
 struct vp_page {
     FILE *out;
     bool unicode; /* else ASCII alone */
+    bool in_full; /* no list or stack is shortened */
 };
 
 /* Takes the character set from the user's locale, and nothing else: numbers keep their point. */

@@ -4,8 +4,9 @@
 
 #include "analyze/model.h"
 
-void vp_report_text(const struct vp_model *model, FILE *out);
+void vp_report_text(const struct vp_model *model, bool in_full, FILE *out);
 void vp_report_json(const struct vp_model *model, FILE *out);
+void vp_report_html(const struct vp_model *model, FILE *out);
 
 /* Prints a document in ASCII, so that no text in it can steer a terminal, and releases it. */
 void vp_json_print(json_t *document, FILE *out);

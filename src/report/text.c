@@ -1,10 +1,13 @@
 #include "base/text.h"
+#include "analyze/cards.h"
+#include "analyze/labels.h"
 #include "report/chart.h"
-#include "report/labels.h"
+#include "report/holders.h"
 #include "report/report.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -45,6 +48,9 @@ static void print_headline(const struct vp_page *page, const struct vp_device *d
     if (!isnan(device->peak_time_s) && device->sample_count > 1)
         vp_text_add(&line, ", reached by %s", SECONDS(device->peak_time_s));
     vp_page_entry(page, "Peak", "%s", buffer);
+    struct vp_headline headline = vp_headline(device);
+    if (*headline.text)
+        vp_page_entry(page, "", "%s.", headline.text);
     fputc('\n', page->out);
 }
 
@@ -204,7 +210,8 @@ static void print_transfers(const struct vp_page *page, const struct vp_figures 
         vp_page_text(page, 4, "%-42s %13s", "together", RATE(run->avg_memory_bandwidth_gb_s));
 }
 
-static void print_device(const struct vp_page *page, const struct vp_device *device)
+static void print_device(const struct vp_page *page, const struct vp_model *model,
+                         const struct vp_process *process, const struct vp_device *device)
 {
     bool sized = device->total_bytes != VP_UNKNOWN;
     vp_page_heading(page, false, "GPU %d: %.*s%s%s", device->ordinal, NAME_BYTES,
@@ -216,6 +223,8 @@ static void print_device(const struct vp_page *page, const struct vp_device *dev
     }
     print_headline(page, device);
     vp_chart_draw(page, device);
+    vp_print_findings(page, model, process, device->ordinal);
+    vp_print_holders(page, device);
     print_memory(page, device);
     print_reconciliation(page, &device->reconciliation);
     print_pool(page, &device->figures);
@@ -246,6 +255,9 @@ static void print_ending(const struct vp_page *page, const struct vp_process *pr
     else if (process->ended == VP_ENDED_RUNNING)
         vp_page_entry(page, "Ended", "not yet: still running; figures cover %s so far",
                       SECONDS(process->duration_s));
+    else if (process->trace)
+        vp_page_entry(page, "Ended", "killed, or left by _exit or exec; last heard of at %s",
+                      SECONDS(process->duration_s));
     else
         vp_page_entry(page, "Ended",
                       "killed, or left by _exit or exec. Totals are rebuilt from samples, and "
@@ -265,7 +277,8 @@ static void print_marks(const struct vp_page *page, const struct vp_process *pro
     }
 }
 
-static void print_process(const struct vp_page *page, const struct vp_process *process)
+static void print_process(const struct vp_page *page, const struct vp_model *model,
+                          const struct vp_process *process)
 {
     char buffer[3 * NAME_BYTES];
     struct vp_text title = vp_text_over(buffer, sizeof buffer);
@@ -283,12 +296,15 @@ static void print_process(const struct vp_page *page, const struct vp_process *p
         vp_page_entry(page, "Started", "%s, on CUDA %s", process->time,
                       vp_label_cuda(process->driver_version).text);
     print_ending(page, process);
-    vp_page_entry(page, "Log", "%s", process->log);
+    if (process->log)
+        vp_page_entry(page, "Log", "%s", process->log);
+    if (process->trace)
+        vp_page_entry(page, "Trace", "%s", process->trace);
     print_marks(page, process);
     if (!process->devices)
         vp_page_entry(page, "Devices", "none in the log");
     for (const struct vp_device *device = process->devices; device; device = device->next)
-        print_device(page, device);
+        print_device(page, model, process, device);
 }
 
 static void print_overview(const struct vp_page *page, const struct vp_process *first,
@@ -312,8 +328,28 @@ static void print_overview(const struct vp_page *page, const struct vp_process *
     }
 }
 
+static void print_shared_cards(const struct vp_page *page, const struct vp_process *first,
+                               const struct vp_process *end)
+{
+    struct vp_uses uses = vp_uses_by_card(first, end);
+    for (size_t at = 0, count; at < uses.count; at += count) {
+        const struct vp_use *use = &uses.of[at];
+        count = vp_card_use_count(&uses, at);
+        if (count == 1)
+            continue;
+        fputc('\n', page->out);
+        vp_page_text(page, 2, "%zu processes used %s (%s)", count, use->device->uuid,
+                     BYTES(use->device->total_bytes));
+        for (; use < &uses.of[at + count]; use++)
+            vp_page_text(page, 4, "%11s at the peak of rank %s on %.*s, as its GPU %d",
+                         BYTES(use->device->figures.peak_owned_bytes), COUNT(use->process->rank),
+                         NAME_BYTES, or_else(use->process->host, "-"), use->device->ordinal);
+    }
+    free(uses.of);
+}
+
 /* Returns the first process of the next run. */
-static const struct vp_process *print_run(const struct vp_page *page,
+static const struct vp_process *print_run(const struct vp_page *page, const struct vp_model *model,
                                           const struct vp_process *first)
 {
     const char *run_id = or_else(first->run_id, "");
@@ -334,16 +370,18 @@ static const struct vp_process *print_run(const struct vp_page *page,
                      "utilization say nothing about a real GPU.");
     if (devices > 1)
         print_overview(page, first, end);
+    print_shared_cards(page, first, end);
     for (const struct vp_process *process = first; process != end; process = process->next)
-        print_process(page, process);
+        print_process(page, model, process);
     return end;
 }
 
-void vp_report_text(const struct vp_model *model, FILE *out)
+void vp_report_text(const struct vp_model *model, bool in_full, FILE *out)
 {
     struct vp_page page = vp_page_open(out);
+    page.in_full = in_full;
     for (const struct vp_process *next = model->processes; next;) {
-        next = print_run(&page, next);
+        next = print_run(&page, model, next);
         if (next)
             fputs("\n\n", out);
     }

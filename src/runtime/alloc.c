@@ -7,7 +7,8 @@
 #define PITCH_UNIT 512 /* on every card so far */
 
 /* Under the device's lock. */
-static bool take_idle_block(struct vp_context *context, size_t bytes, CUdeviceptr *address)
+static bool take_idle_block(struct vp_context *context, struct vp_site *site, size_t bytes,
+                            CUdeviceptr *address)
 {
     struct vp_device *device = context->device;
     /* Slack cannot be won back, so under a limit no larger block is lent. */
@@ -19,6 +20,7 @@ static bool take_idle_block(struct vp_context *context, size_t bytes, CUdevicept
         return false;
     struct vp_block *block = &vp_allocation_of(entry)->block;
     block->requested = bytes;
+    block->site = site;
     vp_blocks_move(&device->blocks, block, VP_BLOCK_LIVE, VP_CAUSE_POOL_HIT);
     *address = block->range.base;
     return true;
@@ -32,11 +34,12 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
 
     /* Reuse is allowed only with one context on the device, so every idle block is this one's. */
     struct vp_device *device = context->device;
+    struct vp_site *site = vp_device_site(device, VP_KIND_BLOCK);
     CUdeviceptr idle;
     vp_deferred_poll(device);
     vp_lock(&device->lock);
     bool reusable = bytes <= VP_CACHE_LARGEST_BLOCK && vp_reuse_allowed(context);
-    bool hit = reusable && take_idle_block(context, bytes, &idle);
+    bool hit = reusable && take_idle_block(context, site, bytes, &idle);
     vp_unlock(&device->lock);
     if (hit) {
         *address = idle;
@@ -45,11 +48,11 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
 
     /* The whole footprint, so that any request of this size class fits the block later. */
     size_t size = reusable ? vp_footprint(bytes) : bytes;
-    struct vp_request request = vp_request_begin(device, bytes, vp_footprint(bytes), NULL);
+    struct vp_request request = vp_request_begin(device, site, bytes, vp_footprint(bytes), NULL);
     while (vp_request_due(&request))
         request.result = real(address, size);
     if (request.result == CUDA_SUCCESS)
-        vp_allocation_add(context, *address, size, bytes, reusable);
+        vp_allocation_add(context, site, *address, size, bytes, reusable);
     return vp_request_end(&request);
 }
 
@@ -62,11 +65,12 @@ CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *addres
 
     uint64_t least = vp_product(width, height);
     uint64_t likely = vp_product((width + PITCH_UNIT - 1) / PITCH_UNIT * PITCH_UNIT, height);
+    struct vp_site *site = vp_device_site(context->device, VP_KIND_BLOCK);
     struct vp_request request =
-        vp_request_begin(context->device, least, vp_footprint(likely), NULL);
+        vp_request_begin(context->device, site, least, vp_footprint(likely), NULL);
     while (vp_request_due(&request))
         request.result = real(address, pitch, width, height, element_bytes);
     if (request.result == CUDA_SUCCESS && least)
-        vp_allocation_add(context, *address, *pitch * height, *pitch * height, false);
+        vp_allocation_add(context, site, *address, *pitch * height, *pitch * height, false);
     return vp_request_end(&request);
 }

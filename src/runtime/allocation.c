@@ -33,8 +33,8 @@ static bool drop_stale(struct vp_device *device, struct vp_range range)
     return explained;
 }
 
-void vp_allocation_add(struct vp_context *context, CUdeviceptr base, uint64_t size,
-                       uint64_t requested, bool reusable)
+void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdeviceptr base,
+                       uint64_t size, uint64_t requested, bool reusable)
 {
     struct vp_device *device = context->device;
     struct vp_allocation *allocation = malloc(sizeof *allocation);
@@ -43,7 +43,7 @@ void vp_allocation_add(struct vp_context *context, CUdeviceptr base, uint64_t si
         return;
     }
     *allocation = (struct vp_allocation){
-        .block = {.range = {.base = base, .size = size}, .requested = requested},
+        .block = {.range = {.base = base, .size = size}, .requested = requested, .site = site},
         .context = vp_context_root(context),
         .reusable = reusable,
     };

@@ -19,8 +19,8 @@ struct vp_allocation {
 };
 
 /* Books what the driver has just made. `size` is as asked of the driver. */
-void vp_allocation_add(struct vp_context *context, CUdeviceptr base, uint64_t size,
-                       uint64_t requested, bool reusable);
+void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdeviceptr base,
+                       uint64_t size, uint64_t requested, bool reusable);
 
 /* The record that holds this address, with its device locked; or NULL. Hold no pin. */
 struct vp_allocation *vp_allocation_lock(CUdeviceptr address);

@@ -5,10 +5,9 @@
 
 #include <stdlib.h>
 
-bool vp_free_is_deferred(const struct vp_device *device)
+bool vp_frees_are_deferred(void)
 {
-    return vp_settings.free_mode == VP_FREE_DEFERRED && vp_driver_can_fence() &&
-           !vp_device_is_drained(device);
+    return vp_settings.free_mode == VP_FREE_DEFERRED && vp_driver_can_fence();
 }
 
 static bool queue_clear(struct vp_allocation *allocation, CUstream stream)

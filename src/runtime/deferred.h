@@ -7,8 +7,7 @@
 #include "runtime/allocation.h"
 #include "runtime/fence.h"
 
-/* With nothing to wait for, a free takes the usual way, and so keeps the pool's rules. */
-bool vp_free_is_deferred(const struct vp_device *device);
+bool vp_frees_are_deferred(void);
 
 /* For a settling block of a pinned context. If `complete`, the block is pending and no longer the
  * caller's. */

@@ -68,6 +68,8 @@ static void observe(struct vp_account *account, const struct vp_change *change)
         device->stirs++;
     if (change->before.owned > change->after.owned || change->cause == VP_CAUSE_DRIVER_ALLOC)
         vp_limit_observe(device, change);
+    if (vp_tracing)
+        vp_trace_change(device->facts.ordinal, change);
 }
 
 static struct vp_device *new_device(CUdevice ordinal)
@@ -106,9 +108,8 @@ static struct vp_device *publish(struct vp_device *device)
         free(device);
     } else {
         vp_meter_start(&device->meter, is_first ? vp_session_origin : vp_clock_now());
-        vp_record_device(&device->facts);
         devices[ordinal] = device;
-        vp_used_devices |= device->bit;
+        vp_session_add_device(device);
     }
     vp_unlock(&setup);
 
@@ -136,6 +137,15 @@ struct vp_device *vp_device_use(CUdevice ordinal)
         return NULL;
     }
     return publish(device);
+}
+
+struct vp_site *vp_device_site(const struct vp_device *device, enum vp_kind kind)
+{
+    if (!device || !vp_tracing)
+        return NULL;
+    return vp_settings.trace == VP_TRACE_STACKS
+               ? vp_site_here(device->facts.ordinal, kind)
+               : vp_site_without_stack(device->facts.ordinal, kind);
 }
 
 void vp_device_book(struct vp_device *device, const struct vp_change *change)

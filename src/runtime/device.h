@@ -8,6 +8,7 @@
 #include "pool/cache.h"
 #include "runtime/context.h"
 #include "stats/records.h"
+#include "trace/writer.h"
 
 /* A set of devices is a mask of their ordinals. */
 #define VP_MOST_DEVICES 64
@@ -21,6 +22,7 @@ struct vp_reserve {
     atomic_uint_fast64_t questions; /* put to the driver; the rest is under the device's lock */
     uint64_t booked_question;
     uint64_t bytes, used;
+    uint64_t claimed; /* admitted under the limit, and not yet in the ledger */
 };
 
 struct vp_device {
@@ -42,7 +44,7 @@ struct vp_device {
     const char *past_obstacle;
     uint64_t returning_bytes; /* out of the ledger, and not yet back with the driver */
     uint64_t leaving_bytes;   /* the same, inside a call of the program's */
-    uint64_t claimed_bytes;   /* admitted under the limit, and not yet in the ledger */
+    uint64_t claimed_bytes;   /* as a reserve's, for all other memory */
     uint64_t room_bytes;      /* the most that we could own, when last asked */
     int64_t room_asked_at;
     struct vp_reserve graphs;
@@ -68,6 +70,9 @@ struct vp_device *vp_device_find(CUdevice ordinal);
 
 /* The first used device in the set whose ordinal is higher than that of `after`, if given. */
 struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after);
+
+/* Who is calling, for the trace; NULL without one, or without a device. Hold no lock. */
+struct vp_site *vp_device_site(const struct vp_device *device, enum vp_kind kind);
 
 /* Takes the device's lock. */
 void vp_device_book(struct vp_device *device, const struct vp_change *change);

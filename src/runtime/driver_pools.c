@@ -70,6 +70,8 @@ static void book(struct vp_device *device, struct vp_reserve *reserve, uint64_t 
     vp_lock(&device->lock);
     if (question > reserve->booked_question) {
         struct vp_change change = {VP_CAUSE_OTHER, .before = share_of(device, reserve)};
+        enum vp_kind kind = reserve == &device->graphs ? VP_KIND_GRAPH : VP_KIND_RESERVE;
+        change.site = vp_tracing ? vp_site_without_stack(device->facts.ordinal, kind) : NULL;
         reserve->booked_question = question;
         reserve->bytes = bytes;
         reserve->used = used ? vp_min(*used, bytes) : reserve->used;
@@ -97,6 +99,19 @@ void vp_driver_pool_drop(struct vp_driver_pool *pool)
 void vp_driver_pool_use(struct vp_driver_pool *pool, uint64_t bytes, bool arrives)
 {
     pool->reserve.used += arrives ? vp_footprint(bytes) : -vp_footprint(bytes);
+}
+
+static uint64_t growth_of(const struct vp_reserve *reserve)
+{
+    return vp_excess(reserve->claimed, vp_excess(reserve->bytes, reserve->used));
+}
+
+uint64_t vp_driver_pools_growth(const struct vp_device *device)
+{
+    uint64_t bytes = growth_of(&device->graphs);
+    for (const struct vp_driver_pool *pool = pools; pool; pool = pool->next)
+        bytes += pool->ordinal == device->facts.ordinal ? growth_of(&pool->reserve) : 0;
+    return bytes;
 }
 
 CUresult vp_driver_pool_destroy(vp_cuMemPoolDestroy_fn *real, CUmemoryPool handle)

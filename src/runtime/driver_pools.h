@@ -37,6 +37,9 @@ void vp_driver_pool_drop(struct vp_driver_pool *pool);
 /* Under its device's lock. */
 void vp_driver_pool_use(struct vp_driver_pool *pool, uint64_t bytes, bool arrives);
 
+/* Likewise: what the requests under way need beyond what is reserved. */
+uint64_t vp_driver_pools_growth(const struct vp_device *device);
+
 /* Devices on which a graph may allocate. */
 extern atomic_uint_fast64_t vp_graph_devices;
 

@@ -3,10 +3,13 @@
 #include "runtime/deferred.h"
 #include "runtime/give_back.h"
 #include "runtime/holdings.h"
+#include "runtime/idle.h"
 #include "runtime/limit.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
+
+#define SHORTEST_STALL (100 * VP_US)
 
 static bool is_freeable(const struct vp_allocation *allocation, CUdeviceptr address)
 {
@@ -31,7 +34,9 @@ static CUresult settle(struct vp_allocation *allocation, struct vp_departure *de
     if (result == CUDA_SUCCESS) {
         if (allocation->reusable)
             vp_cache_note_free(&device->cache, &allocation->entry, vp_clock_now());
-        vp_account_apply(&device->account, &(struct vp_change){.cause = VP_CAUSE_FREE});
+        struct vp_change counted = {VP_CAUSE_FREE, .site = allocation->block.site,
+                                    .key = allocation->block.range.base};
+        vp_account_apply(&device->account, &counted);
         free(allocation);
     } else {
         vp_allocation_restore(allocation, VP_BLOCK_LIVE);
@@ -126,7 +131,12 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     }
 
     CUresult result;
-    bool deferred = allocation->reusable && vp_free_is_deferred(device);
+    struct vp_site *site = allocation->block.site;
+    int64_t start = site ? vp_clock_now() : 0;
+    bool deferred = allocation->reusable && vp_frees_are_deferred();
+    /* With nothing to wait for, a free takes the usual way, and so keeps the pool's rules. */
+    uint64_t held = deferred ? vp_idle_hold_if_known(device) : 0;
+    deferred &= !held;
     if (vp_reuse_allowed(context) && (deferred || is_worth_keeping(allocation)) &&
         vp_context_pin(context)) {
         result = free_to_pool(real, allocation, deferred);
@@ -138,6 +148,10 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
         vp_give_back_if_idle(device, 0);
     else if (result == CUDA_SUCCESS)
         vp_give_back_surplus(device);
+    vp_idle_release(held);
+    int64_t spent = site ? vp_clock_now() - start : 0;
+    if (spent >= SHORTEST_STALL)
+        vp_trace_stall(site, spent);
     return result;
 }
 

@@ -17,7 +17,7 @@ static struct vp_holding *find(enum vp_key_space space, uint64_t key)
 
 static void book(const struct vp_holding *holding, bool arrives, enum vp_cause cause)
 {
-    struct vp_change change = {.cause = cause};
+    struct vp_change change = {cause, .site = holding->site, .key = holding->key};
     *(arrives ? &change.after : &change.before) = holding->share;
     vp_lock(&holding->device->lock);
     if (holding->pool)
@@ -131,8 +131,9 @@ CUresult vp_parting_end(struct vp_parting *parting, CUresult result)
     }
     vp_departure_end(&parting->departure);
     if (result == CUDA_SUCCESS && holding) {
+        struct vp_change counted = {VP_CAUSE_FREE, .site = holding->site, .key = holding->key};
         if (holding->share.live)
-            vp_device_book(holding->device, &(struct vp_change){.cause = VP_CAUSE_FREE});
+            vp_device_book(holding->device, &counted);
         discard(holding);
     }
     return result;

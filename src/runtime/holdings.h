@@ -21,6 +21,7 @@ struct vp_holding {
     struct vp_context *context;  /* with which it ends, or NULL */
     struct vp_driver_pool *pool; /* that holds its bytes, or NULL */
     struct vp_gauges share;
+    struct vp_site *site;
 
     /* The table's own. */
     uint64_t generation;

@@ -116,22 +116,12 @@ bool vp_devices_are_idle(uint64_t devices)
     return all_contexts(devices, true);
 }
 
-static uint64_t with_peers(const struct vp_device *device)
+static uint64_t hold(const struct vp_device *device, bool may_probe)
 {
-    return device->bit | vp_peers_accessors(device) | vp_peers_neighbours(device);
-}
-
-bool vp_device_is_drained(const struct vp_device *device)
-{
-    return all_contexts(with_peers(device), false);
-}
-
-uint64_t vp_idle_hold(const struct vp_device *device)
-{
-    uint64_t devices = with_peers(device);
+    uint64_t devices = device->bit | vp_peers_accessors(device) | vp_peers_neighbours(device);
     if (vp_exiting || !vp_gate_enter(devices))
         return 0;
-    if (!vp_devices_are_idle(devices)) {
+    if (!all_contexts(devices, may_probe)) {
         vp_gate_leave(devices);
         return 0;
     }
@@ -141,6 +131,16 @@ uint64_t vp_idle_hold(const struct vp_device *device)
         return devices;
     vp_idle_release(devices);
     return 0;
+}
+
+uint64_t vp_idle_hold(const struct vp_device *device)
+{
+    return hold(device, true);
+}
+
+uint64_t vp_idle_hold_if_known(const struct vp_device *device)
+{
+    return hold(device, false);
 }
 
 void vp_idle_release(uint64_t held)

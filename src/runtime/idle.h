@@ -13,15 +13,13 @@ void vp_activity_end(struct vp_context *context);
 uint64_t vp_activity_mark(const struct vp_context *context);
 void vp_activity_drained(struct vp_context *context, uint64_t mark);
 
-/* What is known already of the device and its peers, with no call to the driver. */
-bool vp_device_is_drained(const struct vp_device *device);
-
 /* Inside the capture gate of these devices. */
 bool vp_devices_are_idle(uint64_t devices);
 
 /* If the device and its peers are idle and nothing captures, keeps them so until the release, and
  * returns that set. Else returns 0. */
 uint64_t vp_idle_hold(const struct vp_device *device);
+uint64_t vp_idle_hold_if_known(const struct vp_device *device); /* takes no lock, asks nothing */
 void vp_idle_release(uint64_t held);
 
 /* Asks again and again, for so long at most. */

@@ -8,7 +8,7 @@
 
 static VP_THREAD_LOCAL struct {
     struct vp_device *device;
-    uint64_t bytes;
+    uint64_t bytes, *total;
 } claim;
 
 static VP_THREAD_LOCAL struct vp_departure *departing;
@@ -20,33 +20,35 @@ struct standing {
 
 /* Under the device's lock. */
 static struct standing weigh(const struct vp_device *device, uint64_t bytes,
-                             const struct vp_reserve *reserve)
+                             struct vp_reserve *reserve)
 {
     const struct vp_gauges *gauges = &device->account.gauges;
     uint64_t limit = device->facts.limit_bytes;
+    uint64_t taken = gauges->owned + device->claimed_bytes + device->leaving_bytes +
+                     device->returning_bytes + vp_driver_pools_growth(device);
     /* A pool that has overshot may be too fragmented to use what it has, and would grow again. */
     bool may_reuse = reserve && gauges->owned <= limit + DRIVER_POOL_STEP;
-    uint64_t reusable = may_reuse ? vp_excess(reserve->bytes, reserve->used) : 0;
-    uint64_t taken =
-        gauges->owned + device->claimed_bytes + device->leaving_bytes + device->returning_bytes;
+    uint64_t reusable = may_reuse ? vp_excess(reserve->bytes, reserve->used + reserve->claimed) : 0;
     return (struct standing){vp_excess(taken + bytes, limit + reusable),
                              gauges->cached + device->returning_bytes,
                              vp_excess(vp_driver_idle(gauges), reusable)};
 }
 
-bool vp_limit_claim(struct vp_device *device, uint64_t bytes, const struct vp_reserve *reserve)
+bool vp_limit_claim(struct vp_device *device, uint64_t bytes, struct vp_reserve *reserve)
 {
     if (device->facts.limit_bytes == VP_NO_LIMIT)
         return true;
     bool trimmed = false;
+    uint64_t *total = reserve ? &reserve->claimed : &device->claimed_bytes;
     for (int round = 0; bytes <= device->facts.limit_bytes && round < MOST_ROUNDS; round++) {
         vp_lock(&device->lock);
         struct standing now = weigh(device, bytes, reserve);
-        device->claimed_bytes += now.lacking ? 0 : bytes;
+        *total += now.lacking ? 0 : bytes;
         vp_unlock(&device->lock);
         if (!now.lacking) {
             claim.device = device;
             claim.bytes = bytes;
+            claim.total = total;
             return true;
         }
         if (now.lacking <= now.our_idle) {
@@ -63,7 +65,7 @@ bool vp_limit_claim(struct vp_device *device, uint64_t bytes, const struct vp_re
 
 static void end_claim(void)
 {
-    claim.device->claimed_bytes -= claim.bytes;
+    *claim.total -= claim.bytes;
     claim.device = NULL;
 }
 

@@ -8,7 +8,7 @@
 /* Sets bytes aside for this thread's next allocation, giving idle memory back if that makes them
  * fit. `reserve`, or NULL, is where the driver will take them from. Booking the allocation ends the
  * claim; if there is none, release does. */
-bool vp_limit_claim(struct vp_device *device, uint64_t bytes, const struct vp_reserve *reserve);
+bool vp_limit_claim(struct vp_device *device, uint64_t bytes, struct vp_reserve *reserve);
 void vp_limit_release(void);
 
 /* Around a free that is booked before the driver's call. Begin may be called under any lock. */

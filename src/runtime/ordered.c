@@ -6,7 +6,8 @@ struct vp_request vp_graph_request_begin(struct vp_device *device, uint64_t byte
 {
     if (device)
         vp_graph_devices |= device->bit;
-    return vp_request_begin(device, bytes, vp_footprint(bytes), device ? &device->graphs : NULL);
+    return vp_request_begin(device, vp_device_site(device, VP_KIND_GRAPH), bytes,
+                            vp_footprint(bytes), device ? &device->graphs : NULL);
 }
 
 CUresult vp_graph_request_end(struct vp_request *request)
@@ -44,11 +45,14 @@ void vp_ordered_begin(struct vp_ordered *ordered, CUmemoryPool handle, CUstream 
         device = pool->memory == VP_POOL_OF_DEVICE ? vp_device_use(pool->ordinal) : NULL;
 
     ordered->pool = pool;
+    if (!pool && !work->captured)
+        device = NULL;
     if (work->captured)
         ordered->request = vp_graph_request_begin(device, bytes);
     else
-        ordered->request = vp_request_begin(pool ? device : NULL, bytes, vp_footprint(bytes),
-                                            pool ? &pool->reserve : NULL);
+        ordered->request =
+            vp_request_begin(device, vp_device_site(device, VP_KIND_STREAM_ORDERED), bytes,
+                             vp_footprint(bytes), pool ? &pool->reserve : NULL);
     vp_work_begin(work);
 }
 
@@ -59,12 +63,15 @@ static void book(const struct vp_ordered *ordered, CUdeviceptr address)
     if (ordered->request.device) {
         holding.device = ordered->request.device;
         holding.pool = ordered->pool;
+        holding.site = ordered->request.site;
         holding.share = (struct vp_gauges){.live = bytes, .driver_idle = -bytes};
         vp_driver_pools_refresh(holding.device);
     } else if (ordered->pool->memory == VP_POOL_OF_HOST) {
         holding.share.pinned_host = bytes;
+        holding.site = vp_device_site(holding.device, VP_KIND_PINNED);
     } else if (ordered->pool->memory == VP_POOL_OF_MANAGED) {
         holding.share.managed = bytes;
+        holding.site = vp_device_site(holding.device, VP_KIND_MANAGED);
     }
     vp_holding_add(holding);
 }

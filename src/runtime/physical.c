@@ -38,18 +38,20 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
                             unsigned long long flags)
 {
     struct vp_device *device = device_of(properties);
-    struct vp_request request = vp_request_begin(device, bytes, bytes, NULL);
+    struct vp_request request =
+        vp_request_begin(device, vp_device_site(device, VP_KIND_HANDLE), bytes, bytes, NULL);
     while (vp_request_due(&request))
         request.result = real(handle, bytes, properties, flags);
 
     if (request.result == CUDA_SUCCESS && device) {
         vp_lock(&lock);
-        unlock(vp_handles_create(&handles, *handle, place_of(device), bytes));
+        unlock(vp_handles_create(&handles, *handle, place_of(device), bytes, request.site));
     } else if (request.result == CUDA_SUCCESS) {
         const struct vp_context *current = vp_context_current();
-        int place = place_of(current ? current->device : NULL);
+        const struct vp_device *charged = current ? current->device : NULL;
+        struct vp_site *site = vp_device_site(charged, VP_KIND_PINNED);
         vp_lock(&lock);
-        unlock(vp_handles_create_on_host(&handles, *handle, place, bytes));
+        unlock(vp_handles_create_on_host(&handles, *handle, place_of(charged), bytes, site));
     }
     return vp_request_end(&request);
 }
@@ -122,9 +124,10 @@ static struct vp_device *device_of_import(CUmemGenericAllocationHandle handle)
 
 void vp_physical_imported(CUmemGenericAllocationHandle handle)
 {
-    int place = place_of(device_of_import(handle));
+    const struct vp_device *device = device_of_import(handle);
+    struct vp_site *site = vp_device_site(device, VP_KIND_IMPORT);
     vp_lock(&lock);
-    unlock(vp_handles_import(&handles, handle, place));
+    unlock(vp_handles_import(&handles, handle, place_of(device), site));
 }
 
 void vp_physical_mapped(CUmemGenericAllocationHandle handle, CUdeviceptr address, size_t bytes)
@@ -142,7 +145,7 @@ void vp_physical_retained(CUmemGenericAllocationHandle handle, CUdeviceptr addre
 void vp_physical_multicast_made(CUmemGenericAllocationHandle multicast)
 {
     vp_lock(&lock);
-    unlock(vp_handles_import(&handles, multicast, VP_NO_DEVICE));
+    unlock(vp_handles_import(&handles, multicast, VP_NO_DEVICE, NULL));
 }
 
 void vp_physical_bound(CUmemGenericAllocationHandle multicast, size_t offset,

@@ -8,11 +8,13 @@
 /* A program may probe for the largest size in a loop. */
 #define MOST_OOM_RECORDS_A_WINDOW 16
 
-struct vp_request vp_request_begin(struct vp_device *device, uint64_t asked_bytes,
-                                   uint64_t footprint, const struct vp_reserve *reserve)
+struct vp_request vp_request_begin(struct vp_device *device, struct vp_site *site,
+                                   uint64_t asked_bytes, uint64_t footprint,
+                                   struct vp_reserve *reserve)
 {
     uint64_t bytes = vp_max(footprint, asked_bytes); /* a footprint can wrap */
-    struct vp_request request = {CUDA_ERROR_OUT_OF_MEMORY, device, asked_bytes, .admitted = true};
+    struct vp_request request = {CUDA_ERROR_OUT_OF_MEMORY, device, site, asked_bytes,
+                                 .admitted = true};
     if (device) {
         vp_stir_begin(device);
         vp_driver_pools_refresh(device);
@@ -38,9 +40,12 @@ static void note_refusal(const struct vp_request *request)
     uint64_t count = ++device->account.window_counts.ooms;
     struct vp_refusal refusal = {device->facts.ordinal, request->asked_bytes, !request->admitted,
                                  device->account.gauges, device->untracked};
+    int64_t time = request->site
+                       ? vp_trace_oom(request->site, request->asked_bytes, refusal.by_limit)
+                       : vp_clock_now();
     vp_unlock(&device->lock);
     if (count <= MOST_OOM_RECORDS_A_WINDOW)
-        vp_session_record_oom(&refusal);
+        vp_session_record_oom(time, &refusal);
 }
 
 CUresult vp_request_end(struct vp_request *request)

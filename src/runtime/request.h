@@ -1,6 +1,6 @@
 /* One request of the program's for device memory that the driver must serve, by any route:
  *
- *     struct vp_request request = vp_request_begin(device, asked, footprint, NULL);
+ *     struct vp_request request = vp_request_begin(device, site, asked, footprint, NULL);
  *     while (vp_request_due(&request))
  *         request.result = call();
  *     if (request.result == CUDA_SUCCESS)
@@ -15,14 +15,16 @@
 struct vp_request {
     CUresult result;
     struct vp_device *device;
+    struct vp_site *site;
     uint64_t asked_bytes;
     bool admitted, tried;
     struct vp_retry retry;
 };
 
 /* With no device, as for host memory, the call is only repeated. `reserve` is as in limit.h. */
-struct vp_request vp_request_begin(struct vp_device *device, uint64_t asked_bytes,
-                                   uint64_t footprint, const struct vp_reserve *reserve);
+struct vp_request vp_request_begin(struct vp_device *device, struct vp_site *site,
+                                   uint64_t asked_bytes, uint64_t footprint,
+                                   struct vp_reserve *reserve);
 bool vp_request_due(struct vp_request *request);
 
 /* Counts and logs a refusal for lack of memory. */

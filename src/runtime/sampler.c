@@ -48,6 +48,8 @@ static void sample(struct vp_worker *self)
             vp_give_back_if_idle(device, 0);
             vp_driver_pools_refresh(device);
         }
+        if (vp_tracing)
+            vp_trace_tick();
         if (now >= due) {
             vp_session_sample(now);
             due += ((now - due) / interval + 1) * interval;

@@ -3,6 +3,7 @@
 #include "runtime/capture.h"
 #include "runtime/reuse.h"
 #include "runtime/sampler.h"
+#include "stack/python.h"
 #include "stats/log_file.h"
 #include "stats/start_record.h"
 
@@ -18,7 +19,27 @@ static bool finished;
 void vp_session_open(void)
 {
     vp_session_origin = vp_clock_now();
-    vp_record_start(&vp_settings, vp_driver_version);
+    bool traces = vp_settings.trace != VP_TRACE_OFF;
+    uint64_t for_trace = traces ? vp_settings.disk_bytes / 4 * 3 : 0;
+    vp_start_log(&vp_settings, vp_driver_version, vp_settings.disk_bytes - for_trace);
+    struct vp_text line = vp_start_line(1);
+    vp_log_write(&line, true);
+    const char *path = vp_log_path();
+    if (path && traces)
+        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), for_trace, vp_session_origin,
+                      &line);
+}
+
+void vp_session_add_device(const struct vp_device *device)
+{
+    char buffer[VP_LINE_BYTES];
+    struct vp_text line = vp_device_line(&device->facts, buffer);
+    vp_lock(&windows);
+    vp_log_write(&line, true);
+    if (vp_tracing)
+        vp_trace_add_device(device->facts.ordinal, &line);
+    vp_used_devices |= device->bit;
+    vp_unlock(&windows);
 }
 
 /* A lock is held here only if a signal handler has called exit. */
@@ -37,6 +58,9 @@ static void begin_exit(void)
 void vp_session_start_workers(void)
 {
     vp_reuse_check_libraries();
+    const char *obstacle = vp_settings.trace == VP_TRACE_STACKS ? vp_python_start() : NULL;
+    if (obstacle && vp_settings.verbosity != VP_QUIET)
+        vp_say("stacks will lack Python's frames: %s", obstacle);
     if (atexit(begin_exit) != 0)
         vp_reuse_stop_for_no_memory();
     else
@@ -57,13 +81,43 @@ static struct vp_sample state_of(const struct vp_device *device)
     };
 }
 
+/* Under the device's lock. */
+static struct vp_sample totals_of(const struct vp_device *device)
+{
+    struct vp_sample totals = state_of(device);
+    totals.window = device->meter.run;
+    if (!totals.pool_off_reason)
+        totals.pool_off_reason = device->past_obstacle;
+    return totals;
+}
+
+/* Before any line. Each segment can be read alone. */
+static void make_room(void)
+{
+    uint64_t segment = vp_log_rotate_if_full();
+    if (!segment)
+        return;
+    struct vp_text line = vp_start_line(segment);
+    vp_log_write(&line, true);
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+        char buffer[VP_LINE_BYTES];
+        line = vp_device_line(&device->facts, buffer);
+        vp_log_write(&line, true);
+        vp_lock(&device->lock);
+        struct vp_sample totals = totals_of(device);
+        vp_unlock(&device->lock);
+        if (totals.window.end)
+            vp_record_sample("totals", &totals);
+    }
+}
+
 /* Returns the summary as it would stand now. */
 static struct vp_sample log_window(struct vp_device *device, int64_t now)
 {
     struct vp_window *window = &device->meter.window;
+    make_room();
     vp_lock(&device->lock);
     struct vp_sample sample = state_of(device);
-    struct vp_sample summary = sample;
     window->memory = device->account.window_counts;
     window->peaks = device->account.window_peaks;
     window->operations = atomic_exchange(&device->operations, 0);
@@ -71,9 +125,7 @@ static struct vp_sample log_window(struct vp_device *device, int64_t now)
     window->untimed = atomic_exchange(&device->untimed, 0);
     vp_account_start_window(&device->account);
     vp_meter_close_window(&device->meter, now, &sample.window);
-    summary.window = device->meter.run;
-    if (!summary.pool_off_reason)
-        summary.pool_off_reason = device->past_obstacle;
+    struct vp_sample summary = totals_of(device);
     vp_unlock(&device->lock);
 
     if (!sample.pool_off_reason && vp_captures)
@@ -90,19 +142,25 @@ void vp_session_sample(int64_t now)
     vp_unlock(&windows);
 }
 
-void vp_session_record_oom(const struct vp_refusal *refusal)
+void vp_session_record_oom(int64_t time, const struct vp_refusal *refusal)
 {
     vp_lock(&windows);
-    if (!finished)
-        vp_record_oom(vp_clock_now() - vp_session_origin, refusal);
+    if (!finished) {
+        make_room();
+        vp_record_oom(time - vp_session_origin, refusal);
+    }
     vp_unlock(&windows);
 }
 
 void vp_session_record_mark(const char *name)
 {
     vp_lock(&windows);
-    if (!finished)
+    if (!finished) {
+        make_room();
         vp_record_mark(vp_clock_now() - vp_session_origin, name);
+        if (vp_tracing)
+            vp_trace_mark(name);
+    }
     vp_unlock(&windows);
 }
 
@@ -126,6 +184,7 @@ static void write_summaries(int64_t now)
     VP_EACH_DEVICE (device, devices)
         summaries[device->facts.ordinal] = log_window(device, now);
     VP_EACH_DEVICE (device, devices) {
+        make_room();
         vp_record_sample("summary", &summaries[device->facts.ordinal]);
         if (vp_settings.verbosity != VP_QUIET)
             say_summary(&device->facts, &summaries[device->facts.ordinal]);
@@ -143,6 +202,8 @@ void vp_session_finish(void)
     vp_lock(&windows);
     if (!finished)
         write_summaries(end);
+    if (!finished && vp_tracing)
+        vp_trace_close();
     finished = true;
     vp_unlock(&windows);
 }

@@ -1,4 +1,4 @@
-/* The log's life: from the first use of a device to the summary at exit. */
+/* The life of the log and the trace: from the first use of a device to the summary at exit. */
 #ifndef VP_RUNTIME_SESSION_H
 #define VP_RUNTIME_SESSION_H
 
@@ -11,10 +11,13 @@ extern int64_t vp_session_origin;
 void vp_session_open(void);
 void vp_session_start_workers(void);
 
+/* Describes the device in the files, and puts it in use. */
+void vp_session_add_device(const struct vp_device *device);
+
 /* Ends every device's window at `now`, and logs it. */
 void vp_session_sample(int64_t now);
 
-void vp_session_record_oom(const struct vp_refusal *refusal);
+void vp_session_record_oom(int64_t time, const struct vp_refusal *refusal);
 void vp_session_record_mark(const char *name);
 
 /* Stops our threads and writes the summary. Later calls do nothing. */

@@ -176,6 +176,16 @@ static CUresult find_start(struct vp_timer *timer, struct vp_span *span, int64_t
     return CUDA_SUCCESS;
 }
 
+static void trace(const struct vp_device *device, const struct vp_span *span, int64_t duration)
+{
+    int what = 0;
+    while (what < VP_SPAN_OF_WORK && !span->traffic.count[what])
+        what++;
+    vp_trace_span(&(struct vp_traced_span){device->facts.ordinal, what, span->started_at, duration,
+                                           vp_traffic_bytes(&span->traffic),
+                                           (uintptr_t)span->queue});
+}
+
 /* Returns whether the span is finished with. */
 static bool book(struct vp_context *context, struct vp_span *span, int64_t until,
                  enum vp_occasion occasion)
@@ -205,6 +215,8 @@ static bool book(struct vp_context *context, struct vp_span *span, int64_t until
     if (ended)
         vp_meter_moved(&device->meter, &span->traffic, span->started_at, end);
     vp_unlock(&device->lock);
+    if (ended && vp_tracing)
+        trace(device, span, duration);
     return ended;
 }
 

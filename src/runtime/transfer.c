@@ -4,7 +4,9 @@
 #include "runtime/peers.h"
 #include "runtime/pointers.h"
 
-#define ON_HOST (-1) /* any other place is a device's ordinal */
+/* Any other place is a device's ordinal. */
+#define ON_HOST (-1)
+#define PAGEABLE (-2) /* and so unknown to the driver */
 
 static bool needs_detail(const struct vp_work *work)
 {
@@ -69,6 +71,9 @@ void vp_transfer_copy(struct vp_work *work, struct vp_end to, struct vp_end from
         add(work, source == target ? VP_D2D : VP_P2P, bytes);
     else if (source != target)
         add(work, source == ON_HOST ? VP_H2D : VP_D2H, bytes);
+    if (vp_tracing && bytes >= VP_MIB && (source == ON_HOST) != (target == ON_HOST) &&
+        place_of_address((source == ON_HOST ? from : to).address, PAGEABLE) == PAGEABLE)
+        work->pageable_bytes += bytes;
 }
 
 void vp_transfer_set(struct vp_work *work, CUdeviceptr to, uint64_t bytes)
@@ -82,7 +87,11 @@ void vp_transfer_set(struct vp_work *work, CUdeviceptr to, uint64_t bytes)
 }
 
 #define END_OF(copy, side, owner)                                                                  \
-    ((struct vp_end){(copy)->side##MemoryType, (copy)->side##Device, owner})
+    ((struct vp_end){(copy)->side##MemoryType,                                                     \
+                     (copy)->side##MemoryType == CU_MEMORYTYPE_HOST                                \
+                         ? (uintptr_t)(copy)->side##Host                                           \
+                         : (copy)->side##Device,                                                   \
+                     owner})
 
 void vp_transfer_2d(struct vp_work *work, const CUDA_MEMCPY2D *copy)
 {

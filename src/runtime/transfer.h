@@ -7,11 +7,12 @@
 /* One end of a copy, as the program named it. */
 struct vp_end {
     CUmemorytype type;
-    CUdeviceptr address; /* for device and unified memory */
+    CUdeviceptr address; /* for all but an array */
     CUcontext context;   /* for an array, where the call names one */
 };
 
-#define VP_HOST_END ((struct vp_end){.type = CU_MEMORYTYPE_HOST})
+#define VP_HOST_END(pointer)                                                                       \
+    ((struct vp_end){.type = CU_MEMORYTYPE_HOST, .address = (uintptr_t)(pointer)})
 #define VP_ARRAY_END ((struct vp_end){.type = CU_MEMORYTYPE_ARRAY})
 #define VP_DEVICE_END(pointer) ((struct vp_end){.type = CU_MEMORYTYPE_DEVICE, .address = (pointer)})
 #define VP_UNIFIED_END(pointer)                                                                    \

@@ -111,6 +111,17 @@ struct vp_weighing vp_weighing_begin(struct vp_context *context)
     return weighing;
 }
 
+/* Under the device's lock. The last reading is kept current, since the next may be a while. */
+static void book_code(struct vp_context *context, uint64_t change)
+{
+    struct vp_untracked *untracked = &context->device->untracked;
+    context->code_bytes += change;
+    if (untracked->bytes != VP_UNMEASURED && (int64_t)(untracked->code + change) >= 0) {
+        untracked->bytes += change;
+        untracked->code += change;
+    }
+}
+
 void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
 {
     struct vp_context *context = weighing->context;
@@ -122,11 +133,9 @@ void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
     if (weighing->stamp && ask_free(context, &free_bytes) &&
         look(context->device, 1).stamp == weighing->stamp) {
         vp_lock(&context->device->lock);
-        if (unloads)
-            context->code_bytes =
-                vp_excess(context->code_bytes, vp_excess(free_bytes, weighing->free_bytes));
-        else
-            context->code_bytes += vp_excess(weighing->free_bytes, free_bytes);
+        uint64_t released =
+            vp_min(context->code_bytes, vp_excess(free_bytes, weighing->free_bytes));
+        book_code(context, unloads ? -released : vp_excess(weighing->free_bytes, free_bytes));
         vp_unlock(&context->device->lock);
     }
     vp_stir_end(context->device);

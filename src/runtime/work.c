@@ -68,6 +68,8 @@ void vp_work_begin(struct vp_work *work)
     if (work->readies_graph)
         refresh_graph_memory();
     vp_activity_begin(vp_context_root(work->context));
+    if (work->pageable_bytes)
+        work->began_at = vp_clock_now();
     if (is_to_be_timed(work))
         work->span = vp_timer_start(work->context, work->stream, &work->traffic);
 }
@@ -89,6 +91,10 @@ static void count(const struct vp_work *work, bool timed)
         return;
     }
     device->operations += work->operations;
+    if (work->pageable_bytes) {
+        int64_t spent = vp_clock_now() - work->began_at;
+        vp_trace_pageable(vp_device_site(device, VP_KIND_COPY), spent, work->pageable_bytes);
+    }
     if (!timed && is_to_be_timed(work))
         device->untimed += work->operations;
     if (memcmp(work->traffic.count, none.count, sizeof none.count) != 0) {

@@ -16,6 +16,8 @@ struct vp_work {
     bool readies_graph;
     const void *kernel;
     uint64_t operations;
+    uint64_t pageable_bytes; /* in large copies, for the trace */
+    int64_t began_at;        /* set only with those */
     struct vp_traffic traffic;
     struct vp_span *span;
     struct vp_retry retry;

@@ -1,46 +1,19 @@
 #include "stats/log_file.h"
 
 #include "base/lock.h"
-#include "base/message.h"
+#include "base/own_file.h"
 #include "base/quiet_io.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define MOST_NAMESAKES 100000
-#define HIGH_DESCRIPTOR 512
+#define HEADROOM 16384 /* for the lines between two questions whether it is full */
 
-static struct {
-    struct vp_lock lock;
-    int fd;
-    struct stat identity;
-    char path[PATH_MAX];
-} log_file = {.lock = VP_LOCK_INIT(VP_RANK_LOG), .fd = -1};
-
-static void warn(const char *what, int error)
-{
-    char buffer[128];
-    const char *cause = error ? strerror_r(error, buffer, sizeof buffer) : "it was deleted";
-    VP_WARN_ONCE("cannot %s the log %.700s: %s; the program runs on", what, log_file.path, cause);
-}
-
-/* The program gets the lowest free numbers, and must get the ones that it would without us. */
-static int move_out_of_the_way(int fd)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return fd;
-    int lowest = limit.rlim_cur / 2 < HIGH_DESCRIPTOR ? (int)limit.rlim_cur / 2 : HIGH_DESCRIPTOR;
-    int high = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
-    if (high < 0)
-        return fd;
-    vp_quiet_close(fd);
-    return high;
-}
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_LOG);
+static struct vp_own_file file = {.noun = "log", .fd = -1};
+static uint64_t written_bytes, essential_bytes; /* in this segment */
 
 /* Returns the first real obstacle, if any. It matters only if the file then cannot be made. */
 static int make_folders(char *path)
@@ -55,11 +28,22 @@ static int make_folders(char *path)
     return obstacle;
 }
 
-/* Returns a descriptor, or minus an errno value. */
+static int create_as(struct vp_text stem)
+{
+    struct stat taken;
+    struct vp_text name = stem;
+    vp_text_add(&name, ".trace");
+    if (vp_quiet_stat_path(name.data, &taken))
+        return EEXIST;
+    name = stem;
+    vp_text_add(&name, VP_LOG_SUFFIX);
+    return name.overflowed ? ENAMETOOLONG : vp_own_file_create(&file);
+}
+
 static int create(const char *folder, const char *stem)
 {
     /* Absolute, because the program may change its directory. */
-    struct vp_text path = vp_text_over(log_file.path, sizeof log_file.path);
+    struct vp_text path = vp_text_over(file.path, sizeof file.path);
     if (folder[0] != '/' && getcwd(path.data, path.capacity)) {
         path.length = strlen(path.data);
         vp_text_add(&path, "%s", path.length > 1 ? "/" : "");
@@ -68,87 +52,67 @@ static int create(const char *folder, const char *stem)
                 strncmp(folder, "./", 2) ? folder : folder + 1 + strspn(folder + 1, "/"), stem);
     int obstacle = make_folders(path.data);
 
-    int fd = -EEXIST;
-    for (int attempt = 1; fd == -EEXIST && attempt <= MOST_NAMESAKES; attempt++) {
+    int error = EEXIST;
+    for (int attempt = 1; error == EEXIST && attempt <= MOST_NAMESAKES; attempt++) {
         struct vp_text name = path;
         if (attempt > 1)
             vp_text_add(&name, "-%d", attempt);
-        vp_text_add(&name, ".jsonl");
-        fd = name.overflowed ? -ENAMETOOLONG
-                             : vp_quiet_open(name.data, O_WRONLY | O_APPEND | O_CREAT | O_EXCL);
+        error = create_as(name);
     }
-    return fd == -ENOENT && obstacle ? -obstacle : fd;
+    return error == ENOENT && obstacle ? obstacle : error;
 }
 
-void vp_log_open(const char *folder, const char *stem)
+void vp_log_open(const char *folder, const char *stem, uint64_t budget)
 {
-    vp_lock(&log_file.lock);
-    int fd = create(folder, stem);
-    if (fd >= 0) {
-        log_file.fd = move_out_of_the_way(fd);
-        vp_quiet_stat(log_file.fd, &log_file.identity);
-    } else {
-        warn("create", -fd);
-    }
-    vp_unlock(&log_file.lock);
-}
-
-static void give_up(void)
-{
-    vp_quiet_close(log_file.fd);
-    log_file.fd = -1;
-}
-
-static bool is_ours(int fd, struct stat *now)
-{
-    return vp_quiet_stat(fd, now) && vp_same_file(now, &log_file.identity);
-}
-
-/* The program may have closed our descriptor, and the number may now be one of its files. */
-static bool secure_descriptor(struct stat *now)
-{
-    if (!is_ours(log_file.fd, now)) {
-        int fd = vp_quiet_open(log_file.path, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
-        log_file.fd = fd < 0 ? -1 : move_out_of_the_way(fd);
-        if (fd < 0) {
-            warn("reopen", -fd);
-            return false;
-        }
-        if (!is_ours(log_file.fd, now))
-            now->st_nlink = 0;
-    }
-    if (now->st_nlink == 0) {
-        warn("write", 0);
-        give_up();
-    }
-    return log_file.fd >= 0;
+    vp_lock(&lock);
+    file.budget = budget;
+    int error = create(folder, stem);
+    if (error)
+        vp_own_file_warn(&file, "create", error);
+    vp_unlock(&lock);
 }
 
 void vp_log_write(const struct vp_text *line, bool essential)
 {
     int saved_errno = errno;
     struct stat before;
-    vp_lock(&log_file.lock);
-    if (log_file.fd >= 0 && secure_descriptor(&before)) {
+    vp_lock(&lock);
+    if (vp_own_file_secure(&file, &before)) {
         size_t written = 0;
-        int error = line->overflowed
-                        ? EOVERFLOW
-                        : vp_quiet_write(log_file.fd, line->data, line->length, &written);
+        int error = line->overflowed ? EOVERFLOW
+                                     : vp_quiet_write(file.fd, line->data, line->length, &written);
         if (error) {
-            warn("write", error);
-            bool left_half_a_line = written && ftruncate(log_file.fd, before.st_size) != 0;
+            vp_own_file_warn(&file, "write", error);
+            bool left_half_a_line = written && ftruncate(file.fd, before.st_size) != 0;
             if (essential || left_half_a_line)
-                give_up();
+                vp_own_file_close(&file);
+        } else {
+            written_bytes += written;
+            essential_bytes += essential ? written : 0;
         }
     }
-    vp_unlock(&log_file.lock);
+    vp_unlock(&lock);
     errno = saved_errno;
+}
+
+uint64_t vp_log_rotate_if_full(void)
+{
+    int saved_errno = errno;
+    vp_lock(&lock);
+    bool is_full = file.fd >= 0 && written_bytes + HEADROOM > vp_own_file_room(&file) &&
+                   written_bytes > 2 * essential_bytes;
+    uint64_t segment = is_full && vp_own_file_rotate(&file) ? file.segment : 0;
+    if (segment)
+        written_bytes = essential_bytes = 0;
+    vp_unlock(&lock);
+    errno = saved_errno;
+    return segment;
 }
 
 const char *vp_log_path(void)
 {
-    vp_lock(&log_file.lock);
-    const char *path = log_file.fd >= 0 ? log_file.path : NULL;
-    vp_unlock(&log_file.lock);
+    vp_lock(&lock);
+    const char *path = file.fd >= 0 ? file.path : NULL;
+    vp_unlock(&lock);
     return path;
 }

@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define LINE_BYTES 4096
-
 static void add_count(struct vp_text *line, const char *key, uint64_t value)
 {
     vp_text_add(line, ",\"%s\":%" PRIu64, key, value);
@@ -50,16 +48,16 @@ static void add_rate(struct vp_text *line, const char *key, struct vp_rate rate)
     add_real(line, key, rate.bytes ? ratio((double)rate.bytes, (double)rate.ns) : NAN, 6);
 }
 
-static void finish(struct vp_text *line, bool essential)
+static void finish(struct vp_text *line)
 {
     vp_text_add(line, "}\n");
-    vp_log_write(line, essential);
+    vp_log_write(line, false);
 }
 
-void vp_record_device(const struct vp_device_facts *facts)
+struct vp_text vp_device_line(const struct vp_device_facts *facts,
+                              char buffer[static VP_LINE_BYTES])
 {
-    char buffer[LINE_BYTES];
-    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    struct vp_text line = vp_text_over(buffer, VP_LINE_BYTES);
     vp_text_add(&line, "{\"type\":\"device\",\"device\":%d", facts->ordinal);
     add_string(&line, "name", facts->name[0] ? facts->name : NULL);
     add_string(&line, "uuid", facts->uuid[0] ? facts->uuid : NULL);
@@ -69,9 +67,9 @@ void vp_record_device(const struct vp_device_facts *facts)
         add_string(&line, "compute_capability", NULL);
     add_size(&line, "total_bytes", facts->total_bytes, 0);
     add_size(&line, "limit_bytes", facts->limit_bytes, VP_NO_LIMIT);
-    vp_text_add(&line, ",\"vmm\":%s,\"simulated\":%s", facts->vmm ? "true" : "false",
+    vp_text_add(&line, ",\"vmm\":%s,\"simulated\":%s}\n", facts->vmm ? "true" : "false",
                 facts->simulated ? "true" : "false");
-    finish(&line, true);
+    return line;
 }
 
 static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges,
@@ -162,7 +160,7 @@ static void add_transfers(struct vp_text *line, const struct vp_window *window)
 void vp_record_sample(const char *type, const struct vp_sample *sample)
 {
     const struct vp_window *window = &sample->window;
-    char buffer[LINE_BYTES];
+    char buffer[VP_LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     vp_text_add(&line, "{\"type\":\"%s\"", type);
     add_seconds(&line, "time_s", window->end - sample->origin);
@@ -177,12 +175,12 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     add_rate(&line, "avg_memory_bandwidth_gb_s", window->rates[VP_DIRECTIONS]);
     add_card(&line, window);
     add_transfers(&line, window);
-    finish(&line, false);
+    finish(&line);
 }
 
 void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal)
 {
-    char buffer[LINE_BYTES];
+    char buffer[VP_LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     vp_text_add(&line, "{\"type\":\"oom\"");
     add_seconds(&line, "time_s", since_origin);
@@ -191,15 +189,15 @@ void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal)
     add_count(&line, "requested_bytes", vp_min(refusal->requested_bytes, INT64_MAX));
     add_string(&line, "cause", refusal->by_limit ? "limit" : "device");
     add_gauges(&line, &refusal->gauges, &refusal->untracked);
-    finish(&line, false);
+    finish(&line);
 }
 
 void vp_record_mark(int64_t since_origin, const char *name)
 {
-    char buffer[LINE_BYTES];
+    char buffer[VP_LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     vp_text_add(&line, "{\"type\":\"mark\"");
     add_seconds(&line, "time_s", since_origin);
     add_string(&line, "name", name);
-    finish(&line, false);
+    finish(&line);
 }

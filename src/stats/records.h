@@ -28,9 +28,12 @@ struct vp_sample {
     struct vp_window window;
 };
 
-void vp_record_device(const struct vp_device_facts *facts);
+#define VP_LINE_BYTES 4096
 
-/* `type` is "sample" or "summary". */
+struct vp_text vp_device_line(const struct vp_device_facts *facts,
+                              char buffer[static VP_LINE_BYTES]);
+
+/* `type` is "sample", "totals" or "summary". */
 void vp_record_sample(const char *type, const struct vp_sample *sample);
 
 struct vp_refusal {

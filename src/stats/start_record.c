@@ -4,6 +4,7 @@
 #include "stats/log_file.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -121,7 +122,9 @@ static void add_name_part(struct vp_text *stem, const char *name)
     vp_text_add(stem, ".");
 }
 
-void vp_record_start(const struct vp_settings *settings, int driver_version)
+static struct vp_text unclosed_line;
+
+void vp_start_log(const struct vp_settings *settings, int driver_version, uint64_t budget)
 {
     struct utsname machine = {0};
     uname(&machine);
@@ -131,7 +134,7 @@ void vp_record_start(const struct vp_settings *settings, int driver_version)
     add_name_part(&stem, program);
     add_name_part(&stem, machine.nodename);
     vp_text_add(&stem, "%d", getpid());
-    vp_log_open(settings->dir, stem.data);
+    vp_log_open(settings->dir, stem.data, budget);
 
     /* A byte of user's text takes at most six when escaped. */
     static char buffer[6 * (COMMAND_BYTES + sizeof *settings + 2048)];
@@ -154,6 +157,13 @@ void vp_record_start(const struct vp_settings *settings, int driver_version)
     add_command(&line);
     vp_text_add(&line, ",\"settings\":");
     add_settings(&line, settings);
-    vp_text_add(&line, ",\"driver_version\":%d}\n", driver_version);
-    vp_log_write(&line, true);
+    vp_text_add(&line, ",\"driver_version\":%d", driver_version);
+    unclosed_line = line;
+}
+
+struct vp_text vp_start_line(uint64_t segment)
+{
+    struct vp_text line = unclosed_line;
+    vp_text_add(&line, ",\"segment\":%" PRIu64 "}\n", segment);
+    return line;
 }

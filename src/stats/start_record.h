@@ -4,7 +4,10 @@
 
 #include "base/options.h"
 
-/* Opens the log and writes `start`. Call once. */
-void vp_record_start(const struct vp_settings *settings, int driver_version);
+/* Opens the log. Call once. */
+void vp_start_log(const struct vp_settings *settings, int driver_version, uint64_t budget);
+
+/* Valid until the next call. */
+struct vp_text vp_start_line(uint64_t segment);
 
 #endif

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT
 
-COMMANDS = ["run", "report", "probe"]
+COMMANDS = ["run", "report", "top", "diff", "export", "probe"]
 
 
 def test_version(vrampool):

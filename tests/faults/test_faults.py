@@ -1,6 +1,7 @@
 """A fault of ours costs one warning, and never the run."""
 
 import itertools
+import json
 import os
 import stat
 import subprocess
@@ -27,6 +28,17 @@ def trouble(build, sandbox):
     return run
 
 
+def traced_allocations(sandbox, log):
+    """By the trace that lies beside the log, read alone."""
+    with log.with_suffix(".trace").open("rb") as trace:
+        argv = [sandbox.build.command, "report", "--json", "-"]
+        report = json.loads(
+            subprocess.run(argv, stdin=trace, stdout=subprocess.PIPE, check=True).stdout
+        )
+    assert report["problems"] == []
+    return report["processes"][0]["devices"][0]["alloc_count"]
+
+
 @pytest.mark.parametrize(
     ("folder", "cause"),
     [
@@ -50,8 +62,8 @@ def test_folder_is_deleted(trouble, sandbox):
 
 def test_folder_is_moved(trouble, sandbox):
     assert trouble("command", "mv vrampool-logs moved") == []
-    (log,) = (sandbox.folder / "moved").iterdir()
-    assert Log(log).summary()["alloc_count"] == 12
+    (log,) = (sandbox.folder / "moved").glob("*.jsonl")
+    assert Log(log).summary()["alloc_count"] == traced_allocations(sandbox, log) == 12
 
 
 @pytest.mark.parametrize("when", [{}, FIRST], ids=["later", "first"])
@@ -76,6 +88,7 @@ def test_program_closes_all_descriptors(trouble, sandbox, pause_us):
     assert trouble("close_all", pause_us, **settings) == []
     assert (sandbox.folder / "data").read_bytes() == b""
     assert sandbox.log().summary()["alloc_count"] == 12
+    assert traced_allocations(sandbox, sandbox.log().path) == 12
 
 
 def test_nobody_reads_standard_error(build, sandbox):
@@ -145,25 +158,29 @@ def test_64_processes_start_in_one_folder(build, sandbox):
         for _ in range(64)
     ]
     assert [process.communicate(timeout=TIMEOUT_S)[0] for process in processes] == [b"done\n"] * 64
-    logs = [Log(path) for path in (sandbox.folder / "a/b/c").iterdir()]
+    logs = [Log(path) for path in (sandbox.folder / "a/b/c").glob("*.jsonl")]
     assert {log.records[0]["pid"] for log in logs} == {process.pid for process in processes}
     assert [log.summary()["peak_live_bytes"] for log in logs] == [6 * MIB] * 64
 
 
 def test_files_are_private(build, sandbox):
     sandbox.run("sh", "-c", 'umask 0; exec "$0" none', build.program("faults/trouble"))
-    modes = [stat.S_IMODE(path.stat().st_mode) for path in (sandbox.log_dir, sandbox.log().path)]
-    assert modes == [0o700, 0o600]
+    modes = [
+        stat.S_IMODE(path.stat().st_mode) for path in (sandbox.log_dir, *sandbox.log_dir.iterdir())
+    ]
+    assert modes == [0o700, 0o600, 0o600]
 
 
 @pytest.mark.parametrize("make", ["ln -s ../victim", "ln -s ../absent", "ln victim", "cp victim"])
-def test_nothing_that_exists_is_overwritten(trouble, sandbox, make):
+@pytest.mark.parametrize("suffix", ["jsonl", "trace"])
+def test_nothing_that_exists_is_overwritten(trouble, sandbox, make, suffix):
     (sandbox.folder / "victim").write_text("kept")
     sandbox.log_dir.mkdir()
     assert (
-        trouble("command", f"{make} vrampool-logs/trouble.$(uname -n).$PPID.jsonl", **FIRST) == []
+        trouble("command", f"{make} vrampool-logs/trouble.$(uname -n).$PPID.{suffix}", **FIRST)
+        == []
     )
-    ours, planted = sorted(sandbox.log_dir.iterdir())
-    assert Log(ours).summary()["alloc_count"] == 12
+    ours, _, planted = sorted(sandbox.log_dir.iterdir())
+    assert Log(ours).summary()["alloc_count"] == traced_allocations(sandbox, ours) == 12
     assert planted.read_text() == "kept" if planted.exists() else "absent" in make
     assert (sandbox.folder / "victim").read_text() == "kept"

@@ -134,6 +134,19 @@ def test_a_limit_is_the_cards_size_and_ends_in_pytorchs_own_error(python, sandbo
     assert 2000 * MIB <= log.summary()["peak_owned_bytes"] <= 2048 * MIB
 
 
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_the_report_names_the_leaking_line(python, scenes, allocator):
+    python.run(CASES, "leak", flags=["--simulate=4G"], status=None, **ALLOCATORS[allocator])
+    source = CASES.read_text().splitlines()
+    line = next(number for number, text in enumerate(source, 1) if "kept.append" in text)
+    report = scenes.report()
+    (device,) = report["processes"][0]["devices"]
+    assert device["headline"].startswith("At the peak, libc10_cuda.so held")
+    assert device["headline"].endswith(f"allocated under torch_cases.py:{line}")
+    assert f"leak ({CASES}:{line})" in device["ooms"][-1]["holders"][0]["stack"]
+    assert f"torch_cases.py:{line} grew" in report["findings"][0]["message"]
+
+
 @pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
 @pytest.mark.parametrize("name", ["pt_decomfl_opt", "pt_cs336_train_small", "pt_cs336_fwd_small"])
 def test_recording_reaches_the_figures_of_its_gpu(python, sandbox, name):

@@ -2,6 +2,8 @@
 so it prints shapes, copied data and memory figures, and last the peak reserved on each device."""
 
 import csv
+import os
+import signal
 import sys
 
 import torch
@@ -140,6 +142,16 @@ def fill_the_card():
     except RuntimeError as error:
         assert "out of memory" in str(error) or "on device" in str(error), error
         print(len(tensors), isinstance(error, torch.OutOfMemoryError), sep="\n")
+
+
+def leak():
+    model, kept = nn.Linear(4096, 4096, device="cuda"), []
+    try:
+        while True:
+            kept.append(model(torch.randn(2048, 4096, device="cuda")).repeat(2, 1))
+    except torch.OutOfMemoryError:
+        print(len(kept), flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def too_large():

@@ -18,6 +18,7 @@ MAY_INCLUDE = {
     "cli": {"report", "analyze", "sim/models.h", *BELOW_ANALYZE},
     "report": {"analyze", *BELOW_ANALYZE},
     "analyze": BELOW_ANALYZE,
+    "trace": {"ledger", "stack"},
 }
 
 

@@ -61,7 +61,7 @@ def test_a_trim_leaves_a_capture_alone(start):
     program.cuStreamEndCapture(stream, OUT)
 
 
-def test_the_manuals_ctypes_example_runs(sandbox):
+def test_the_manuals_ctypes_example_runs(build, sandbox):
     example = (ROOT / "docs/api.md").read_text().split("```python\n")[1].split("```")[0]
     cuda = """import ctypes as c
 cuda, context, block = c.CDLL("libcuda.so.1"), c.c_void_p(), c.c_uint64()
@@ -71,7 +71,9 @@ cuda.cuMemAlloc_v2(c.byref(block), c.c_size_t(1000))
     argv = [sys.executable, "-c", cuda + example]
     assert sandbox.run(*argv, ASAN_OPTIONS="detect_leaks=0").stdout == "1000 1024\n"
     assert sandbox.log().of("mark")
-    assert sandbox.run(*argv, preload=False).stdout == ""
+    assert (
+        sandbox.run(*argv, ASAN_OPTIONS="detect_leaks=0", LD_PRELOAD=build.preload()).stdout == ""
+    )
 
 
 @pytest.mark.parametrize("language", ["c -std=c99", "c++ -std=c++11"])

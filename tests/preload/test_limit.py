@@ -179,3 +179,14 @@ def test_a_bad_limit_gets_one_message_and_limits_nothing(build, sandbox, start, 
     for message in (warning, refusal.stderr):
         assert f'VRAMPOOL_LIMIT="{value}"' in message
         assert all(form in message for form in ("8G", "50%", "0=8G,1=50%"))
+
+
+def test_a_request_that_a_pools_reserve_serves_takes_no_second_room(start):
+    program = start(VRAMPOOL_LIMIT="128M")
+    pool, other = program.keeping_pool(), program.second_thread()
+    other.cuCtxSetCurrent(program.use(0))
+    program.cuMemFreeAsync(program.cuMemAllocFromPoolAsync(OUT, 64 * MIB, pool, 0), 0)
+    for _ in range(300):
+        other.send("cuMemAllocFromPoolAsync", OUT, 64 * MIB, pool, 0)
+        program.cuMemRelease(program.create(32 * MIB))
+        other.cuMemFreeAsync(other.receive()[1], 0)

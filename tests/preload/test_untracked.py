@@ -36,6 +36,19 @@ def test_contexts_and_code_are_measured_as_they_come_and_go(start):
     expect(program, "process", 300, 300, 0)
 
 
+def test_code_counts_before_the_next_reading(start):
+    program = start(VRAMPOOL_INTERVAL="1h", **OVERHEAD)
+    stats = program.ask("room", 48)
+
+    def untracked():
+        program.call("vrampool_device_stats", 0, stats, 48)
+        return program.ask("peek", stats + 40)
+
+    wait_for(lambda: untracked() == 300 * MIB, "the first reading")
+    program.launch(program.kernel("vp_spin"), 0, 0)
+    assert untracked() == 308 * MIB
+
+
 def test_only_a_kernels_first_launch_is_weighed(start):
     program = start()
     spin = program.kernel("vp_spin")

@@ -24,9 +24,9 @@ static void release(void)
 
 START_TEST(a_value_recurs_before_its_release_is_settled)
 {
-    vp_handles_create(&handles, VALUE, 0, 8);
+    vp_handles_create(&handles, VALUE, 0, 8, NULL);
     struct vp_handle *old = vp_handles_begin_release(&handles, VALUE);
-    vp_handles_create(&handles, VALUE, 0, 2);
+    vp_handles_create(&handles, VALUE, 0, 2, NULL);
     vp_handles_settle_release(&handles, old, true);
     ck_assert(account.gauges.owned == 2 && account.peaks.owned == 8);
     release();
@@ -36,10 +36,10 @@ END_TEST
 
 START_TEST(a_value_recurs_while_its_memory_is_still_mapped)
 {
-    vp_handles_create(&handles, VALUE, 0, 8);
+    vp_handles_create(&handles, VALUE, 0, 8, NULL);
     vp_handles_map(&handles, VALUE, X, 8);
     release();
-    vp_handles_create(&handles, VALUE, 0, 2);
+    vp_handles_create(&handles, VALUE, 0, 2, NULL);
     ck_assert_uint_eq(account.gauges.owned, 10);
     vp_handles_settle_unmap(&handles, vp_handles_begin_unmap(&handles, X, 8), true);
     ck_assert_uint_eq(account.gauges.owned, 2);
@@ -48,7 +48,7 @@ END_TEST
 
 START_TEST(refused_calls_change_no_figure)
 {
-    vp_handles_create(&handles, VALUE, 0, 8);
+    vp_handles_create(&handles, VALUE, 0, 8, NULL);
     vp_handles_map(&handles, VALUE, X, 8);
     struct vp_account before = account;
     struct vp_handle *handle = vp_handles_begin_release(&handles, VALUE);

@@ -1,4 +1,4 @@
-#include "report/labels.h"
+#include "analyze/labels.h"
 
 #include "base/quantity.h"
 

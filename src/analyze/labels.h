@@ -1,6 +1,6 @@
 /* Figures as people read them. An unknown one is "-". */
-#ifndef VP_REPORT_LABELS_H
-#define VP_REPORT_LABELS_H
+#ifndef VP_ANALYZE_LABELS_H
+#define VP_ANALYZE_LABELS_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* The value of VRAMPOOL_LIMIT. */
-#ifndef VP_BASE_LIMITS_H
-#define VP_BASE_LIMITS_H
+#ifndef VP_BASE_LIMIT_SETTING_H
+#define VP_BASE_LIMIT_SETTING_H
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "base/limits.h"
+#include "base/limit_setting.h"
 
 #include "base/quantity.h"
 

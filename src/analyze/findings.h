@@ -1,0 +1,10 @@
+/* What is worth a reader's attention. docs/report.md gives the rule for each kind. */
+#ifndef VP_ANALYZE_FINDINGS_H
+#define VP_ANALYZE_FINDINGS_H
+
+#include "analyze/history.h"
+
+void vp_findings_in_trace(struct vp_history *history, const struct vp_past_device *past);
+void vp_findings_in_log(struct vp_model *model, const struct vp_process *process);
+
+#endif

@@ -1,0 +1,93 @@
+/* What one process's trace adds up to, in memory that grows with its sites and not its events. */
+#ifndef VP_ANALYZE_HISTORY_H
+#define VP_ANALYZE_HISTORY_H
+
+#include "analyze/stacks.h"
+#include "trace/books.h"
+
+#include <uthash.h>
+
+#define VP_GROWTH_TIMES 16
+
+/* The steps by which a site came to hold more blocks and more bytes than ever before. */
+struct vp_growth {
+    uint64_t steps, interleaved_steps; /* the second: after other sites' events, or a free */
+    struct vp_held highest;
+    uint64_t last_event;
+    double last_s;
+    double times_s[VP_GROWTH_TIMES]; /* of every `stride`th step */
+    uint64_t stride;
+};
+
+/* A stretch of time during which some of a site's handles were mapped nowhere. */
+struct vp_stretch {
+    double start_s, length_s;
+    uint64_t least_bytes; /* 0 outside one */
+};
+
+struct vp_past_site {
+    uint64_t id;
+    struct vp_past_device *device;
+    enum vp_kind kind;
+    size_t frame_count;
+    struct vp_raw_frame **frames;
+    const struct vp_stack *stack; /* once it has been asked for */
+
+    struct vp_stake stake;
+    struct vp_memory_of last_oom;
+    struct vp_stake staged; /* by a snapshot that has not ended */
+    uint64_t staged_by;
+
+    uint64_t allocs, hits, frees, ooms, allocated_bytes;
+    uint64_t calls, call_bytes; /* stalled frees, or copies of pageable memory */
+    double call_s;
+    struct vp_growth growth;
+    struct vp_stretch unmapped, longest_unmapped;
+    UT_hash_handle hh;
+};
+
+struct vp_past_device {
+    struct vp_device *device;
+    struct vp_books books, staged;
+    uint64_t staged_by;
+    struct vp_timeline *levels;
+    uint64_t events; /* allocations and frees */
+
+    struct vp_oom ooms[VP_MOST_OOMS];
+    int listed_ooms;
+    uint64_t oom_moment;
+};
+
+/* Set the first member; the rest starts zeroed. */
+struct vp_history {
+    struct vp_model *model;
+    struct vp_process *process; /* NULL until it is known; nothing below is called before */
+    double first_s, now_s;
+    uint64_t snapshots;
+    bool has_begun, exited;
+    struct vp_past_device *devices[VP_TRACE_DEVICES];
+    struct vp_past_site *sites;
+};
+
+struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);
+const struct vp_stack *vp_history_stack(struct vp_history *history, struct vp_past_site *site);
+
+/* Each happens at `now_s`. */
+void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
+                       const struct vp_change *change);
+void vp_history_oom(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
+                    uint64_t requested_bytes, bool by_limit);
+
+/* Puts what the latest snapshot has staged in the place of all that was known. */
+void vp_history_restore(struct vp_history *history);
+
+/* Gives the model its holders and findings, and frees the rest. */
+void vp_history_finish(struct vp_history *history);
+
+/* Damage can make a sum wrap. */
+static inline int64_t vp_sane(uint64_t figure)
+{
+    return figure > INT64_MAX ? 0 : (int64_t)figure;
+}
+
+#endif

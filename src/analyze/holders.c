@@ -1,0 +1,106 @@
+#include "analyze/holders.h"
+
+#include "analyze/model.h"
+
+#include <stdlib.h>
+
+const struct vp_stack vp_no_stack;
+
+void vp_holders_add(struct vp_holders *holders, struct vp_holder holder)
+{
+    if (holders->count == holders->capacity) {
+        holders->capacity = 2 * holders->capacity + 8;
+        struct vp_holder *larger = vp_model_allocate(holders->capacity * sizeof holder);
+        if (holders->count)
+            memcpy(larger, holders->of, holders->count * sizeof holder);
+        free(holders->of);
+        holders->of = larger;
+    }
+    holders->of[holders->count++] = holder;
+}
+
+static int compare_groups(const struct vp_holder *a, const struct vp_holder *b,
+                          enum vp_grouping grouping)
+{
+    const struct vp_stack *x = a->stack, *y = b->stack;
+    int order = vp_text_compare(x->library, y->library);
+    if (order || grouping == VP_BY_LIBRARY)
+        return order;
+    if (grouping == VP_BY_PLACE)
+        return vp_text_compare(x->where, y->where);
+    for (size_t at = 0; !order && at < x->count && at < y->count; at++)
+        order = vp_text_compare(x->frames[at], y->frames[at]);
+    if (!order)
+        order = (x->count > y->count) - (x->count < y->count);
+    return order ? order : (int)a->kind - (int)b->kind;
+}
+
+static int largest_first(const void *first, const void *second)
+{
+    const struct vp_holder *a = first, *b = second;
+    int order = (a->bytes < b->bytes) - (a->bytes > b->bytes);
+    return order ? order : compare_groups(a, b, VP_BY_STACK);
+}
+
+static int by_group(const void *a, const void *b, void *grouping)
+{
+    int order = compare_groups(a, b, *(enum vp_grouping *)grouping);
+    return order ? order : largest_first(a, b);
+}
+
+static void absorb(struct vp_holder *into, const struct vp_holder *other)
+{
+    into->bytes = vp_sum(into->bytes, other->bytes);
+    into->count = vp_sum(into->count, other->count);
+    into->kind = into->kind == other->kind ? into->kind : VP_KIND_NONE;
+}
+
+void vp_holders_group(struct vp_holders *holders, enum vp_grouping grouping)
+{
+    struct vp_holder *of = holders->of;
+    if (!holders->count)
+        return;
+    qsort_r(of, holders->count, sizeof *of, by_group, &grouping);
+    size_t last = 0;
+    for (size_t at = 1; at < holders->count; at++) {
+        if (compare_groups(&of[last], &of[at], grouping) == 0)
+            absorb(&of[last], &of[at]);
+        else
+            of[++last] = of[at];
+    }
+    holders->count = last + 1;
+    qsort(of, holders->count, sizeof *of, largest_first);
+}
+
+void vp_holders_cut(struct vp_holders *holders, size_t most)
+{
+    if (holders->count <= most)
+        return;
+    struct vp_holder *rest = &holders->of[most - 1];
+    for (; holders->count > most; holders->count--)
+        absorb(rest, &holders->of[holders->count - 1]);
+    rest->kind = VP_KIND_NONE;
+    rest->stack = &vp_no_stack;
+}
+
+struct vp_holders vp_holders_copy(const struct vp_holders *holders)
+{
+    struct vp_holders copy = {0};
+    for (size_t at = 0; at < holders->count; at++)
+        vp_holders_add(&copy, holders->of[at]);
+    return copy;
+}
+
+void vp_holders_free(struct vp_holders *holders)
+{
+    free(holders->of);
+    *holders = (struct vp_holders){0};
+}
+
+const char *vp_kind_name(enum vp_kind kind)
+{
+    static const char *const names[VP_KINDS] = {"block",   "handle",  "stream_ordered", "graph",
+                                                "array",   "managed", "pinned",         "import",
+                                                "reserve", "copy"};
+    return names[kind];
+}

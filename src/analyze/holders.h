@@ -1,0 +1,55 @@
+/* Who holds memory. Stacks and their text belong to the model, and equal stacks are one. */
+#ifndef VP_ANALYZE_HOLDERS_H
+#define VP_ANALYZE_HOLDERS_H
+
+#include "trace/format.h"
+
+struct vp_stack {
+    size_t count;
+    const char **frames; /* innermost first */
+    const char *library; /* that asked; NULL if unknown, as are the next two */
+    const char *where;   /* the place that a user would look at first: "train.py:88" */
+    const char *routine; /* the same without a line, which outlasts an edit */
+    size_t where_index;
+};
+
+struct vp_holder {
+    int64_t bytes, count;
+    enum vp_kind kind; /* VP_KIND_NONE for the rest of a list that was cut, or a mix */
+    const struct vp_stack *stack;
+};
+
+/* Starts zeroed. */
+struct vp_holders {
+    size_t count, capacity;
+    struct vp_holder *of;
+};
+
+enum vp_grouping {
+    VP_BY_STACK,
+    VP_BY_PLACE,
+    VP_BY_LIBRARY
+};
+
+extern const struct vp_stack vp_no_stack;
+
+void vp_holders_add(struct vp_holders *holders, struct vp_holder holder);
+
+/* Makes one holder of each group, with the stack of its largest, and puts the largest first. */
+void vp_holders_group(struct vp_holders *holders, enum vp_grouping grouping);
+
+/* Leaves at most so many, the last of which stands for the rest. */
+void vp_holders_cut(struct vp_holders *holders, size_t most);
+
+struct vp_holders vp_holders_copy(const struct vp_holders *holders);
+void vp_holders_free(struct vp_holders *holders);
+
+/* NULL for VP_KIND_NONE. */
+const char *vp_kind_name(enum vp_kind kind);
+
+static inline int64_t vp_sum(int64_t a, int64_t b)
+{
+    return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
+#endif

@@ -1,0 +1,421 @@
+#include "analyze/trace_file.h"
+
+#include "analyze/history.h"
+#include "analyze/labels.h"
+#include "analyze/listener.h"
+#include "analyze/records.h"
+#include "trace/reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <utlist.h>
+
+#define MOST_LINE_BYTES (256 << 10)
+#define MOST_BUILD_ID_BYTES 64
+#define RECORDS_A_PROGRESS 65536
+#define LATEST_NS (UINT64_C(1) << 62)
+#define NS_A_SECOND 1e9
+
+struct frame {
+    uint64_t id; /* a module is kept as a frame too */
+    struct vp_raw_frame raw;
+    UT_hash_handle hh;
+};
+
+struct line {
+    size_t length;
+    char text[MOST_LINE_BYTES];
+};
+
+struct vp_trace_file {
+    struct vp_history history;
+    const char *path;
+    uint64_t now, segment;
+    uint64_t orphans; /* records that name what was never defined */
+    bool is_foreign;  /* this segment is another process's */
+    struct frame *frames;
+    struct line line;
+};
+
+struct vp_trace_file *vp_trace_file_begin(struct vp_model *model)
+{
+    struct vp_trace_file *trace = vp_model_allocate(sizeof *trace);
+    trace->history.model = model;
+    return trace;
+}
+
+/* Gives the JSON once its last piece has come. */
+static json_t *add_piece(struct line *line, struct vp_record *record)
+{
+    size_t length;
+    const uint8_t *piece = vp_decode_bytes(record, &length);
+    if (length > MOST_LINE_BYTES - line->length)
+        line->length = 0;
+    memcpy(line->text + line->length, piece, length);
+    line->length += length;
+    if (!length || piece[length - 1] != '\n')
+        return NULL;
+    length = line->length;
+    line->length = 0;
+    return json_loadb(line->text, length, JSON_ALLOW_NUL, NULL);
+}
+
+static bool is_a(const json_t *record, const char *type)
+{
+    const char *text = json_string_value(json_object_get(record, "type"));
+    return text && strcmp(text, type) == 0;
+}
+
+static void adopt(struct vp_trace_file *trace, const json_t *start)
+{
+    struct vp_model *model = trace->history.model;
+    struct vp_process *process;
+    DL_FOREACH (model->processes, process) {
+        if (start && !process->trace && vp_start_is_of(start, process))
+            break;
+    }
+    if (!process) {
+        process = vp_model_add_process(model, NULL);
+        vp_start_read(start, process);
+    }
+    trace->history.process = process;
+}
+
+static void take_text(struct vp_trace_file *trace, struct vp_record *record)
+{
+    struct vp_history *history = &trace->history;
+    json_t *line = add_piece(&trace->line, record);
+    int64_t ordinal = vp_integer_read(json_object_get(line, "device"));
+    if (is_a(line, "start") && !history->process)
+        adopt(trace, line);
+    else if (is_a(line, "start"))
+        trace->is_foreign = history->process->time && !vp_start_is_of(line, history->process);
+    else if (is_a(line, "device") && history->process && ordinal >= 0 && ordinal < VP_TRACE_DEVICES)
+        vp_device_read(line, vp_history_device(history, (int)ordinal)->device);
+    json_decref(line);
+}
+
+static const char *decode_text(struct vp_trace_file *trace, struct vp_record *record)
+{
+    size_t length;
+    const uint8_t *text = vp_decode_bytes(record, &length);
+    return vp_model_text(trace->history.model, "%.*s", (int)length, (const char *)text);
+}
+
+static const char *decode_build_id(struct vp_trace_file *trace, struct vp_record *record)
+{
+    size_t length;
+    char text[2 * MOST_BUILD_ID_BYTES + 1] = "";
+    const uint8_t *bytes = vp_decode_bytes(record, &length);
+    for (size_t at = 0; at < length && at < MOST_BUILD_ID_BYTES; at++)
+        snprintf(text + 2 * at, 3, "%02x", bytes[at]);
+    return vp_model_text(trace->history.model, "%s", text);
+}
+
+static struct frame *find_frame(const struct vp_trace_file *trace, uint64_t id)
+{
+    struct frame *frame;
+    HASH_FIND(hh, trace->frames, &id, sizeof id, frame);
+    return frame;
+}
+
+static void take_frame(struct vp_trace_file *trace, struct vp_record *record)
+{
+    uint64_t id = vp_decode(record);
+    if (find_frame(trace, id))
+        return;
+    struct frame *frame = vp_model_allocate(sizeof *frame);
+    struct vp_raw_frame *raw = &frame->raw;
+    if (record->type == VP_RECORD_MODULE) {
+        raw->path = decode_text(trace, record);
+        raw->build_id = decode_build_id(trace, record);
+    } else if (record->type == VP_RECORD_NATIVE_FRAME) {
+        const struct frame *module = find_frame(trace, vp_decode(record));
+        if (module && module->raw.build_id)
+            *raw =
+                (struct vp_raw_frame){.path = module->raw.path, .build_id = module->raw.build_id};
+        raw->address = vp_decode(record);
+    } else {
+        raw->is_python = true;
+        raw->path = decode_text(trace, record);
+        raw->function = decode_text(trace, record);
+        raw->line = (uint32_t)vp_decode(record);
+        raw->is_entry = vp_decode(record);
+    }
+    frame->id = id;
+    HASH_ADD(hh, trace->frames, id, sizeof id, frame);
+}
+
+static struct vp_past_site *find_site(const struct vp_trace_file *trace, uint64_t id)
+{
+    struct vp_past_site *site;
+    HASH_FIND(hh, trace->history.sites, &id, sizeof id, site);
+    return site;
+}
+
+static void take_site(struct vp_trace_file *trace, struct vp_record *record)
+{
+    uint64_t id = vp_decode(record), ordinal = vp_decode(record), kind = vp_decode(record);
+    uint64_t count = vp_decode(record);
+    struct vp_past_site *site = find_site(trace, id);
+    if (ordinal >= VP_TRACE_DEVICES || count > 2 * VP_MOST_FRAMES || (site && site->frame_count))
+        return;
+    if (!site) {
+        site = vp_model_allocate(sizeof *site);
+        site->id = id;
+        site->device = vp_history_device(&trace->history, (int)ordinal);
+        site->kind = (enum vp_kind)vp_min(kind, VP_KIND_NONE);
+        HASH_ADD(hh, trace->history.sites, id, sizeof id, site);
+    }
+    free(site->frames);
+    site->frames = vp_model_allocate((count + 1) * sizeof(struct vp_raw_frame *));
+    site->stack = NULL;
+    while (count--) {
+        struct frame *frame = find_frame(trace, vp_decode(record));
+        if (frame)
+            site->frames[site->frame_count++] = &frame->raw;
+    }
+}
+
+static void set_time(struct vp_trace_file *trace, uint64_t now)
+{
+    trace->now = vp_min(vp_max(now, trace->now), LATEST_NS);
+    trace->history.now_s = (double)trace->now / NS_A_SECOND;
+}
+
+static void take_snapshot(struct vp_trace_file *trace, struct vp_record *record)
+{
+    struct vp_history *history = &trace->history;
+    double last_s = history->now_s;
+    set_time(trace, vp_decode(record));
+    uint64_t segment = vp_decode(record);
+    bool follows_gap = vp_decode(record);
+    if (!history->has_begun)
+        history->first_s = history->now_s;
+    else if (follows_gap || segment - trace->segment > 1)
+        vp_model_add_problem(history->model, trace->path, VP_UNKNOWN,
+                             "events from %s to %s %s; totals and holders still include them",
+                             vp_label_seconds(last_s).text, vp_label_seconds(history->now_s).text,
+                             follows_gap ? "could not be written"
+                                         : "are in a segment that is missing");
+    history->has_begun = true;
+    history->snapshots++;
+    trace->segment = segment;
+    trace->line.length = 0;
+}
+
+static void take_device_state(struct vp_history *history, struct vp_record *record)
+{
+    uint64_t ordinal = vp_decode(record);
+    if (ordinal >= VP_TRACE_DEVICES)
+        return;
+    struct vp_past_device *past = vp_history_device(history, (int)ordinal);
+    past->staged_by = history->snapshots;
+    past->staged = (struct vp_books){.peak_moment = 1, .peak_time = vp_sane(vp_decode(record))};
+#define TAKE_GAUGE(name) past->staged.account.gauges.name = vp_decode(record);
+#define TAKE_TOTAL(name) past->staged.account.name = vp_decode(record);
+    VP_TRACED_GAUGES(TAKE_GAUGE)
+    VP_TRACED_TOTALS(TAKE_TOTAL)
+}
+
+static void take_site_state(struct vp_trace_file *trace, struct vp_record *record)
+{
+    struct vp_past_site *site = find_site(trace, vp_decode(record));
+    if (!site) {
+        trace->orphans++;
+        return;
+    }
+    site->staged_by = trace->history.snapshots;
+    site->staged.now.bytes = vp_decode(record);
+    site->staged.now.count = vp_decode(record);
+    site->staged.peak.held.bytes = vp_decode(record);
+    site->staged.peak.held.count = vp_decode(record);
+    site->staged.mapped_bytes = vp_decode(record);
+}
+
+static struct vp_change decode_change(struct vp_record *record)
+{
+    uint64_t cause = vp_decode(record);
+    struct vp_change change = {.cause =
+                                   cause > VP_CAUSE_UNDO ? VP_CAUSE_OTHER : (enum vp_cause)cause};
+    change.key = vp_decode(record);
+    uint64_t moved = vp_decode(record);
+#define TAKE_DELTA(name)                                                                           \
+    if (moved & 1) {                                                                               \
+        uint64_t delta = vp_unzigzag(vp_decode(record));                                           \
+        *(delta >> 63 ? &change.before.name : &change.after.name) = delta >> 63 ? -delta : delta;  \
+    }                                                                                              \
+    moved >>= 1;
+    VP_TRACED_GAUGES(TAKE_DELTA)
+    return change;
+}
+
+static void take_span(struct vp_history *history, struct vp_record *record)
+{
+    uint64_t ordinal = vp_decode(record), what = vp_decode(record);
+    struct vp_timed_work work = {.device = (int)(ordinal % VP_TRACE_DEVICES),
+                                 .what = what < VP_DIRECTIONS ? vp_direction_names[what] : "work"};
+    work.start_s = (double)vp_decode(record) / NS_A_SECOND;
+    work.duration_s = (double)vp_decode(record) / NS_A_SECOND;
+    work.bytes = vp_decode(record);
+    work.stream = vp_decode(record);
+    VP_TELL(history->model, work, history->process, &work);
+}
+
+static void take_mark(struct vp_history *history, struct vp_record *record)
+{
+    size_t length;
+    const uint8_t *name = vp_decode_bytes(record, &length);
+    char text[VP_MOST_BODY_BYTES + 1] = "";
+    if (history->process->log) /* which has them too */
+        return;
+    vp_process_add_mark(history->process, history->now_s, memcpy(text, name, length));
+    VP_TELL(history->model, mark, history->process, history->now_s, text);
+}
+
+static void take_event(struct vp_trace_file *trace, struct vp_record *record)
+{
+    struct vp_history *history = &trace->history;
+    set_time(trace, trace->now + vp_decode(record));
+    uint64_t thread = vp_decode(record);
+    struct vp_past_site *site = find_site(trace, vp_decode(record));
+    if (record->type == VP_RECORD_SPAN) {
+        take_span(history, record);
+    } else if (record->type == VP_RECORD_MARK) {
+        take_mark(history, record);
+    } else if (!site) {
+        trace->orphans++;
+    } else if (record->type == VP_RECORD_MEMORY) {
+        struct vp_change change = decode_change(record);
+        vp_history_change(history, site, thread, &change);
+    } else if (record->type == VP_RECORD_OOM) {
+        uint64_t requested_bytes = vp_decode(record);
+        vp_history_oom(history, site, thread, requested_bytes, vp_decode(record));
+    } else {
+        site->calls++;
+        site->call_s += (double)vp_decode(record) / NS_A_SECOND;
+        site->call_bytes += vp_decode(record);
+    }
+}
+
+static void take(struct vp_trace_file *trace, struct vp_record *record)
+{
+    enum vp_record_type type = record->type;
+    if (type == VP_RECORD_SNAPSHOT) {
+        take_snapshot(trace, record);
+        return;
+    }
+    if (type == VP_RECORD_TEXT) {
+        take_text(trace, record);
+        return;
+    }
+    if (!trace->history.process)
+        adopt(trace, NULL); /* its first line was damaged */
+    if (type >= VP_RECORD_MEMORY && type <= VP_RECORD_MARK)
+        take_event(trace, record);
+    else if (type <= VP_RECORD_PYTHON_FRAME)
+        take_frame(trace, record);
+    else if (type == VP_RECORD_SITE)
+        take_site(trace, record);
+    else if (type == VP_RECORD_DEVICE_STATE)
+        take_device_state(&trace->history, record);
+    else if (type == VP_RECORD_SITE_STATE)
+        take_site_state(trace, record);
+    else if (type == VP_RECORD_SNAPSHOT_END)
+        vp_history_restore(&trace->history);
+    else if (type == VP_RECORD_END)
+        trace->history.exited = vp_decode(record);
+}
+
+#define COMPLAIN(...)                                                                              \
+    vp_model_add_problem(trace->history.model, trace->path, VP_UNKNOWN, __VA_ARGS__)
+
+static bool begin(struct vp_trace_file *trace, struct vp_reader *reader)
+{
+    if (!vp_reader_begin(reader) && !reader->is_cut && !reader->error)
+        COMPLAIN("not a vrampool trace, or its first bytes are damaged");
+    else if (reader->header.format > VP_TRACE_FORMAT && !reader->is_cut)
+        COMPLAIN("the trace has format %" PRIu32
+                 ", and this vrampool knows format %d. Use a newer vrampool",
+                 reader->header.format, VP_TRACE_FORMAT);
+    else
+        return !reader->is_cut && !reader->error;
+    return false;
+}
+
+static void complain_of(struct vp_trace_file *trace, const struct vp_reader *reader)
+{
+    if (reader->error)
+        COMPLAIN("cannot read: %s", strerror(reader->error));
+    else if (reader->is_cut)
+        COMPLAIN("the trace is cut off near byte %" PRIu64 "; what came later is missing",
+                 reader->offset);
+    if (reader->damaged_bytes)
+        COMPLAIN("%s%" PRIu64 " bytes are damaged, the first at byte %" PRIu64
+                 ". They were skipped, so holders may be off",
+                 reader->damaged_bytes >= VP_MOST_DAMAGED_BYTES ? "at least " : "",
+                 reader->damaged_bytes, reader->first_damage);
+    else if (trace->orphans)
+        COMPLAIN("skipped %" PRIu64 " damaged records that name no known stack", trace->orphans);
+    if (trace->is_foreign)
+        COMPLAIN("skipped a segment that belongs to another process");
+}
+
+void vp_trace_file_read(struct vp_trace_file *trace, FILE *stream, const char *path)
+{
+    struct vp_reader *reader = vp_model_allocate(sizeof *reader);
+    struct vp_record record;
+    struct stat file = {0};
+    fstat(fileno(stream), &file);
+    reader->stream = stream;
+    trace->path = path;
+    trace->orphans = 0;
+    trace->is_foreign = false;
+    bool going = begin(trace, reader);
+    for (uint64_t count = 1; going && !trace->is_foreign && vp_reader_next(reader, &record);
+         count++) {
+        take(trace, &record);
+        if (count % RECORDS_A_PROGRESS == 0)
+            VP_TELL(trace->history.model, progress, path, reader->offset, (uint64_t)file.st_size);
+    }
+    complain_of(trace, reader);
+    struct vp_process *process = trace->history.process;
+    if (process) {
+        free(process->trace);
+        process->trace = vp_model_copy(path);
+    } else if (going && !reader->is_cut && !reader->damaged_bytes) {
+        COMPLAIN("the trace is cut off before its first record");
+    }
+    free(reader);
+}
+
+bool vp_trace_file_end(struct vp_trace_file *trace)
+{
+    bool has_process = trace->history.process;
+    vp_history_finish(&trace->history);
+    struct frame *frame = trace->frames;
+    HASH_CLEAR(hh, trace->frames);
+    for (struct frame *next; frame; frame = next) {
+        next = frame->hh.next;
+        free(frame);
+    }
+    free(trace);
+    return has_process;
+}
+
+json_t *vp_trace_read_start(FILE *stream)
+{
+    struct vp_reader *reader = vp_model_allocate(sizeof *reader);
+    struct line *line = vp_model_allocate(sizeof *line);
+    struct vp_record record;
+    json_t *start = NULL;
+    reader->stream = stream;
+    if (vp_reader_begin(reader) && vp_reader_next(reader, &record)) {
+        while (!start && vp_reader_next(reader, &record) && record.type == VP_RECORD_TEXT)
+            start = add_piece(line, &record);
+    }
+    free(reader);
+    free(line);
+    return start;
+}

@@ -1,0 +1,124 @@
+#include "cli/input.h"
+
+#include "analyze/sources.h"
+#include "analyze/symbols.h"
+#include "base/options.h"
+#include "cli/command.h"
+#include "report/page.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#define BAR_COLUMNS 30
+#define SMALLEST_WITH_BAR (4 << 20)
+#define ERASE_LINE "\r\033[K"
+
+static bool shows_bar;
+
+void vp_input_help(void)
+{
+    vp_help_entry("--run ID|latest", "take only this run from a folder");
+    vp_help_entry("--symbols FOLDER",
+                  "look there too for the libraries that ran, or for their debug files");
+    vp_help_entry("-h, --help", "show this page");
+}
+
+bool vp_input_take_flag(struct vp_input *input, int flag)
+{
+    if (flag == VP_FLAG_RUN)
+        input->run = optarg;
+    else if (flag == VP_FLAG_SYMBOLS)
+        input->symbols_folder = optarg;
+    return flag == VP_FLAG_RUN || flag == VP_FLAG_SYMBOLS;
+}
+
+static void draw_bar(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes)
+{
+    static const char bar[] = "##############################";
+    char name[256];
+    (void)self;
+    if (all_bytes < SMALLEST_WITH_BAR)
+        return;
+    double share = (double)vp_min(done_bytes, all_bytes) / (double)all_bytes;
+    struct vp_text safe = vp_text_over(name, sizeof name);
+    const char *file = basename(path);
+    vp_text_printable(&safe, file + vp_excess(strlen(file), BAR_COLUMNS), BAR_COLUMNS);
+    fprintf(stderr, ERASE_LINE "[%-*.*s] %3.0f%% %s", BAR_COLUMNS, (int)(share * BAR_COLUMNS), bar,
+            100 * share, name);
+    shows_bar = true;
+}
+
+static void explain_no_logs(const char *folder)
+{
+    vp_say("no logs in %s. A process writes one when it first uses a GPU.", folder);
+    struct vp_page page = vp_page_open(stderr);
+    vp_page_entry(&page, "Not started?", "Start the program with 'vrampool run -- PROGRAM'.");
+    vp_page_entry(&page, "Elsewhere?", "If it ran in another folder or with --dir, give the PATH.");
+    vp_page_entry(&page, "No CUDA?",
+                  "It never used CUDA, or found no GPU; 'vrampool probe' checks for one.");
+    vp_page_entry(&page, "Bypassed?",
+                  "The preload misses a program that is statically linked or set-user-ID, or that "
+                  "loads CUDA with RTLD_DEEPBIND. VRAMPOOL_DISABLE=1 turns it off.");
+}
+
+static bool read_path(const char *path, const char *run, struct vp_model *model)
+{
+    enum vp_found found = vp_sources_read(path, run, model);
+    if (shows_bar)
+        fputs(ERASE_LINE, stderr);
+    if (found == VP_FOUND_NO_FILES)
+        explain_no_logs(path);
+    return found == VP_FOUND_LOGS;
+}
+
+static void ignore(void *self, const char *complaint)
+{
+    (void)self, (void)complaint;
+}
+
+const char *vp_input_default_folder(void)
+{
+    static struct vp_settings settings;
+    vp_settings_read(environ, ignore, NULL, &settings);
+    return settings.dir;
+}
+
+static bool read_default(const char *run, struct vp_model *model)
+{
+    const char *folder = vp_input_default_folder();
+    if (access(folder, F_OK) == 0 || errno != ENOENT)
+        return read_path(folder, run ? run : VP_LATEST_RUN, model);
+    explain_no_logs(folder);
+    return false;
+}
+
+bool vp_input_read(struct vp_input *input, char **paths, int count)
+{
+    struct vp_model *model = &input->model;
+    if (input->symbols_folder && access(input->symbols_folder, X_OK) != 0)
+        vp_model_add_problem(model, input->symbols_folder, VP_UNKNOWN,
+                             "cannot look for symbols there: %s", strerror(errno));
+    input->listener.progress = isatty(STDERR_FILENO) ? draw_bar : NULL;
+    model->listener = &input->listener;
+    model->symbols = vp_symbols_open(input->symbols_folder);
+    bool all_found = count || read_default(input->run, model);
+    for (int i = 0; i < count; i++)
+        all_found &= read_path(paths[i], input->run, model);
+    vp_symbols_close(model->symbols);
+    model->symbols = NULL;
+    vp_model_sort(model);
+    return all_found;
+}
+
+void vp_input_close(struct vp_input *input)
+{
+    for (const struct vp_problem *problem = input->model.problems; problem;
+         problem = problem->next) {
+        if (problem->line == VP_UNKNOWN)
+            vp_say("%s: %s", problem->path, problem->message);
+        else
+            vp_say("%s: line %" PRId64 ": %s", problem->path, problem->line, problem->message);
+    }
+    vp_model_free(&input->model);
+}

@@ -1,0 +1,19 @@
+/* The model as JSON, for `--json` and for the HTML page. */
+#ifndef VP_REPORT_JSON_H
+#define VP_REPORT_JSON_H
+
+#include "analyze/model.h"
+
+/* The page gets timelines too, and each frame once, in a table that its stacks point into. */
+struct vp_page_budget {
+    size_t holders; /* in each list */
+    int slots;      /* in each timeline */
+};
+
+/* With no budget, the whole report. */
+json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget);
+
+/* Takes the value, which may be NULL. */
+void vp_json_put(json_t *object, const char *key, json_t *value);
+
+#endif

@@ -1,0 +1,151 @@
+#include "report/exports.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define GIGA 1e9
+
+enum source {
+    WHOLE_RUN,    /* an integer of its figures */
+    LAST_SAMPLE,  /* a real of that one's */
+    CARD,         /* an integer of the device's */
+    BY_DIRECTION, /* an integer of each transfer's */
+    IS_RUNNING
+};
+
+struct metric {
+    const char *name, *help;
+    enum source source;
+    size_t offset;
+    double scale;
+};
+
+#define FIGURE(name, field, help)                                                                  \
+    {                                                                                              \
+        name, help, WHOLE_RUN, offsetof(struct vp_figures, field), 1                               \
+    }
+#define GAUGE(field, help) FIGURE(#field, field, help)
+#define RATE(name, field, scale, help)                                                             \
+    {                                                                                              \
+        name, help, LAST_SAMPLE, offsetof(struct vp_figures, field), scale                         \
+    }
+
+/* clang-format off */
+static const struct metric metrics[] = {
+    {"running", "1 while the process runs", IS_RUNNING, 0, 1},
+    {"card_bytes", "The card's memory", CARD, offsetof(struct vp_device, total_bytes), 1},
+    {"limit_bytes", "VRAMPOOL_LIMIT", CARD, offsetof(struct vp_device, limit_bytes), 1},
+    GAUGE(live_bytes, "Asked for and still held"),
+    GAUGE(owned_bytes, "Physical memory that the process keeps alive"),
+    GAUGE(mapped_bytes, "Addresses with device memory behind them"),
+    GAUGE(cached_bytes, "Owned and idle in vrampool's pool"),
+    GAUGE(driver_idle_bytes, "Owned and idle in the driver's pools and graphs"),
+    GAUGE(imported_bytes, "Mapped here and owned elsewhere"),
+    GAUGE(untracked_bytes, "In use beyond owned bytes, says the driver"),
+    GAUGE(pinned_host_bytes, "Page-locked on the host"),
+    GAUGE(managed_bytes, "Managed memory"),
+    GAUGE(offloaded_bytes, "Moved to the host by vrampool"),
+    GAUGE(peak_live_bytes, "The most live bytes so far"),
+    GAUGE(peak_owned_bytes, "The most owned bytes so far"),
+    GAUGE(peak_mapped_bytes, "The most mapped bytes so far"),
+    FIGURE("allocations_total", alloc_count, "Allocations that succeeded"),
+    FIGURE("frees_total", free_count, "Allocations that ended"),
+    FIGURE("pool_hits_total", pool_hits, "Allocations served without the driver"),
+    FIGURE("out_of_memory_total", oom_count, "Allocations refused for lack of memory"),
+    FIGURE("operations_total", operation_count, "Launches, copies and memsets submitted"),
+    {"transferred_bytes_total", "Bytes of the copies and memsets submitted", BY_DIRECTION,
+     offsetof(struct vp_transfers, bytes), 1},
+    RATE("utilization_ratio", utilization_percent, 0.01, "Busy share of the last sample"),
+    RATE("copy_bandwidth_bytes_per_second", avg_memory_bandwidth_gb_s, GIGA,
+         "Rate of the last sample's timed copies and memsets"),
+};
+/* clang-format on */
+
+static void print_label(const char *name, const char *value, FILE *out)
+{
+    fprintf(out, ",%s=\"", name);
+    for (; value && *value; value++) {
+        if (*value == '\n')
+            fputs("\\n", out);
+        else
+            fprintf(out, "%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
+    }
+    fputc('"', out);
+}
+
+static double integer_in(const void *base, size_t offset)
+{
+    int64_t value;
+    memcpy(&value, (const char *)base + offset, sizeof value);
+    return value == VP_UNKNOWN ? NAN : (double)value;
+}
+
+static double value_of(const struct metric *metric, const struct vp_process *process,
+                       const struct vp_device *device, int direction)
+{
+    double real;
+    switch (metric->source) {
+    case WHOLE_RUN:
+        return integer_in(&device->figures, metric->offset);
+    case CARD:
+        return integer_in(device, metric->offset);
+    case BY_DIRECTION:
+        return integer_in(&device->figures.transfers[direction], metric->offset);
+    case LAST_SAMPLE:
+        memcpy(&real, (const char *)&device->latest + metric->offset, sizeof real);
+        return real * metric->scale;
+    default:
+        return process->ended == VP_ENDED_RUNNING;
+    }
+}
+
+static void print_series(const struct metric *metric, const struct vp_process *process,
+                         const struct vp_device *device, FILE *out)
+{
+    for (int way = 0; way < (metric->source == BY_DIRECTION ? VP_DIRECTIONS : 1); way++) {
+        double value = value_of(metric, process, device, way);
+        if (isnan(value))
+            continue;
+        fprintf(out, "vrampool_%s{device=\"%d\",pid=\"%" PRId64 "\"", metric->name, device->ordinal,
+                process->pid);
+        if (process->rank != VP_UNKNOWN)
+            fprintf(out, ",rank=\"%" PRId64 "\"", process->rank);
+        print_label("uuid", device->uuid, out);
+        print_label("host", process->host, out);
+        print_label("program", process->program, out);
+        print_label("run_id", process->run_id, out);
+        if (device->simulated)
+            print_label("simulated", "true", out);
+        if (metric->source == BY_DIRECTION)
+            print_label("direction", vp_direction_names[way], out);
+        fprintf(out, "} %.15g\n", value);
+    }
+}
+
+/* After an exec two logs have one PID, and a collector refuses a series that comes twice. */
+static bool is_superseded(const struct vp_process *const *processes, size_t count, size_t index)
+{
+    const struct vp_process *process = processes[index];
+    while (++index < count) {
+        const struct vp_process *later = processes[index];
+        if (later->pid == process->pid && !vp_text_compare(later->host, process->host) &&
+            !vp_text_compare(later->run_id, process->run_id))
+            return true;
+    }
+    return false;
+}
+
+void vp_prometheus_print(const struct vp_process *const *processes, size_t count, FILE *out)
+{
+    for (const struct metric *metric = metrics; metric < metrics + sizeof metrics / sizeof *metrics;
+         metric++) {
+        fprintf(out, "# HELP vrampool_%s %s.\n# TYPE vrampool_%s %s\n", metric->name, metric->help,
+                metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+        for (size_t at = 0; at < count; at++) {
+            const struct vp_device *device =
+                is_superseded(processes, count, at) ? NULL : processes[at]->devices;
+            for (; device; device = device->next)
+                print_series(metric, processes[at], device, out);
+        }
+    }
+}

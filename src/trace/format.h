@@ -1,0 +1,95 @@
+/* The trace's bytes. docs/trace-format.md describes them. */
+#ifndef VP_TRACE_FORMAT_H
+#define VP_TRACE_FORMAT_H
+
+#include "base/figures.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#define VP_TRACE_MAGIC "VPTRACE\n"
+#define VP_TRACE_FORMAT 1
+#define VP_TRACE_DEVICES 64
+#define VP_MOST_FRAMES 128 /* of each language in a stack */
+
+struct vp_trace_header {
+    char magic[8];
+    uint32_t format;
+    uint32_t is_mapped; /* so it ends in an END record or in zeros */
+};
+
+/* A record is a tag and a body of whole words. */
+#define VP_WORD 4
+#define VP_MOST_BODY_BYTES (2047 * VP_WORD)
+
+enum vp_record_type {
+    VP_RECORD_TEXT = 1,
+    VP_RECORD_MODULE,
+    VP_RECORD_NATIVE_FRAME,
+    VP_RECORD_PYTHON_FRAME,
+    VP_RECORD_SITE,
+    VP_RECORD_SNAPSHOT,
+    VP_RECORD_DEVICE_STATE,
+    VP_RECORD_SITE_STATE,
+    VP_RECORD_SNAPSHOT_END,
+    VP_RECORD_MEMORY,
+    VP_RECORD_OOM,
+    VP_RECORD_STALL,
+    VP_RECORD_PAGEABLE,
+    VP_RECORD_SPAN,
+    VP_RECORD_MARK,
+    VP_RECORD_END,
+    VP_RECORD_TYPES
+};
+
+/* The first five are the device's own memory, and add up to its live bytes. */
+enum vp_kind {
+    VP_KIND_BLOCK,
+    VP_KIND_HANDLE,
+    VP_KIND_STREAM_ORDERED,
+    VP_KIND_GRAPH,
+    VP_KIND_ARRAY,
+    VP_KIND_MANAGED,
+    VP_KIND_PINNED,
+    VP_KIND_IMPORT,
+    VP_KIND_RESERVE, /* of a pool of the driver's */
+    VP_KIND_COPY,
+    VP_KIND_NONE,
+    VP_KINDS
+};
+
+/* A span is a copy or memset in one direction, or else this. */
+#define VP_SPAN_OF_WORK VP_DIRECTIONS
+
+/* clang-format off */
+#define VP_TRACED_GAUGES(X)                                                                        \
+    X(live) X(owned) X(mapped) X(cached) X(imported) X(driver_idle) X(pinned_host) X(managed)
+#define VP_TRACED_TOTALS(X) \
+    X(peaks.live) X(peaks.owned) X(peaks.mapped) X(window_counts.allocs) X(window_counts.frees) \
+    X(window_counts.pool_hits) X(window_counts.driver_allocs) X(window_counts.ooms) \
+    X(window_counts.additional_owned_bytes) X(window_counts.newly_mapped_bytes)
+/* clang-format on */
+
+static inline uint32_t vp_tag_of(unsigned type, const uint8_t *body, size_t words)
+{
+    uint32_t low = type | (uint32_t)words << 5, check = low;
+    for (size_t at = 0; at < words; at++) {
+        uint32_t word;
+        memcpy(&word, body + at * VP_WORD, VP_WORD);
+        check = (check ^ word) * UINT32_C(0x9e3779b1);
+        check ^= check >> 15;
+    }
+    return low | (check * UINT32_C(0x9e3779b1) & 0xffff0000);
+}
+
+static inline unsigned vp_tag_type(uint32_t tag)
+{
+    return tag & 31;
+}
+
+static inline size_t vp_tag_words(uint32_t tag)
+{
+    return (tag & 0xffff) >> 5;
+}
+
+#endif

@@ -1,0 +1,92 @@
+#include "trace/sites.h"
+
+#include "base/message.h"
+#include "base/quantity.h"
+#include "stack/native.h"
+#include "stack/python.h"
+
+#include <stdlib.h>
+
+#define BUCKET_BITS 14
+#define MOST_SITE_BYTES (64 * VP_MIB)
+
+static struct vp_site stackless[VP_TRACE_DEVICES][VP_KINDS];
+static _Atomic(struct vp_site *) buckets[1 << BUCKET_BITS];
+
+void vp_sites_add_device(int device)
+{
+    for (int kind = 0; kind < VP_KINDS; kind++)
+        stackless[device][kind] = (struct vp_site){.device = device, .kind = kind};
+}
+
+struct vp_site *vp_site_without_stack(int device, enum vp_kind kind)
+{
+    return &stackless[device][kind];
+}
+
+static size_t frame_bytes(const struct vp_site *site)
+{
+    return (site->native_count + site->python_count) * sizeof *site->frames;
+}
+
+static struct vp_site *find(struct vp_site *site, const struct vp_site *wanted)
+{
+    for (; site; site = site->same_bucket) {
+        if (site->hash == wanted->hash && site->device == wanted->device &&
+            site->kind == wanted->kind && frame_bytes(site) == frame_bytes(wanted) &&
+            memcmp(site->frames, wanted->frames, frame_bytes(wanted)) == 0)
+            break;
+    }
+    return site;
+}
+
+static struct vp_site *copy_of(const struct vp_site *wanted)
+{
+    static atomic_size_t spent;
+    size_t bytes = sizeof *wanted + frame_bytes(wanted);
+    if (spent > MOST_SITE_BYTES) {
+        VP_WARN_ONCE("too many different stacks; later ones are traced without their frames");
+        return NULL;
+    }
+    struct vp_site *site = malloc(bytes);
+    if (!site) {
+        vp_warn_no_memory();
+        return NULL;
+    }
+    spent += bytes;
+    *site = *wanted;
+    site->frames = memcpy(site + 1, wanted->frames, frame_bytes(wanted));
+    return site;
+}
+
+static struct vp_site *intern(const struct vp_site *wanted)
+{
+    _Atomic(struct vp_site *) *bucket = &buckets[wanted->hash >> (64 - BUCKET_BITS)];
+    struct vp_site *first = *bucket, *fresh = NULL, *found;
+    while (!(found = find(first, wanted))) {
+        if (!fresh && !(fresh = copy_of(wanted)))
+            return vp_site_without_stack(wanted->device, wanted->kind);
+        fresh->same_bucket = first;
+        if (atomic_compare_exchange_strong(bucket, &first, fresh))
+            return fresh;
+    }
+    free(fresh);
+    return found;
+}
+
+struct vp_site *vp_site_here(int device, enum vp_kind kind)
+{
+    struct vp_native_frame *native[VP_MOST_FRAMES];
+    struct vp_python_frame *python[VP_MOST_FRAMES];
+    void *frames[2 * VP_MOST_FRAMES];
+    struct vp_site wanted = {device, kind, vp_native_capture(native, VP_MOST_FRAMES),
+                             vp_python_capture(python, VP_MOST_FRAMES), .frames = frames};
+    uint64_t hash = (uint64_t)device * VP_KINDS + kind;
+    for (size_t at = 0; at < wanted.native_count + wanted.python_count; at++) {
+        frames[at] =
+            at < wanted.native_count ? (void *)native[at] : python[at - wanted.native_count];
+        hash = (hash << 7 | hash >> 57) + (uintptr_t)frames[at];
+    }
+    wanted.hash = hash * UINT64_C(0x9e3779b97f4a7c15);
+    return intern(&wanted);
+}

@@ -1,0 +1,29 @@
+/* A site is one stack's use of one kind of memory on one device. Sites are never freed. */
+#ifndef VP_TRACE_SITES_H
+#define VP_TRACE_SITES_H
+
+#include "trace/books.h"
+#include "trace/format.h"
+
+struct vp_site {
+    int device;
+    enum vp_kind kind;
+    size_t native_count, python_count;
+    void **frames; /* the native ones, then Python's */
+    uint64_t hash;
+    struct vp_site *same_bucket;
+
+    /* The writer's, under its lock. */
+    uint64_t note;
+    struct vp_stake stake;
+    struct vp_site *next_used;
+    bool is_used;
+};
+
+void vp_sites_add_device(int device);
+
+/* The calling thread's. Hold no lock. Where that cannot be had, it gives the one below. */
+struct vp_site *vp_site_here(int device, enum vp_kind kind);
+struct vp_site *vp_site_without_stack(int device, enum vp_kind kind);
+
+#endif

@@ -1,0 +1,221 @@
+"""Kills, rotation, disk faults and damage."""
+
+import json
+import os
+import pty
+import random
+import struct
+import subprocess
+import time
+
+import pytest
+
+from harness import MIB, ROOT, TIMEOUT_S, Log
+from scenes import held_by, total
+
+THREADS = 4
+SAMPLES = ROOT / "tests/samples"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_completed_allocation_is_lost_to_a_kill(scenes, tmp_path, seed):
+    chance, counter = random.Random(seed), tmp_path / "completed"
+
+    def completed():
+        return struct.unpack("q", counter.read_bytes())[0]
+
+    for attempt in range(26):
+        counter.write_bytes(bytes(8))
+        folder, disk = tmp_path / str(attempt), chance.choice(["1M", "256M"])
+        with scenes.running("race", VRAMPOOL_DIR=folder, VRAMPOOL_DISK=disk) as process:
+            while not completed():
+                assert process.poll() is None
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, 0.05))
+        device = scenes.device(folder)
+        kept = [h for h in device["at_end"] if not held_by("use_scratch", [h])[0]]
+        size, count = held_by("race_on", kept)
+        assert completed() <= count <= completed() + THREADS
+        assert size == 512 * count
+        assert total(device["at_end"]) == device["live_bytes"]
+
+
+@pytest.mark.parametrize("ending", [[], ["die"]], ids=["exit", "kill"])
+def test_rotation_keeps_totals_peaks_and_holders_exact(scenes, ending):
+    steps = ["load_weights=5", "spike=500", "be_refused=2", "use_library=3"]
+    steps += ["use_scratch=15000", "sleep_ms=250"] * 4
+    scenes.play(*steps, *ending, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms")
+    files = list(scenes.logs.iterdir())
+    assert sum(path.stat().st_size for path in files) <= MIB
+    assert not [path for path in files if path.suffix == ".1"]
+    for path in scenes.logs.glob("*.jsonl.*"):
+        start, device, totals = Log(path).records[:3]
+        assert (start["segment"], device["type"]) == (int(path.suffix[1:]), "device")
+        assert totals["type"] == "totals"
+
+    report = scenes.report()
+    (device,) = report["processes"][0]["devices"]
+    assert report["problems"] == []
+    assert (device["alloc_count"], device["free_count"], device["oom_count"]) == (60007, 60001, 2)
+    assert [h["bytes"] // MIB for h in device["at_peak"]] == [500, 10]
+    assert held_by("spike", device["at_peak"]) == (500 * MIB, 1)
+    assert held_by("holder_take", device["at_end"]) == (3 * MIB, 1)
+    assert (device["peak_live_bytes"], total(device["at_end"])) == (510 * MIB, 13 * MIB)
+
+    for path in scenes.logs.glob("*.trace*"):
+        path.unlink()
+    by_log = scenes.device()
+    assert (by_log["alloc_count"], by_log["peak_live_bytes"]) == (60007, 510 * MIB)
+
+
+def test_a_missing_segment_is_named_and_costs_no_bytes(scenes):
+    scenes.play("use_scratch=4000", "load_weights=5", "use_scratch=6000", VRAMPOOL_DISK="1M")
+    next(scenes.logs.glob("*.trace.2")).unlink()
+    assert "segment that is missing" in scenes.report()["problems"][0]["message"]
+    assert held_by("load_weights", scenes.device()["at_end"]) == (10 * MIB, 5)
+
+
+def test_more_holders_than_a_segment_has_room_for_lose_frames_and_not_bytes(scenes):
+    assert scenes.play("many_stacks=3000", "use_scratch=30000", VRAMPOOL_DISK="1M").stderr == ""
+    holders = scenes.device()["at_end"]
+    assert total(holders) == 3000 * 512
+    assert 1000 < held_by("many_stacks", holders)[1] < 3000
+
+
+def test_a_disk_setting_too_small_for_the_bytes_alone_ends_the_trace(scenes):
+    done = scenes.play("many_stacks=12000", VRAMPOOL_DISK="1M")
+    assert done.stderr.count("VRAMPOOL_DISK is too small") == 1
+    assert scenes.device()["live_bytes"] == 12000 * 512
+
+
+@pytest.mark.parametrize("disk", ["1M", "256M"])
+def test_on_a_remote_disk_the_sampler_writes(build, scenes, disk):
+    remote = build.preload(build.library, build.program("trace/libremote_disk.so"))
+    settings = {"LD_PRELOAD": remote, "VRAMPOOL_DISK": disk}
+    with scenes.running("use_scratch=9000", "load_weights=5", "hold", **settings) as process:
+        with open(f"/proc/{process.pid}/maps") as maps:
+            assert ".trace" not in maps.read()
+        deadline = time.monotonic() + TIMEOUT_S
+        while total(scenes.device()["at_end"]) != 10 * MIB:
+            assert time.monotonic() < deadline
+    assert scenes.report()["problems"] == []
+
+
+def test_a_trace_that_someone_empties_starts_again(scenes):
+    with scenes.running("load_weights=5", "hold", "use_library=3") as process:
+        time.sleep(0.002)
+        os.truncate(scenes.trace(), 0)
+        assert process.communicate("\n", TIMEOUT_S)[1] == ""
+        assert process.returncode == 0
+    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
+
+
+def test_after_a_full_disk_the_trace_goes_on_with_exact_holders(scenes):
+    steps = ["hold", "use_scratch=3000", "load_weights=5", "hold", "use_library=3"]
+    with scenes.running(*steps, VRAMPOOL_INTERVAL="1h") as process:
+        subprocess.run(["prlimit", f"--pid={process.pid}", "--fsize=70000:"], check=True)
+        process.stdin.write("\n")
+        process.stdin.flush()
+        assert process.stdout.readline() == "holding\n"
+        subprocess.run(["prlimit", f"--pid={process.pid}", "--fsize=unlimited:"], check=True)
+        (warning,) = process.communicate("\n", TIMEOUT_S)[1].splitlines()
+    assert "cannot write the trace" in warning
+    assert "could not be written" in scenes.report()["problems"][0]["message"]
+    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
+
+
+@pytest.fixture
+def written(scenes):
+    scenes.play("load_weights=20", "use_library=3", "use_scratch=20")
+    return scenes.trace().read_bytes()
+
+
+def read_variants(scenes, variants):
+    """For each: its problems, and its live bytes or None. One command reads them all."""
+    folder = scenes.sandbox.folder / "variants"
+    folder.mkdir()
+    paths = [folder / f"{number}.trace" for number in range(len(variants))]
+    for path, content in zip(paths, variants, strict=True):
+        path.write_bytes(content)
+    report = scenes.report(folder, status=None)
+    problems, live = {}, {}
+    for problem in report["problems"]:
+        problems[problem["path"]] = problem["message"]
+    for process in report["processes"]:
+        live[process["trace"]] = sum(total(device["at_end"]) for device in process["devices"])
+    return [(problems.get(str(path), ""), live.get(str(path))) for path in paths]
+
+
+def test_a_trace_cut_at_any_byte_gives_what_came_before_and_says_so(scenes, written):
+    *cut, whole = read_variants(scenes, [written[:size] for size in range(len(written) + 1)])
+    assert whole == ("", 43 * MIB)
+    assert all("cut off" in problem for problem, _ in cut)
+    assert {(live or 0) // MIB for _, live in cut} == {*range(0, 41, 2), 43}
+
+
+def test_damage_anywhere_is_named_and_the_rest_is_read(scenes, written):
+    chance, variants = random.Random(1), []
+    for at in range(16, len(written), 7):
+        junk = bytes([written[at] ^ chance.randint(1, 255)]) + chance.randbytes(
+            chance.choice([0, 30])
+        )
+        variants.append(written[:at] + junk + written[at + len(junk) :])
+    variants += [
+        written[:at] + bytes(100) + written[at + 100 :] for at in range(16, len(written) - 120, 50)
+    ]
+    results = read_variants(scenes, variants)
+    assert all("damaged" in problem or "cut off" in problem for problem, _ in results)
+    assert sum((live or 0) >= 37 * MIB for _, live in results) > 0.7 * len(results)
+
+
+def test_a_newer_format_and_a_stranger_are_refused_by_name(scenes, written):
+    newer = written[:8] + struct.pack("I", 2) + written[12:]
+    (first, _), (second, _) = read_variants(scenes, [newer, b"\x1f\x8b" + written])
+    assert "format 2" in first and "newer vrampool" in first
+    assert "not a vrampool trace" in second
+
+
+def test_the_sample_of_format_1_opens_whole(scenes):
+    report = scenes.report(SAMPLES / "format-1-traced.trace")
+    expected = json.loads((SAMPLES / "format-1-traced.expected.json").read_text())
+    (device,) = report["processes"][0]["devices"]
+    assert [p for p in report["problems"] if "--symbols" not in p["message"]] == []
+    assert {key: device[key] for key in expected} == expected
+
+
+def test_the_sample_of_a_later_log_segment_opens_whole(scenes):
+    path = SAMPLES / "format-1-segment.jsonl"
+    (totals,) = Log(path).of("totals")
+    assert scenes.report(path)["problems"] == []
+    assert scenes.device(path)["alloc_count"] == totals["alloc_count"] == 6
+
+
+def peak_memory_of_report(scenes, folder, **streams):
+    argv = [
+        "/usr/bin/time",
+        "-f%M",
+        "-o",
+        folder / "kib",
+        scenes.sandbox.build.command,
+        "report",
+        folder,
+    ]
+    subprocess.run(argv, stdout=subprocess.DEVNULL, check=True, **streams)
+    return int((folder / "kib").read_text())
+
+
+def test_memory_does_not_grow_with_events_and_a_terminal_gets_a_progress_bar(
+    build, scenes, tmp_path
+):
+    if build.sanitized:
+        pytest.skip("a sanitizer holds on to freed memory")
+    scenes.play("use_scratch=1000", VRAMPOOL_DIR="few")
+    scenes.play("use_scratch=300000", VRAMPOOL_DIR="many")
+    screen, terminal = pty.openpty()
+    many = peak_memory_of_report(scenes, tmp_path / "many", stderr=terminal)
+    assert many < peak_memory_of_report(scenes, tmp_path / "few") + 1024
+    shown = os.read(screen, 65536)
+    assert b"[###" in shown and shown.endswith(b"\r\x1b[K")
+    assert scenes.command("report", "many").stderr == ""
+    os.close(screen)
+    os.close(terminal)
