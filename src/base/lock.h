@@ -20,6 +20,7 @@ enum vp_lock_rank {
     VP_RANK_DEVICE,
     VP_RANK_STACKS, /* any one of the tables of frames and stacks */
     VP_RANK_TRACE,
+    VP_RANK_TRACE_FILE,
     VP_RANK_LOG,
 };
 

@@ -114,13 +114,24 @@ static int set_aside(const struct vp_own_file *file)
 bool vp_own_file_rotate(struct vp_own_file *file)
 {
     struct stat now;
-    if (!vp_own_file_secure(file, &now))
-        return false;
-    int error = set_aside(file);
-    vp_own_file_close(file);
-    if (!error)
+    int error = 0;
+    if (!file->awaits_next) {
+        if (!vp_own_file_secure(file, &now))
+            return false;
+        error = set_aside(file);
+        vp_own_file_close(file);
+    }
+    if (!error) {
         error = vp_own_file_create(file);
+        file->awaits_next = error;
+    }
     if (error)
         vp_own_file_warn(file, "rotate", error);
     return !error;
+}
+
+bool vp_own_file_empty(struct vp_own_file *file)
+{
+    struct stat now;
+    return vp_own_file_secure(file, &now) && ftruncate(file->fd, 0) == 0;
 }

@@ -26,8 +26,8 @@ void vp_session_open(void)
     vp_log_write(&line, true);
     const char *path = vp_log_path();
     if (path && traces)
-        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), for_trace, vp_session_origin,
-                      &line);
+        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), for_trace, vp_settings.trace_mmap,
+                      vp_session_origin, &line);
 }
 
 void vp_session_add_device(const struct vp_device *device)

@@ -14,6 +14,7 @@
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_LOG);
 static struct vp_own_file file = {.noun = "log", .fd = -1};
 static uint64_t written_bytes, essential_bytes; /* in this segment */
+static bool lacks_opening;
 
 /* Returns the first real obstacle, if any. It matters only if the file then cannot be made. */
 static int make_folders(char *path)
@@ -77,14 +78,15 @@ void vp_log_write(const struct vp_text *line, bool essential)
     int saved_errno = errno;
     struct stat before;
     vp_lock(&lock);
-    if (vp_own_file_secure(&file, &before)) {
+    if (!lacks_opening && vp_own_file_secure(&file, &before)) {
         size_t written = 0;
         int error = line->overflowed ? EOVERFLOW
                                      : vp_quiet_write(file.fd, line->data, line->length, &written);
         if (error) {
             vp_own_file_warn(&file, "write", error);
             bool left_half_a_line = written && ftruncate(file.fd, before.st_size) != 0;
-            if (essential || left_half_a_line)
+            lacks_opening = essential && file.segment > 1 && written_bytes == essential_bytes;
+            if (!lacks_opening && (essential || left_half_a_line))
                 vp_own_file_close(&file);
         } else {
             written_bytes += written;
@@ -101,9 +103,13 @@ uint64_t vp_log_rotate_if_full(void)
     vp_lock(&lock);
     bool is_full = file.fd >= 0 && written_bytes + HEADROOM > vp_own_file_room(&file) &&
                    written_bytes > 2 * essential_bytes;
-    uint64_t segment = is_full && vp_own_file_rotate(&file) ? file.segment : 0;
-    if (segment)
+    bool is_fresh = lacks_opening ? vp_own_file_empty(&file)
+                                  : (is_full || file.awaits_next) && vp_own_file_rotate(&file);
+    uint64_t segment = is_fresh ? file.segment : 0;
+    if (is_fresh) {
         written_bytes = essential_bytes = 0;
+        lacks_opening = false;
+    }
     vp_unlock(&lock);
     errno = saved_errno;
     return segment;

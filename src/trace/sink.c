@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <linux/magic.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -43,8 +42,9 @@ static bool begin_segment(struct vp_sink *sink)
 {
     int fd = sink->file.fd, rights = PROT_READ | PROT_WRITE;
     sink->room = vp_own_file_room(&sink->file);
-    void *bytes =
-        is_safe_to_map(fd) ? mmap(NULL, sink->room, rights, MAP_SHARED, fd, 0) : MAP_FAILED;
+    void *bytes = sink->may_map && is_safe_to_map(fd)
+                      ? mmap(NULL, sink->room, rights, MAP_SHARED, fd, 0)
+                      : MAP_FAILED;
     sink->is_mapped = bytes != MAP_FAILED;
     if (!sink->is_mapped)
         bytes = mmap(NULL, sink->room, rights, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -57,9 +57,9 @@ static bool begin_segment(struct vp_sink *sink)
     struct vp_trace_header header = {.format = VP_TRACE_FORMAT, .is_mapped = sink->is_mapped};
     memcpy(header.magic, VP_TRACE_MAGIC, sizeof header.magic);
     sink->bytes = bytes;
-    sink->in_file = 0;
+    sink->in_file = sink->opening_bytes = 0;
     sink->used = sizeof header;
-    sink->is_full = false;
+    sink->is_full = sink->was_cut = false;
     if (append(sink, &header, sizeof header))
         return true;
     unmap(sink);
@@ -74,11 +74,17 @@ bool vp_sink_open(struct vp_sink *sink)
     return !error && begin_segment(sink);
 }
 
-bool vp_sink_is_sound(struct vp_sink *sink)
+static bool is_as_we_left_it(struct vp_sink *sink)
 {
     struct stat now;
-    if (sink->bytes &&
-        (!vp_own_file_secure(&sink->file, &now) || (uint64_t)now.st_size != sink->in_file))
+    return vp_own_file_secure(&sink->file, &now) && (uint64_t)now.st_size == sink->in_file;
+}
+
+bool vp_sink_is_sound(struct vp_sink *sink)
+{
+    if (!sink->is_mapped)
+        return sink->bytes && !sink->was_cut;
+    if (sink->bytes && !is_as_we_left_it(sink))
         unmap(sink);
     return sink->bytes;
 }
@@ -112,39 +118,64 @@ bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, 
         return false;
     memset(body + length, 0, VP_WORD);
     store(sink, type, body, words);
+    if (type == VP_RECORD_SNAPSHOT_END && !sink->opening_bytes)
+        sink->opening_bytes = sink->used;
     return true;
 }
 
-void vp_sink_flush(struct vp_sink *sink)
+/* Under the disk's lock. What has been stored never changes. */
+static void flush(struct vp_sink *sink, uint64_t end)
 {
-    if (!sink->is_mapped && sink->used > sink->in_file && vp_sink_is_sound(sink))
-        append(sink, sink->bytes + sink->in_file, sink->used - sink->in_file);
+    if (end <= sink->in_file || sink->was_cut)
+        return;
+    sink->was_cut = !is_as_we_left_it(sink);
+    if (!sink->was_cut)
+        append(sink, sink->bytes + sink->in_file, end - sink->in_file);
+}
+
+void vp_sink_unlock_and_flush(struct vp_sink *sink, struct vp_lock *lock)
+{
+    uint64_t end = sink->bytes && !sink->is_mapped ? sink->used : 0;
+    if (end)
+        vp_lock(&sink->disk);
+    vp_unlock(lock);
+    if (end) {
+        flush(sink, end);
+        vp_unlock(&sink->disk);
+    }
 }
 
 static void end_segment(struct vp_sink *sink, bool at_exit)
 {
     const uint8_t body[VP_WORD] = {at_exit};
-    if (!vp_sink_is_sound(sink))
-        return;
-    if (!sink->is_mapped || sink->used + END_BYTES <= sink->in_file)
+    bool is_sound = vp_sink_is_sound(sink);
+    if (is_sound && (!sink->is_mapped || sink->used + END_BYTES <= sink->in_file))
         store(sink, VP_RECORD_END, body, 1);
-    vp_sink_flush(sink);
-    bool has_slack = sink->bytes && sink->is_mapped;
+    if (is_sound && !sink->is_mapped)
+        flush(sink, sink->used);
     unmap(sink);
-    if (has_slack && ftruncate(sink->file.fd, (off_t)sink->used) != 0)
+    if (is_sound && sink->is_mapped && ftruncate(sink->file.fd, (off_t)sink->used) != 0)
         vp_own_file_warn(&sink->file, "shorten", errno);
 }
 
 bool vp_sink_rotate(struct vp_sink *sink)
 {
+    vp_lock(&sink->disk);
     end_segment(sink, false);
-    return vp_own_file_rotate(&sink->file) && begin_segment(sink);
+    bool is_opened = sink->opening_bytes && sink->in_file >= sink->opening_bytes;
+    bool begun = (is_opened ? vp_own_file_rotate(&sink->file) : vp_own_file_empty(&sink->file)) &&
+                 begin_segment(sink);
+    vp_unlock(&sink->disk);
+    return begun;
 }
 
 void vp_sink_close(struct vp_sink *sink, bool at_exit)
 {
     struct stat now;
+    vp_lock(&sink->disk);
     end_segment(sink, at_exit);
     if (vp_own_file_secure(&sink->file, &now))
         vp_own_file_close(&sink->file);
+    sink->file.awaits_next = false;
+    vp_unlock(&sink->disk);
 }

@@ -4,16 +4,23 @@
 #ifndef VP_TRACE_SINK_H
 #define VP_TRACE_SINK_H
 
+#include "base/lock.h"
 #include "base/own_file.h"
 #include "trace/format.h"
 
-/* Set `file` up as its header says; the rest starts zeroed. */
+#include <stdatomic.h>
+
+/* Set the first three members; the rest starts zeroed. */
 struct vp_sink {
     struct vp_own_file file;
+    struct vp_lock disk; /* for the file of an unmapped segment, and for any segment's end */
+    bool may_map;
     uint8_t *bytes; /* NULL while there is no segment */
     bool is_mapped;
-    bool is_full; /* why the last record was refused; else the disk refused it */
+    bool is_full;        /* why the last record was refused; else the disk refused it */
+    atomic_bool was_cut; /* as a flush found */
     uint64_t room, used, in_file;
+    uint64_t opening_bytes; /* up to the end of the first snapshot; 0 before it */
 };
 
 bool vp_sink_open(struct vp_sink *sink);
@@ -24,7 +31,8 @@ bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, 
 /* Returns false if the segment is gone, or someone has cut it short. */
 bool vp_sink_is_sound(struct vp_sink *sink);
 
-void vp_sink_flush(struct vp_sink *sink);
+/* Drops the caller's lock before it writes, so that a stalled server holds nobody else up. */
+void vp_sink_unlock_and_flush(struct vp_sink *sink, struct vp_lock *lock);
 
 /* Each ends the segment. */
 bool vp_sink_rotate(struct vp_sink *sink);

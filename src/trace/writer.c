@@ -19,7 +19,8 @@
 bool vp_tracing;
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_TRACE);
-static struct vp_encoder encoder = {.sink.file = {.noun = "trace", .fd = -1}};
+static struct vp_encoder encoder = {
+    .sink = {.file = {.noun = "trace", .fd = -1}, .disk = VP_LOCK_INIT(VP_RANK_TRACE_FILE)}};
 
 static struct {
     int64_t origin, now, last_written;
@@ -138,6 +139,12 @@ static void leave(int saved_errno)
     errno = saved_errno;
 }
 
+static void leave_and_flush(int saved_errno)
+{
+    vp_sink_unlock_and_flush(&encoder.sink, &lock);
+    errno = saved_errno;
+}
+
 struct event {
     enum vp_record_type type;
     struct vp_site *site;
@@ -189,8 +196,8 @@ static char *copy_of(const struct vp_text *line)
     return copy ? memcpy(copy, line->data, line->length + 1) : NULL;
 }
 
-void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, int64_t origin,
-                   const struct vp_text *start_line)
+void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, bool may_map,
+                   int64_t origin, const struct vp_text *start_line)
 {
     int saved_errno = errno;
     vp_lock(&lock);
@@ -198,6 +205,7 @@ void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, int64_
     struct vp_text path = vp_text_over(file->path, sizeof file->path);
     vp_text_add(&path, "%.*s.trace", (int)stem_length, stem);
     file->budget = budget;
+    encoder.sink.may_map = may_map;
     trace.origin = origin;
     trace.lines[0] = copy_of(start_line);
     vp_tracing = trace.lines[0] && vp_sink_open(&encoder.sink);
@@ -256,9 +264,8 @@ int64_t vp_trace_oom(struct vp_site *site, uint64_t requested_bytes, bool by_lim
     int saved_errno = enter();
     write_event(&(struct event){VP_RECORD_OOM, site, NULL, 2, {requested_bytes, by_limit}});
     trace.books[site->device].account.window_counts.ooms++;
-    vp_sink_flush(&encoder.sink); /* a kill often follows */
     int64_t time = trace.origin + trace.now;
-    leave(saved_errno);
+    leave_and_flush(saved_errno); /* a kill often follows */
     return time;
 }
 
@@ -287,9 +294,7 @@ void vp_trace_mark(const char *name)
 
 void vp_trace_tick(void)
 {
-    int saved_errno = enter();
-    vp_sink_flush(&encoder.sink);
-    leave(saved_errno);
+    leave_and_flush(enter());
 }
 
 void vp_trace_close(void)

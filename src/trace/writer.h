@@ -10,8 +10,8 @@
 extern bool vp_tracing;
 
 /* `stem` is the path without its suffix. `line`s are the log's, with which each segment opens. */
-void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, int64_t origin,
-                   const struct vp_text *start_line);
+void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, bool may_map,
+                   int64_t origin, const struct vp_text *start_line);
 void vp_trace_add_device(int device, const struct vp_text *line);
 
 void vp_trace_change(int device, const struct vp_change *change);

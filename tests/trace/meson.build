@@ -5,3 +5,4 @@ holder = shared_library('holder', 'holder.c', c_args: traced_args, dependencies:
 executable('scenes', 'scenes.c', c_args: traced_args, link_with: holder,
            dependencies: [cuda_program, threads, libdl], include_directories: api_include)
 shared_module('remote_disk', 'remote_disk.c')
+shared_module('stalled_disk', 'stalled_disk.c', dependencies: libdl)

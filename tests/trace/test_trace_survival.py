@@ -7,6 +7,7 @@ import random
 import struct
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -110,14 +111,64 @@ def test_a_trace_that_someone_empties_starts_again(scenes):
     assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
 
 
+def go_on(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+    assert process.stdout.readline() == "holding\n"
+
+
+def limit(process, setting):
+    subprocess.run(["prlimit", f"--pid={process.pid}", f"--{setting}:"], check=True)
+
+
+def test_a_stalled_server_holds_no_allocation_up(build, scenes):
+    stalled = build.preload(build.library, build.program("trace/libstalled_disk.so"))
+    settings = {"LD_PRELOAD": stalled, "VRAMPOOL_TRACE_MMAP": "off"}
+    with scenes.running("load_weights=5", "hold", "use_scratch=99", "hold", **settings) as process:
+        assert process.stderr.readline() == "stalled\n"
+        go_on(process)
+
+
+def test_an_unmapped_trace_can_be_truncated_under_a_busy_program(scenes):
+    steps = ["hold", "load_weights=5", *["use_scratch=5000", "sleep_ms=20"] * 8, "sleep_ms=300"]
+    with scenes.running(*steps, "use_library=3", VRAMPOOL_TRACE_MMAP="off") as process:
+        trace = scenes.trace()
+        process.stdin.write("\n")
+        process.stdin.flush()
+        for _ in range(50):
+            with suppress(FileNotFoundError):
+                os.truncate(trace, 0)
+            time.sleep(0.002)
+        assert process.wait(TIMEOUT_S) == 0
+    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cure"), [("fsize=8", "fsize=unlimited"), ("nofile=3", "nofile=1024")]
+)
+def test_a_fault_at_a_rotation_costs_no_old_segment_and_passes(scenes, fault, cure):
+    steps = ["load_weights=5", "use_scratch=9000", "hold", "use_scratch=5000", "sleep_ms=3300"]
+    steps += ["hold", "sleep_ms=50", "use_library=3"]
+    with scenes.running(*steps, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms") as process:
+        if fault.startswith("fsize"):
+            time.sleep(0.002)
+            os.truncate(scenes.trace(), 100)  # so that a new segment is due
+        limit(process, fault)
+        go_on(process)
+        assert held_by("load_weights", scenes.device()["at_end"]) == (10 * MIB, 5)
+        limit(process, cure)
+        assert len(process.communicate("\n", TIMEOUT_S)[1].splitlines()) == 1
+    (process,) = scenes.report()["processes"]
+    assert process["ended"] == "exit"
+    assert [h["bytes"] // MIB for h in process["devices"][0]["at_end"]] == [10, 3]
+
+
 def test_after_a_full_disk_the_trace_goes_on_with_exact_holders(scenes):
     steps = ["hold", "use_scratch=3000", "load_weights=5", "hold", "use_library=3"]
     with scenes.running(*steps, VRAMPOOL_INTERVAL="1h") as process:
-        subprocess.run(["prlimit", f"--pid={process.pid}", "--fsize=70000:"], check=True)
-        process.stdin.write("\n")
-        process.stdin.flush()
-        assert process.stdout.readline() == "holding\n"
-        subprocess.run(["prlimit", f"--pid={process.pid}", "--fsize=unlimited:"], check=True)
+        limit(process, "fsize=70000")
+        go_on(process)
+        limit(process, "fsize=unlimited")
         (warning,) = process.communicate("\n", TIMEOUT_S)[1].splitlines()
     assert "cannot write the trace" in warning
     assert "could not be written" in scenes.report()["problems"][0]["message"]
