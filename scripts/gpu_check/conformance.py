@@ -15,6 +15,7 @@ SETTINGS: dict[str, dict[str, str]] = {
     "pool off": {"VRAMPOOL_POOL": "off"},
     "restless": {"VRAMPOOL_TIMING": "all", "VRAMPOOL_INTERVAL": "10ms", "VRAMPOOL_DECAY": "20ms"},
     "deferred": {"VRAMPOOL_FREE": "deferred"},
+    "retain": {"VRAMPOOL_RETAIN": "256M"},
 }
 # These use a free as a host barrier: to read a kernel's result, or to learn of its failure.
 BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}

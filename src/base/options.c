@@ -149,6 +149,8 @@ static const struct vp_option_type choice_type = {parse_choice, choice_json, NUL
 static const struct vp_option_type switch_type = {parse_switch, switch_json, "0 or 1", 0};
 static const struct vp_option_type cache_type = {
     parse_cache, size_json, "auto, or a size such as 512M, 8G, 1.5 GiB or a number of bytes", 0};
+static const struct vp_option_type size_type = {
+    parse_size, size_json, "a size such as 512M, 8G, 1.5 GiB or a number of bytes", 0};
 static const struct vp_option_type disk_type = {
     parse_size, size_json, "a size from 1M up, such as 256M, 8G or 1.5 GiB", VP_MIB};
 static const struct vp_option_type limit_type = {
@@ -178,6 +180,9 @@ const struct vp_option vp_options[] = {
      &decay_type, FIELD(decay_ns)},
     {PREFIX "FILL", "fill", "auto|zero|none", "auto",
      "which reused blocks are cleared: those above 1 MiB, all, or none", &choice_type, FIELD(fill)},
+    {PREFIX "RETAIN", "retain", "SIZE", "0",
+     "most bytes of released cuMemCreate handles kept for reuse on each device", &size_type,
+     FIELD(retain_bytes)},
     {PREFIX "LIMIT", "limit", "LIMIT", "none",
      "most bytes owned on each device: 8G, 50%, or by device, 0=8G,1=50%", &limit_type,
      FIELD(limits)},

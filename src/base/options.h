@@ -44,6 +44,7 @@ struct vp_settings {
     uint64_t cache_bytes;
     int64_t decay_ns;
     int fill; /* enum vp_fill */
+    uint64_t retain_bytes;
     struct vp_limits limits;
     char dir[3072];
     int64_t interval_ns;

@@ -35,6 +35,8 @@
     X(cuMemCreate) X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) \
     X(cuMemRetainAllocationHandle) X(cuMemImportFromShareableHandle) X(cuMulticastCreate) \
     X(cuMulticastBindMem) X(cuMulticastBindAddr) X(cuMulticastUnbind) \
+    X(cuMemExportToShareableHandle) X(cuMemGetAllocationPropertiesFromHandle) \
+    X(cuMemMapArrayAsync) X(cuMemMapArrayAsync_ptsz) \
     /* Captures */ \
     X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz) X(cuStreamBeginCapture_v2) \
     X(cuStreamBeginCapture_v2_ptsz) X(cuStreamBeginCaptureToGraph) \
@@ -115,7 +117,7 @@
     X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \
     X(cuStreamIsCapturing) X(cuEventRecord) X(cuEventElapsedTime) \
-    X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemGetAllocationPropertiesFromHandle)
+    X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree)
 /* clang-format on */
 
 #endif

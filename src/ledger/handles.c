@@ -3,6 +3,17 @@
 #include "base/table.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* The state of a reference that we hold in the program's place. */
+enum hold {
+    NO_HOLD,
+    HELD, /* the program still uses the handle */
+    IDLE,
+    TAKEN, /* being cleared */
+    REFUSED,
+    STRANDED,
+};
 
 struct vp_handle {
     uint64_t value;
@@ -17,6 +28,12 @@ struct vp_handle {
     int64_t unsettled;
     int64_t bound; /* to so many living multicast objects */
     struct vp_binding *bindings;
+    bool keepable;
+    bool freed; /* its free has been counted */
+    enum hold hold;
+    int64_t idle_since;
+    unsigned char properties[VP_PROPERTY_BYTES];
+    struct vp_handle *prev, *next; /* on a shelf */
     UT_hash_handle hh;
 };
 
@@ -57,13 +74,38 @@ static struct vp_gauges share_of(const struct vp_handle *handle, uint64_t mapped
     uint64_t owned = is_alive(handle) ? handle->size : 0;
     if (handle->on_host)
         return (struct vp_gauges){.pinned_host = owned};
+    if (handle->hold && !owned)
+        return (struct vp_gauges){.owned = handle->size,
+                                  .cached = handle->hold < REFUSED ? handle->size : 0,
+                                  .slack = handle->hold < REFUSED ? 0 : handle->size};
     return (struct vp_gauges){
         .live = owned, .owned = owned, .mapped = mapped, .imported = handle->imported ? mapped : 0};
+}
+
+static void move(struct vp_handles *handles, struct vp_handle *handle, enum hold hold)
+{
+    struct vp_shelf *shelf = &handles->shelves[handle->device];
+    if (handle->hold == IDLE) {
+        DL_DELETE(shelf->idle, handle);
+        shelf->idle_bytes -= handle->size;
+    } else if (handle->hold == REFUSED) {
+        DL_DELETE(shelf->refused, handle);
+    }
+    handle->hold = hold;
+    if (hold == IDLE) {
+        DL_APPEND(shelf->idle, handle);
+        shelf->idle_bytes += handle->size;
+        handle->idle_since = handles->now();
+    } else if (hold == REFUSED) {
+        DL_APPEND(shelf->refused, handle);
+    }
 }
 
 struct step {
     int64_t references, mappings, bound;
     int64_t mapped_bytes;
+    bool moves;
+    enum hold hold;
 };
 
 static void book(struct vp_handles *handles, struct vp_handle *handle, struct step step,
@@ -77,9 +119,19 @@ static void book(struct vp_handles *handles, struct vp_handle *handle, struct st
     handle->references += step.references;
     handle->mappings += step.mappings;
     handle->bound += step.bound;
+    if (step.moves)
+        move(handles, handle, step.hold);
+    else if (handle->hold == IDLE && is_alive(handle))
+        move(handles, handle, HELD); /* a retain or a map was booked after a racing unmap */
     change.after = share_of(handle, step.mapped_bytes > 0 ? step.mapped_bytes : 0);
     if (handle->device != VP_NO_DEVICE)
         handles->book(handles->self, handle->device, &change);
+}
+
+static void change_hold(struct vp_handles *handles, struct vp_handle *handle, enum hold hold,
+                        int64_t references, enum vp_cause cause)
+{
+    book(handles, handle, (struct step){references, .moves = true, .hold = hold}, cause);
 }
 
 /* Adds references, and adds or removes one mapping of so many bytes. */
@@ -88,7 +140,7 @@ static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t
 {
     int64_t mappings = (mapped > 0) - (mapped < 0);
     bool was_alive = is_alive(handle);
-    book(handles, handle, (struct step){references, mappings, 0, mapped}, cause);
+    book(handles, handle, (struct step){references, mappings, .mapped_bytes = mapped}, cause);
     for (struct vp_binding *binding = handle->bindings; binding; binding = binding->next) {
         struct step step = {.bound = is_alive(handle) - was_alive,
                             .mapped_bytes = mappings * (int64_t)binding->size};
@@ -111,8 +163,13 @@ static void drop_if_dead(struct vp_handles *handles, struct vp_handle *handle)
     struct vp_binding *binding, *next;
     if (is_alive(handle) || handle->unsettled)
         return;
-    if (!handle->imported)
+    if (!handle->imported && !handle->freed)
         adjust(handles, handle, 0, 0, VP_CAUSE_FREE);
+    handle->freed = true;
+    if (handle->hold == HELD)
+        move(handles, handle, IDLE);
+    if (handle->hold)
+        return;
     LL_FOREACH_SAFE (handle->bindings, binding, next)
         drop_binding(handles, binding);
     unlist(handles, handle);
@@ -127,6 +184,9 @@ static bool list_as(struct vp_handles *handles, struct vp_handle *handle, uint64
     if (older) {
         /* The value has recurred, so whatever references it had are gone. */
         unlist(handles, older);
+        older->keepable = false;
+        if (older->hold)
+            change_hold(handles, older, NO_HOLD, 0, VP_CAUSE_OTHER);
         adjust(handles, older, -older->references, 0, VP_CAUSE_OTHER);
         drop_if_dead(handles, older);
     }
@@ -339,4 +399,113 @@ void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *lis
         multicast->unsettled--;
         drop_if_dead(handles, multicast);
     }
+}
+
+struct vp_handle_facts vp_handle_facts(const struct vp_handle *handle)
+{
+    return (struct vp_handle_facts){handle->value, handle->size, handle->device, is_alive(handle),
+                                    handle->idle_since};
+}
+
+void vp_handles_allow_keeping(struct vp_handles *handles, uint64_t value, const void *properties)
+{
+    struct vp_handle *handle = find(handles, value);
+    if (handle && (unsigned)handle->device < VP_SHELVES) {
+        handle->keepable = true;
+        memcpy(handle->properties, properties, sizeof handle->properties);
+    }
+}
+
+struct vp_handle *vp_handles_keepable(const struct vp_handles *handles, uint64_t value)
+{
+    struct vp_handle *handle = find(handles, value);
+    return handle && handle->keepable && handle->references == 1 && !handle->hold ? handle : NULL;
+}
+
+void vp_handles_keep(struct vp_handles *handles, struct vp_handle *handle)
+{
+    change_hold(handles, handle, HELD, -1, VP_CAUSE_OTHER);
+    drop_if_dead(handles, handle);
+}
+
+static struct vp_handle *expose(struct vp_handle *handle, bool shares)
+{
+    if (!handle || !is_alive(handle) || (handle->references && !shares))
+        return NULL;
+    handle->keepable = false;
+    return handle->hold == HELD ? handle : NULL;
+}
+
+struct vp_handle *vp_handles_expose(struct vp_handles *handles, uint64_t value, bool shares)
+{
+    return expose(find(handles, value), shares);
+}
+
+struct vp_handle *vp_handles_share_range(struct vp_handles *handles, uint64_t *base, uint64_t *size)
+{
+    struct vp_handle *held = NULL;
+    struct vp_range *range;
+    while (!held && *size && (range = vp_ranges_overlap(&handles->mappings, *base, *size))) {
+        *size = vp_excess(*size, range->base + range->size - *base);
+        *base = range->base + range->size;
+        held = expose(VP_CONTAINER(range, struct vp_mapping, range)->handle, true);
+    }
+    return held;
+}
+
+bool vp_handles_is_ours(const struct vp_handles *handles, uint64_t value)
+{
+    const struct vp_handle *handle = find(handles, value);
+    return handle && handle->hold && !handle->references;
+}
+
+struct vp_handle *vp_handles_match(const struct vp_handles *handles, int device, uint64_t size,
+                                   const void *properties)
+{
+    struct vp_handle *oldest = handles->shelves[device].idle;
+    for (struct vp_handle *handle = oldest; handle;) {
+        handle = handle->prev; /* the oldest's is the newest */
+        if (handle->size == size && !memcmp(handle->properties, properties, VP_PROPERTY_BYTES))
+            return handle;
+        if (handle == oldest)
+            break;
+    }
+    return NULL;
+}
+
+void vp_handles_take(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled++;
+    move(handles, handle, TAKEN);
+}
+
+void vp_handles_reuse(struct vp_handles *handles, struct vp_handle *handle, struct vp_site *site)
+{
+    handle->unsettled--;
+    handle->site = site;
+    handle->freed = false;
+    change_hold(handles, handle, NO_HOLD, 1, VP_CAUSE_POOL_HIT);
+}
+
+void vp_handles_strand(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled--;
+    change_hold(handles, handle, STRANDED, 0, VP_CAUSE_OTHER);
+}
+
+void vp_handles_begin_return(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled += handle->hold != TAKEN;
+    handle->keepable = false;
+    change_hold(handles, handle, NO_HOLD, 0, VP_CAUSE_OTHER);
+}
+
+void vp_handles_settle_return(struct vp_handles *handles, struct vp_handle *handle,
+                              enum vp_return outcome)
+{
+    handle->unsettled--;
+    if (outcome != VP_RETURN_DONE && handle->listed)
+        change_hold(handles, handle, outcome == VP_RETURN_LATER ? REFUSED : STRANDED, 0,
+                    VP_CAUSE_UNDO);
+    drop_if_dead(handles, handle);
 }

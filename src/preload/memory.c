@@ -2,6 +2,7 @@
 #include "preload/hook.h"
 #include "runtime/alloc_free.h"
 #include "runtime/physical.h"
+#include "runtime/retained.h"
 
 VP_HOOK(cuMemAlloc_v2, (CUdeviceptr *, address), (size_t, bytes))
 {
@@ -52,6 +53,7 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
         (CUmemGenericAllocationHandle, handle), (unsigned long long, flags))
 {
     CUresult result;
+    handle = vp_retained_name(handle);
     VP_RETRY(result, VP_ALL_DEVICES, real(address, bytes, offset, handle, flags));
     if (result == CUDA_SUCCESS)
         vp_physical_mapped(handle, address, bytes);
@@ -69,6 +71,34 @@ VP_HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle *, handle), (
     if (result == CUDA_SUCCESS)
         vp_physical_retained(*handle, (CUdeviceptr)address);
     return result;
+}
+
+VP_HOOK(cuMemGetAllocationPropertiesFromHandle, (CUmemAllocationProp *, properties),
+        (CUmemGenericAllocationHandle, handle))
+{
+    return real(properties, vp_retained_name(handle));
+}
+
+VP_HOOK(cuMemExportToShareableHandle, (void *, shared), (CUmemGenericAllocationHandle, handle),
+        (CUmemAllocationHandleType, type), (unsigned long long, flags))
+{
+    return real(shared, vp_retained_share(handle), type, flags);
+}
+
+VP_HOOK_PAIR(cuMemMapArrayAsync, _ptsz, (CUarrayMapInfo *, list), (unsigned, count),
+             (CUstream, stream))
+{
+    for (unsigned index = 0; vp_retains() && list && index < count; index++) {
+        if (list[index].memOperationType != CU_MEM_OPERATION_TYPE_MAP)
+            continue;
+        CUmemGenericAllocationHandle handle = list[index].memHandle.memHandle;
+        if (vp_retained_share(handle) != handle) {
+            CUarrayMapInfo dead = list[index];
+            dead.memHandle.memHandle = VP_DEAD_HANDLE;
+            return real(&dead, 1, stream);
+        }
+    }
+    return real(list, count, stream);
 }
 
 VP_HOOK(cuMemImportFromShareableHandle, (CUmemGenericAllocationHandle *, handle), (void *, shared),
@@ -90,11 +120,12 @@ VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
     return result;
 }
 
-#define BINDS(name, note, source, ...)                                                             \
+#define BINDS(name, share, note, source, ...)                                                      \
     VP_HOOK(name, (CUmemGenericAllocationHandle, multicast), __VA_ARGS__, (size_t, bytes),         \
             (unsigned long long, flags))                                                           \
     {                                                                                              \
         CUresult result;                                                                           \
+        share;                                                                                     \
         VP_RETRY(result, VP_ALL_DEVICES,                                                           \
                  real(multicast, VP_ARGUMENTS(__VA_ARGS__), bytes, flags));                        \
         if (result == CUDA_SUCCESS)                                                                \
@@ -103,12 +134,15 @@ VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
     }
 #define MEMORY (size_t, offset), (CUmemGenericAllocationHandle, memory), (size_t, memory_offset)
 #define RANGE (size_t, offset), (CUdeviceptr, address)
+#define SHARE_MEMORY memory = vp_retained_share(memory)
+#define SHARE_RANGE vp_retained_share_range(address, bytes)
 
 /* clang-format off */
-BINDS(cuMulticastBindMem, vp_physical_bound, memory, MEMORY)
-BINDS(cuMulticastBindMem_v2, vp_physical_bound, memory, (CUdevice, ordinal), MEMORY)
-BINDS(cuMulticastBindAddr, vp_physical_range_bound, address, RANGE)
-BINDS(cuMulticastBindAddr_v2, vp_physical_range_bound, address, (CUdevice, ordinal), RANGE)
+BINDS(cuMulticastBindMem, SHARE_MEMORY, vp_physical_bound, memory, MEMORY)
+BINDS(cuMulticastBindMem_v2, SHARE_MEMORY, vp_physical_bound, memory, (CUdevice, ordinal), MEMORY)
+BINDS(cuMulticastBindAddr, SHARE_RANGE, vp_physical_range_bound, address, RANGE)
+BINDS(cuMulticastBindAddr_v2, SHARE_RANGE, vp_physical_range_bound, address,
+      (CUdevice, ordinal), RANGE)
 /* clang-format on */
 
 VP_HOOK(cuMulticastUnbind, (CUmemGenericAllocationHandle, multicast), (CUdevice, ordinal),

@@ -5,6 +5,7 @@ foreach folder, names : {
   'runtime': ['alloc', 'allocation', 'array_size', 'capture', 'context', 'context_end', 'deferred',
               'device', 'driver_pools', 'fence', 'free', 'give_back', 'holdings', 'idle', 'limit',
               'ordered', 'peers', 'physical', 'pointers', 'process', 'request', 'retry', 'reuse',
+              'retained', 'scrub',
               'sampler', 'session', 'timer', 'transfer', 'untracked', 'work', 'worker'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'sites'],
   'trace': ['encoder', 'sink', 'sites', 'writer'],

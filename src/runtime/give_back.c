@@ -5,6 +5,7 @@
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
+#include "runtime/retained.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -182,6 +183,7 @@ static uint64_t idle_bytes(struct vp_device *device)
 void vp_give_back_bytes(struct vp_device *device, uint64_t bytes)
 {
     bytes = vp_excess(bytes, returning_bytes(device));
+    bytes = vp_excess(bytes, vp_retained_give_back(device, bytes));
     if (idle_bytes(device) < bytes)
         vp_deferred_reap(device, true);
     if (bytes)
@@ -192,6 +194,12 @@ void vp_give_back_bytes(struct vp_device *device, uint64_t bytes)
 
 void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes)
 {
+    /* Handles need no wait. An allocation that still fails without them comes here again. */
+    uint64_t released = 0;
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES)
+        released += vp_retained_give_back(device, UINT64_MAX);
+    if (released && wanted_bytes)
+        return;
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
         if (devices & device->bit && could_fit(device, wanted_bytes))
             vp_give_back_bytes(device, UINT64_MAX);

@@ -5,7 +5,7 @@
 
 #include "runtime/device.h"
 
-/* Grows with each block that has gone back. */
+/* Grows with each block or kept handle that has gone back. */
 extern atomic_uint_fast64_t vp_blocks_given_back;
 
 /* Only inside the program's own free: whatever the pool's rules do not allow it to keep. */
@@ -19,7 +19,7 @@ void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
 void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes);
 
 /* Only where the program would otherwise be refused, or has asked: so many bytes if they are
- * there, pending ones included. It waits for the device. */
+ * there, kept handles first and pending blocks included. For blocks it waits for the device. */
 void vp_give_back_bytes(struct vp_device *device, uint64_t bytes);
 
 /* The driver's figures, which `ask` fetches, with idle bytes as free and the limit as the card. */

@@ -1,8 +1,8 @@
 #include "runtime/physical.h"
 
-#include "ledger/handles.h"
 #include "runtime/limit.h"
 #include "runtime/request.h"
+#include "runtime/retained.h"
 #include "runtime/reuse.h"
 
 static void book(void *self, int ordinal, const struct vp_change *change)
@@ -11,12 +11,12 @@ static void book(void *self, int ordinal, const struct vp_change *change)
     vp_device_book(vp_device_find(ordinal), change);
 }
 
-static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_HANDLES);
-static struct vp_handles handles = {.book = book};
+struct vp_lock vp_physical_lock = VP_LOCK_INIT(VP_RANK_HANDLES);
+struct vp_handles vp_physical_handles = {.book = book, .now = vp_clock_now};
 
 static void unlock(bool booked)
 {
-    vp_unlock(&lock);
+    vp_unlock(&vp_physical_lock);
     if (!booked)
         vp_warn_no_memory();
 }
@@ -38,20 +38,29 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
                             unsigned long long flags)
 {
     struct vp_device *device = device_of(properties);
-    struct vp_request request =
-        vp_request_begin(device, vp_device_site(device, VP_KIND_HANDLE), bytes, bytes, NULL);
+    struct vp_site *caller = vp_device_site(device, VP_KIND_HANDLE);
+    bool keepable = vp_retains() && device && vp_retained_admits(bytes, properties, flags);
+    if (keepable && vp_retained_reuse(device, caller, bytes, properties, handle))
+        return CUDA_SUCCESS;
+
+    struct vp_request request = vp_request_begin(device, caller, bytes, bytes, NULL);
     while (vp_request_due(&request))
         request.result = real(handle, bytes, properties, flags);
 
     if (request.result == CUDA_SUCCESS && device) {
-        vp_lock(&lock);
-        unlock(vp_handles_create(&handles, *handle, place_of(device), bytes, request.site));
+        vp_lock(&vp_physical_lock);
+        bool booked =
+            vp_handles_create(&vp_physical_handles, *handle, place_of(device), bytes, caller);
+        if (booked && keepable)
+            vp_handles_allow_keeping(&vp_physical_handles, *handle, properties);
+        unlock(booked);
     } else if (request.result == CUDA_SUCCESS) {
         const struct vp_context *current = vp_context_current();
         const struct vp_device *charged = current ? current->device : NULL;
         struct vp_site *site = vp_device_site(charged, VP_KIND_PINNED);
-        vp_lock(&lock);
-        unlock(vp_handles_create_on_host(&handles, *handle, place_of(charged), bytes, site));
+        vp_lock(&vp_physical_lock);
+        unlock(vp_handles_create_on_host(&vp_physical_handles, *handle, place_of(charged), bytes,
+                                         site));
     }
     return vp_request_end(&request);
 }
@@ -60,24 +69,30 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
 static void begin_parting(struct vp_departure *departure)
 {
     vp_departure_begin(departure);
-    vp_lock(&lock);
+    vp_lock(&vp_physical_lock);
 }
 
 static void end_parting(struct vp_departure *departure)
 {
-    vp_unlock(&lock);
+    vp_unlock(&vp_physical_lock);
     vp_departure_end(departure);
+    if (vp_retains())
+        vp_retained_enforce();
 }
 
 CUresult vp_physical_release(vp_cuMemRelease_fn *real, CUmemGenericAllocationHandle handle)
 {
+    if (vp_retains() && vp_retained_keep(handle))
+        return CUDA_SUCCESS;
+    handle = vp_retained_name(handle);
+
     struct vp_departure departure;
     begin_parting(&departure);
-    struct vp_handle *record = vp_handles_begin_release(&handles, handle);
-    vp_unlock(&lock);
+    struct vp_handle *record = vp_handles_begin_release(&vp_physical_handles, handle);
+    vp_unlock(&vp_physical_lock);
     CUresult result = real(handle);
-    vp_lock(&lock);
-    vp_handles_settle_release(&handles, record, result == CUDA_SUCCESS);
+    vp_lock(&vp_physical_lock);
+    vp_handles_settle_release(&vp_physical_handles, record, result == CUDA_SUCCESS);
     end_parting(&departure);
     return result;
 }
@@ -86,11 +101,11 @@ CUresult vp_physical_unmap(vp_cuMemUnmap_fn *real, CUdeviceptr address, size_t b
 {
     struct vp_departure departure;
     begin_parting(&departure);
-    struct vp_mapping *mappings = vp_handles_begin_unmap(&handles, address, bytes);
-    vp_unlock(&lock);
+    struct vp_mapping *mappings = vp_handles_begin_unmap(&vp_physical_handles, address, bytes);
+    vp_unlock(&vp_physical_lock);
     CUresult result = real(address, bytes);
-    vp_lock(&lock);
-    vp_handles_settle_unmap(&handles, mappings, result == CUDA_SUCCESS);
+    vp_lock(&vp_physical_lock);
+    vp_handles_settle_unmap(&vp_physical_handles, mappings, result == CUDA_SUCCESS);
     end_parting(&departure);
     return result;
 }
@@ -100,11 +115,12 @@ CUresult vp_physical_unbind(vp_cuMulticastUnbind_fn *real, CUmemGenericAllocatio
 {
     struct vp_departure departure;
     begin_parting(&departure);
-    struct vp_binding *list = vp_handles_begin_unbind(&handles, multicast, ordinal, offset, bytes);
-    vp_unlock(&lock);
+    struct vp_binding *list =
+        vp_handles_begin_unbind(&vp_physical_handles, multicast, ordinal, offset, bytes);
+    vp_unlock(&vp_physical_lock);
     CUresult result = real(multicast, ordinal, offset, bytes);
-    vp_lock(&lock);
-    vp_handles_settle_unbind(&handles, list, result == CUDA_SUCCESS);
+    vp_lock(&vp_physical_lock);
+    vp_handles_settle_unbind(&vp_physical_handles, list, result == CUDA_SUCCESS);
     end_parting(&departure);
     return result;
 }
@@ -126,38 +142,38 @@ void vp_physical_imported(CUmemGenericAllocationHandle handle)
 {
     const struct vp_device *device = device_of_import(handle);
     struct vp_site *site = vp_device_site(device, VP_KIND_IMPORT);
-    vp_lock(&lock);
-    unlock(vp_handles_import(&handles, handle, place_of(device), site));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_import(&vp_physical_handles, handle, place_of(device), site));
 }
 
 void vp_physical_mapped(CUmemGenericAllocationHandle handle, CUdeviceptr address, size_t bytes)
 {
-    vp_lock(&lock);
-    unlock(vp_handles_map(&handles, handle, address, bytes));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_map(&vp_physical_handles, handle, address, bytes));
 }
 
 void vp_physical_retained(CUmemGenericAllocationHandle handle, CUdeviceptr address)
 {
-    vp_lock(&lock);
-    unlock(vp_handles_retain(&handles, handle, address));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_retain(&vp_physical_handles, handle, address));
 }
 
 void vp_physical_multicast_made(CUmemGenericAllocationHandle multicast)
 {
-    vp_lock(&lock);
-    unlock(vp_handles_import(&handles, multicast, VP_NO_DEVICE, NULL));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_import(&vp_physical_handles, multicast, VP_NO_DEVICE, NULL));
 }
 
 void vp_physical_bound(CUmemGenericAllocationHandle multicast, size_t offset,
                        CUmemGenericAllocationHandle memory, size_t bytes)
 {
-    vp_lock(&lock);
-    unlock(vp_handles_bind(&handles, multicast, offset, memory, bytes));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_bind(&vp_physical_handles, multicast, offset, memory, bytes));
 }
 
 void vp_physical_range_bound(CUmemGenericAllocationHandle multicast, size_t offset,
                              CUdeviceptr address, size_t bytes)
 {
-    vp_lock(&lock);
-    unlock(vp_handles_bind_range(&handles, multicast, offset, address, bytes));
+    vp_lock(&vp_physical_lock);
+    unlock(vp_handles_bind_range(&vp_physical_handles, multicast, offset, address, bytes));
 }

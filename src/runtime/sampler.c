@@ -2,6 +2,7 @@
 
 #include "runtime/driver_pools.h"
 #include "runtime/give_back.h"
+#include "runtime/retained.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
 #include "runtime/timer.h"
@@ -45,6 +46,7 @@ static void sample(struct vp_worker *self)
         now = vp_clock_now();
         collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+            vp_retained_decay(device, now);
             vp_give_back_if_idle(device, 0);
             vp_driver_pools_refresh(device);
         }

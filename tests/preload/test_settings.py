@@ -10,6 +10,7 @@ DEFAULTS = {
     "cache": "auto",
     "decay": 1,
     "fill": "auto",
+    "retain": 0,
     "dir": "vrampool-logs",
     "interval": 1,
     "timing": "copies",
