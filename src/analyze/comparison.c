@@ -1,5 +1,6 @@
 #include "analyze/comparison.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -81,6 +82,11 @@ static void compare_holders(const struct vp_holders *before, const struct vp_hol
     qsort(all, comparison->holder_count, sizeof *all, most_changed_first);
 }
 
+static bool has_holders(const struct vp_device *device)
+{
+    return device && device->traced && (device->at_peak.count || isnan(device->trace_stop_s));
+}
+
 struct vp_comparison vp_compare(const struct vp_model *before, const struct vp_model *after)
 {
     struct vp_comparison comparison = {0};
@@ -90,7 +96,7 @@ struct vp_comparison vp_compare(const struct vp_model *before, const struct vp_m
             metrics[metric].name, NULL, figure_of(before, metric, metric ? NULL : &earlier),
             figure_of(after, metric, metric ? NULL : &later)};
     }
-    if (earlier && later && earlier->traced && later->traced)
+    if (has_holders(earlier) && has_holders(later))
         compare_holders(&earlier->at_peak, &later->at_peak, &comparison);
     return comparison;
 }

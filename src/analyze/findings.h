@@ -4,7 +4,8 @@
 
 #include "analyze/history.h"
 
-void vp_findings_in_trace(struct vp_history *history, const struct vp_past_device *past);
+/* After vp_leaks_find. */
+void vp_findings_in_trace(const struct vp_history *history, const struct vp_past_device *past);
 void vp_findings_in_log(struct vp_model *model, const struct vp_process *process);
 
 #endif

@@ -3,6 +3,7 @@
 #include "analyze/family.h"
 #include "analyze/lines.h"
 #include "analyze/records.h"
+#include "analyze/sources.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -81,11 +82,22 @@ static void look_at(struct vp_follower *follower, const char *path)
     vp_records_settle(&log->records);
 }
 
+/* A trace or an old segment stands for the log that is being written. */
+static void look_at_file(struct vp_follower *follower)
+{
+    struct vp_member named;
+    char *copy = vp_model_copy(follower->path);
+    if (vp_member_name(copy, &named))
+        memcpy(copy + named.stem_length, ".jsonl", sizeof ".jsonl");
+    look_at(follower, copy);
+    free(copy);
+}
+
 static void look_at_all(struct vp_follower *follower)
 {
     struct vp_members members;
     if (!vp_members_list(follower->path, NULL, &members))
-        look_at(follower, follower->path);
+        look_at_file(follower);
     for (size_t i = 0; i < members.count; i++) {
         if (!members.of[i].is_trace && members.of[i].segment == UINT64_MAX)
             look_at(follower, members.of[i].path);
@@ -107,10 +119,26 @@ static int in_order(const void *a, const void *b)
                               *(const struct vp_process *const *)b);
 }
 
+/* The id to show, or NULL for all. As in a report, the latest run may have ended. */
+static const char *chosen_run(const struct vp_follower *follower)
+{
+    if (!follower->run || strcmp(follower->run, VP_LATEST_RUN) != 0)
+        return follower->run;
+    const struct vp_process *latest = NULL;
+    for (const struct vp_followed *log = follower->logs; log; log = log->hh.next) {
+        const struct vp_process *process = log->records.process;
+        if (log->is_there && process && process->run_id && process->time &&
+            (!latest || strcmp(process->time, latest->time) >= 0))
+            latest = process;
+    }
+    return latest ? latest->run_id : NULL;
+}
+
 void vp_follower_look(struct vp_follower *follower)
 {
     struct vp_followed *log, *next;
     look_at_all(follower);
+    const char *run = chosen_run(follower);
     free(follower->running);
     follower->running =
         vp_model_allocate((HASH_COUNT(follower->logs) + 1) * sizeof(struct vp_process *));
@@ -123,7 +151,7 @@ void vp_follower_look(struct vp_follower *follower)
         }
         log->is_there = false;
         if (process && process->ended == VP_ENDED_RUNNING &&
-            (!follower->run || (process->run_id && strcmp(process->run_id, follower->run) == 0)))
+            (!run || (process->run_id && strcmp(process->run_id, run) == 0)))
             follower->running[follower->count++] = process;
     }
     qsort(follower->running, follower->count, sizeof(struct vp_process *), in_order);

@@ -8,8 +8,8 @@ struct vp_followed;
 
 /* Set the first two; the rest starts zeroed. */
 struct vp_follower {
-    const char *path; /* a log, or a folder, which need not exist yet */
-    const char *run;  /* an id, or NULL for all */
+    const char *path; /* a log, a trace or a folder, which need not exist yet */
+    const char *run;  /* an id, VP_LATEST_RUN, or NULL for all */
     struct vp_followed *logs;
     const struct vp_process **running; /* by run and rank; valid until the next look */
     size_t count;

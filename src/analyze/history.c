@@ -1,6 +1,8 @@
 #include "analyze/history.h"
 
 #include "analyze/findings.h"
+#include "analyze/labels.h"
+#include "analyze/leaks.h"
 #include "analyze/listener.h"
 #include "analyze/liveness.h"
 
@@ -51,40 +53,6 @@ static void chart_until(struct vp_past_device *past, double time_s)
     vp_timeline_add(past->levels, from_s, time_s, levels_of(past), NULL);
 }
 
-static void note_growth(struct vp_past_site *site, double time_s)
-{
-    struct vp_growth *growth = &site->growth;
-    struct vp_held now = site->stake.now;
-    if (vp_sane(now.bytes) <= (int64_t)growth->highest.bytes || now.count <= growth->highest.count)
-        return;
-    growth->stride += !growth->stride;
-    if (growth->steps == growth->stride * VP_GROWTH_TIMES) {
-        for (int at = 0; at < VP_GROWTH_TIMES / 2; at++)
-            growth->times_s[at] = growth->times_s[2 * at];
-        growth->stride *= 2;
-    }
-    if (growth->steps % growth->stride == 0)
-        growth->times_s[growth->steps / growth->stride] = time_s;
-    growth->interleaved_steps += growth->steps++ && site->device->events > growth->last_event + 1;
-    growth->highest = now;
-    growth->last_event = site->device->events;
-    growth->last_s = time_s;
-}
-
-static void note_unmapped(struct vp_past_site *site, double time_s)
-{
-    struct vp_stretch *stretch = &site->unmapped;
-    uint64_t bytes = vp_excess((uint64_t)vp_sane(site->stake.now.bytes), site->stake.mapped_bytes);
-    if (!stretch->least_bytes) {
-        *stretch = (struct vp_stretch){time_s, 0, bytes};
-        return;
-    }
-    stretch->length_s = time_s - stretch->start_s;
-    if (stretch->length_s > site->longest_unmapped.length_s)
-        site->longest_unmapped = *stretch;
-    stretch->least_bytes = vp_min(stretch->least_bytes, bytes);
-}
-
 static void tell(struct vp_history *history, struct vp_past_site *site,
                  struct vp_memory_event event)
 {
@@ -121,22 +89,13 @@ void vp_history_change(struct vp_history *history, struct vp_past_site *site, ui
                        const struct vp_change *change)
 {
     struct vp_past_device *past = site->device;
-    uint64_t taken = vp_held_bytes(&change->after), given = vp_held_bytes(&change->before);
+    const struct vp_stake before = site->stake;
+    vp_habit_of(history, site);
     chart_until(past, history->now_s);
     vp_remember(&site->stake, &site->last_oom, past->oom_moment);
     vp_books_apply(&past->books, &site->stake, change, (int64_t)(history->now_s * NS_A_SECOND));
     chart_until(past, history->now_s);
-
-    past->events += taken || given;
-    site->frees += given != 0;
-    if (taken && change->cause != VP_CAUSE_UNDO) {
-        site->allocs++;
-        site->hits += change->cause == VP_CAUSE_POOL_HIT;
-        site->allocated_bytes += taken;
-        note_growth(site, history->now_s);
-    }
-    if (site->kind == VP_KIND_HANDLE)
-        note_unmapped(site, history->now_s);
+    vp_habit_change(site, &before, change, history->now_s);
     if (VP_LISTENS(history->model, memory))
         tell_change(history, site, thread, change);
 }
@@ -171,7 +130,7 @@ void vp_history_oom(struct vp_history *history, struct vp_past_site *site, uint6
     const struct vp_gauges *gauges = &past->books.account.gauges;
     past->books.account.window_counts.ooms++;
     past->oom_moment++;
-    site->ooms++;
+    vp_habit_of(history, site)->ooms++;
     past->listed_ooms = MIN(past->listed_ooms + 1, VP_MOST_OOMS);
     struct vp_oom *oom = &past->ooms[past->listed_ooms - 1];
     *oom = (struct vp_oom){history->now_s,
@@ -202,11 +161,13 @@ void vp_history_restore(struct vp_history *history)
     }
     for (struct vp_past_site *site = history->sites; site; site = site->hh.next) {
         vp_remember(&site->stake, &site->last_oom, site->device->oom_moment);
+        vp_habit_leave(site);
         site->stake = site->staged_by == history->snapshots ? site->staged : (struct vp_stake){0};
         site->stake.peak.moment = site->device->books.peak_moment;
-        if (site->kind == VP_KIND_HANDLE)
-            note_unmapped(site, history->now_s);
+        if (site->stake.now.bytes)
+            vp_habit_of(history, site);
     }
+    vp_habits_advance(history, history->now_s);
 }
 
 /* The log may reach further back than the trace, or the other way round. */
@@ -236,14 +197,54 @@ static void merge_ooms(struct vp_past_device *past)
     }
 }
 
+/* `past` is NULL for a device that the trace does not have. */
+static bool is_behind_the_log(const struct vp_past_device *past, const struct vp_device *device)
+{
+    struct vp_memory_counts counts =
+        past ? past->books.account.window_counts : (struct vp_memory_counts){0};
+    return vp_sane(counts.allocs) < device->figures.alloc_count ||
+           vp_sane(counts.frees) < device->figures.free_count;
+}
+
+/* A trace that could not be written may simply stop, as a killed process's does. */
+static void find_the_end(struct vp_history *history)
+{
+    struct vp_process *process = history->process;
+    double stop_s = history->is_in_gap ? history->gap_start_s : history->now_s;
+    bool stops = false;
+    for (struct vp_device *device = process->devices; device; device = device->next) {
+        const struct vp_past_device *past =
+            device->ordinal < VP_TRACE_DEVICES ? history->devices[device->ordinal] : NULL;
+        if (history->is_in_gap || (!history->exited && is_behind_the_log(past, device))) {
+            device->trace_stop_s = stop_s;
+            stops = true;
+        }
+    }
+    history->end_s = stops ? stop_s : process->duration_s;
+    if (stops)
+        vp_model_add_problem(history->model, process->trace, VP_UNKNOWN,
+                             "the trace stops at %s and lacks later events, so who held memory "
+                             "after that is unknown",
+                             vp_label_seconds(stop_s).text);
+}
+
+/* Holders of an earlier moment must not pass for those of the peak. */
+static void drop_stale_peak(const struct vp_past_device *past)
+{
+    struct vp_device *device = past->device;
+    if (vp_sane(past->books.account.peaks.live) < device->figures.peak_live_bytes) {
+        vp_holders_free(&device->at_peak);
+        device->live_peak_time_s = NAN;
+    }
+}
+
 /* Without a summary, the trace knows what came after the last sample, unless it was cut short. */
 static void complete_figures(const struct vp_past_device *past, double until_s)
 {
     const struct vp_account *account = &past->books.account;
     struct vp_figures *figures = &past->device->figures;
     const struct vp_memory_counts *counts = &account->window_counts;
-    if (vp_sane(counts->allocs) < figures->alloc_count ||
-        vp_sane(counts->frees) < figures->free_count)
+    if (is_behind_the_log(past, past->device))
         return;
     figures->time_s = until_s;
 #define TAKE_GAUGE(name) figures->name##_bytes = vp_sane(account->gauges.name);
@@ -276,12 +277,16 @@ static void finish_device(struct vp_history *history, struct vp_past_device *pas
     device->rebuilt |= isnan(device->figures.time_s);
     if (device->rebuilt)
         complete_figures(past, history->process->duration_s);
+    bool stops = !isnan(device->trace_stop_s);
+    if (stops)
+        drop_stale_peak(past);
 
-    bool reaches_back =
-        !device->sample_count || history->first_s <= device->sampled.start_s + START_SLACK_S;
+    bool covers_the_samples =
+        !device->sample_count || (!stops && !history->has_gap &&
+                                  history->first_s <= device->sampled.start_s + START_SLACK_S);
     bool was_empty = past->levels->slot_s == 0;
-    chart_until(past, history->process->duration_s);
-    if (reaches_back && !was_empty && !device->traced_levels)
+    chart_until(past, stops ? history->end_s : history->process->duration_s);
+    if (covers_the_samples && !was_empty && !device->traced_levels)
         device->traced_levels = past->levels;
     else
         free(past->levels);
@@ -297,10 +302,9 @@ void vp_history_finish(struct vp_history *history)
         process->ended = history->exited                  ? VP_ENDED_EXIT
                          : vp_process_is_running(process) ? VP_ENDED_RUNNING
                                                           : VP_ENDED_KILLED;
-    for (struct vp_past_site *site = history->sites; site; site = site->hh.next) {
-        if (site->kind == VP_KIND_HANDLE)
-            note_unmapped(site, process->duration_s);
-    }
+    find_the_end(history);
+    vp_habits_advance(history, history->end_s);
+    vp_leaks_find(history);
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
         if (history->devices[ordinal]) {
             vp_findings_in_trace(history, history->devices[ordinal]);
@@ -310,6 +314,7 @@ void vp_history_finish(struct vp_history *history)
 
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++)
         free(history->devices[ordinal]);
+    vp_habits_free(history);
     struct vp_past_site *site = history->sites;
     HASH_CLEAR(hh, history->sites);
     for (struct vp_past_site *next; site; site = next) {

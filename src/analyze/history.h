@@ -2,28 +2,8 @@
 #ifndef VP_ANALYZE_HISTORY_H
 #define VP_ANALYZE_HISTORY_H
 
+#include "analyze/habits.h"
 #include "analyze/stacks.h"
-#include "trace/books.h"
-
-#include <uthash.h>
-
-#define VP_GROWTH_TIMES 16
-
-/* The steps by which a site came to hold more blocks and more bytes than ever before. */
-struct vp_growth {
-    uint64_t steps, interleaved_steps; /* the second: after other sites' events, or a free */
-    struct vp_held highest;
-    uint64_t last_event;
-    double last_s;
-    double times_s[VP_GROWTH_TIMES]; /* of every `stride`th step */
-    uint64_t stride;
-};
-
-/* A stretch of time during which some of a site's handles were mapped nowhere. */
-struct vp_stretch {
-    double start_s, length_s;
-    uint64_t least_bytes; /* 0 outside one */
-};
 
 struct vp_past_site {
     uint64_t id;
@@ -32,17 +12,12 @@ struct vp_past_site {
     size_t frame_count;
     struct vp_raw_frame **frames;
     const struct vp_stack *stack; /* once it has been asked for */
+    struct vp_habit *habit;       /* likewise */
 
     struct vp_stake stake;
     struct vp_memory_of last_oom;
     struct vp_stake staged; /* by a snapshot that has not ended */
     uint64_t staged_by;
-
-    uint64_t allocs, hits, frees, ooms, allocated_bytes;
-    uint64_t calls, call_bytes; /* stalled frees, or copies of pageable memory */
-    double call_s;
-    struct vp_growth growth;
-    struct vp_stretch unmapped, longest_unmapped;
     UT_hash_handle hh;
 };
 
@@ -51,7 +26,7 @@ struct vp_past_device {
     struct vp_books books, staged;
     uint64_t staged_by;
     struct vp_timeline *levels;
-    uint64_t events; /* allocations and frees */
+    uint64_t allocs, frees; /* that were read, of host memory too */
 
     struct vp_oom ooms[VP_MOST_OOMS];
     int listed_ooms;
@@ -63,10 +38,14 @@ struct vp_history {
     struct vp_model *model;
     struct vp_process *process; /* NULL until it is known; nothing below is called before */
     double first_s, now_s;
+    double end_s; /* of what the trace speaks for; known at the finish */
     uint64_t snapshots;
     bool has_begun, exited;
+    bool has_gap, is_in_gap; /* the second: no whole snapshot has followed the lost events */
+    double gap_start_s;
     struct vp_past_device *devices[VP_TRACE_DEVICES];
     struct vp_past_site *sites;
+    struct vp_habit *habits;
 };
 
 struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);

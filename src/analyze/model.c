@@ -72,7 +72,7 @@ struct vp_device *vp_process_device(struct vp_process *process, int ordinal)
     struct vp_device *device = vp_model_allocate(sizeof *device);
     device->ordinal = ordinal;
     device->total_bytes = device->limit_bytes = VP_UNKNOWN;
-    device->peak_time_s = device->live_peak_time_s = NAN;
+    device->peak_time_s = device->live_peak_time_s = device->trace_stop_s = NAN;
     vp_figures_clear(&device->figures);
     vp_figures_clear(&device->latest);
     device->next = *place;

@@ -33,8 +33,9 @@ struct vp_device {
     struct vp_timeline sampled;
     struct vp_reconciliation reconciliation;
 
-    bool traced;                       /* so that the next four are known */
-    struct vp_timeline *traced_levels; /* NULL where the samples reach further back */
+    double trace_stop_s; /* NaN unless the trace lacks what came later; at_end is of then */
+    bool traced;         /* so that the next four are known */
+    struct vp_timeline *traced_levels; /* NULL where the samples cover more */
     double live_peak_time_s;
     struct vp_holders at_peak, at_end; /* they sum to the live bytes */
 

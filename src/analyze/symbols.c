@@ -39,6 +39,7 @@ struct vp_symbols *vp_symbols_open(const char *folder)
     snprintf(debug_path, sizeof debug_path, ":.debug:" SYSTEM_DEBUG_FOLDER ":%s",
              absolute ? absolute : "");
     free(absolute);
+    unsetenv("DEBUGINFOD_URLS"); /* or libdw would ask those servers, and wait for them */
     symbols->folder = folder;
     symbols->debug_path = vp_model_copy(debug_path);
     symbols->callbacks = (Dwfl_Callbacks){dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
@@ -64,6 +65,8 @@ static bool has_build_id(Dwfl_Module *module, const char *wanted)
     GElf_Addr place;
     char text[3];
     int length = dwfl_module_build_id(module, &bytes, &place);
+    if (!*wanted)
+        return length <= 0;
     for (int at = 0; at < length && *wanted; at++, wanted += 2) {
         snprintf(text, sizeof text, "%02x", bytes[at]);
         if (strncmp(text, wanted, 2) != 0)

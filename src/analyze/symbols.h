@@ -13,7 +13,8 @@ struct vp_source_place {
     int line;
 };
 
-/* `folder`, or NULL, is searched for copies of the files and for their debug information. */
+/* `folder`, or NULL, is searched for copies of the files and for their debug information.
+ * Takes DEBUGINFOD_URLS out of the environment. */
 struct vp_symbols *vp_symbols_open(const char *folder);
 void vp_symbols_close(struct vp_symbols *symbols);
 

@@ -32,8 +32,9 @@ struct vp_trace_file {
     struct vp_history history;
     const char *path;
     uint64_t now, segment;
-    uint64_t orphans; /* records that name what was never defined */
-    bool is_foreign;  /* this segment is another process's */
+    uint64_t orphans;   /* records that name what was never defined */
+    bool is_foreign;    /* this segment is another process's */
+    bool lacks_segment; /* the cause of the history's gap */
     struct frame *frames;
     struct line line;
 };
@@ -171,6 +172,7 @@ static void take_site(struct vp_trace_file *trace, struct vp_record *record)
     free(site->frames);
     site->frames = vp_model_allocate((count + 1) * sizeof(struct vp_raw_frame *));
     site->stack = NULL;
+    vp_habit_leave(site);
     while (count--) {
         struct frame *frame = find_frame(trace, vp_decode(record));
         if (frame)
@@ -191,18 +193,30 @@ static void take_snapshot(struct vp_trace_file *trace, struct vp_record *record)
     set_time(trace, vp_decode(record));
     uint64_t segment = vp_decode(record);
     bool follows_gap = vp_decode(record);
-    if (!history->has_begun)
+    if (!history->has_begun) {
         history->first_s = history->now_s;
-    else if (follows_gap || segment - trace->segment > 1)
-        vp_model_add_problem(history->model, trace->path, VP_UNKNOWN,
-                             "events from %s to %s %s; totals and holders still include them",
-                             vp_label_seconds(last_s).text, vp_label_seconds(history->now_s).text,
-                             follows_gap ? "could not be written"
-                                         : "are in a segment that is missing");
+    } else if ((follows_gap || segment - trace->segment > 1) && !history->is_in_gap) {
+        history->has_gap = history->is_in_gap = true;
+        history->gap_start_s = last_s;
+        trace->lacks_segment = !follows_gap;
+    }
     history->has_begun = true;
     history->snapshots++;
     trace->segment = segment;
     trace->line.length = 0;
+}
+
+static void take_snapshot_end(struct vp_trace_file *trace)
+{
+    struct vp_history *history = &trace->history;
+    vp_history_restore(history);
+    if (history->is_in_gap)
+        vp_model_add_problem(
+            history->model, trace->path, VP_UNKNOWN,
+            "events from %s to %s %s; totals and holders still include them",
+            vp_label_seconds(history->gap_start_s).text, vp_label_seconds(history->now_s).text,
+            trace->lacks_segment ? "are in a segment that is missing" : "could not be written");
+    history->is_in_gap = false;
 }
 
 static void take_device_state(struct vp_history *history, struct vp_record *record)
@@ -293,9 +307,10 @@ static void take_event(struct vp_trace_file *trace, struct vp_record *record)
         uint64_t requested_bytes = vp_decode(record);
         vp_history_oom(history, site, thread, requested_bytes, vp_decode(record));
     } else {
-        site->calls++;
-        site->call_s += (double)vp_decode(record) / NS_A_SECOND;
-        site->call_bytes += vp_decode(record);
+        struct vp_habit *habit = vp_habit_of(history, site);
+        habit->calls++;
+        habit->call_s += (double)vp_decode(record) / NS_A_SECOND;
+        habit->call_bytes += vp_decode(record);
     }
 }
 
@@ -323,7 +338,7 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
     else if (type == VP_RECORD_SITE_STATE)
         take_site_state(trace, record);
     else if (type == VP_RECORD_SNAPSHOT_END)
-        vp_history_restore(&trace->history);
+        take_snapshot_end(trace);
     else if (type == VP_RECORD_END)
         trace->history.exited = vp_decode(record);
 }

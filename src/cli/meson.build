@@ -8,9 +8,9 @@ endif
 
 reader_sources = files('../ledger/account.c', '../trace/reader.c')
 foreach folder, names : {
-  'analyze': ['cards', 'comparison', 'family', 'figures', 'findings', 'follow', 'history',
-              'holders', 'labels', 'lines', 'liveness', 'log', 'model', 'reconciliation', 'records',
-              'sources', 'stacks', 'symbols', 'timeline', 'trace_file'],
+  'analyze': ['cards', 'comparison', 'family', 'figures', 'findings', 'follow', 'habits',
+              'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
+              'reconciliation', 'records', 'sources', 'stacks', 'symbols', 'timeline', 'trace_file'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
   foreach name : names

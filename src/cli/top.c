@@ -26,12 +26,12 @@ enum {
 static void help(void)
 {
     puts("Usage: vrampool top [FLAG...] [PATH]\n\n"
-         "Shows the running processes' latest samples, until you press q. PATH is a log or\n"
-         "a folder of logs; without one, it is VRAMPOOL_DIR, or else vrampool-logs.\n\n"
+         "Shows the running processes' latest samples, until you press q. PATH is a log, a\n"
+         "trace or a folder; without one, it is VRAMPOOL_DIR, or else vrampool-logs.\n\n"
          "Flags:");
     vp_help_entry("--once", "print once, as it does when the output is not a terminal");
     vp_help_entry("--interval TIME", "how often to look; default 1s");
-    vp_help_entry("--run ID", "show only this run");
+    vp_help_entry("--run ID|latest", "show only this run");
     vp_help_entry("-h, --help", "show this page");
 }
 

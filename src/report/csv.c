@@ -154,8 +154,9 @@ void vp_csv_holders(const struct vp_model *model, FILE *out)
             for (int at = 0; at < device->listed_ooms; at++)
                 print_holders(process, device->ordinal, "oom", device->ooms[at].time_s,
                               &device->ooms[at].holders, out);
-            print_holders(process, device->ordinal, "end", process->duration_s, &device->at_end,
-                          out);
+            bool stops = !isnan(device->trace_stop_s);
+            print_holders(process, device->ordinal, stops ? "trace_stop" : "end",
+                          stops ? device->trace_stop_s : process->duration_s, &device->at_end, out);
         }
     }
 }

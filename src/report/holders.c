@@ -3,6 +3,8 @@
 #include "analyze/labels.h"
 #include "base/text.h"
 
+#include <math.h>
+
 #define SHOWN_LIBRARIES 6
 #define SHOWN_AT_PEAK 5
 #define SHOWN_OTHERWISE 3
@@ -151,7 +153,10 @@ void vp_print_holders(const struct vp_page *page, const struct vp_device *device
         if (page->in_full || at == device->listed_ooms - 1)
             print_moment(page, when, &oom->holders, &device->at_peak);
     }
-    print_moment(page, "at the end", &device->at_end, &device->at_peak);
+    snprintf(when, sizeof when, "when the trace stops (%s)",
+             vp_label_seconds(device->trace_stop_s).text);
+    print_moment(page, isnan(device->trace_stop_s) ? "at the end" : when, &device->at_end,
+                 &device->at_peak);
 }
 
 void vp_print_findings(const struct vp_page *page, const struct vp_model *model,

@@ -132,6 +132,7 @@ static json_t *device_json(const struct writer *writer, const struct vp_device *
     vp_figures_write(&device->figures, object);
     vp_json_put(object, "reconciliation", reconciliation_json(&device->reconciliation));
     vp_json_put(object, "traced", json_boolean(device->traced));
+    vp_json_put(object, "trace_stop_s", vp_real_json(device->trace_stop_s));
     vp_json_put(object, "live_peak_time_s", vp_real_json(device->live_peak_time_s));
     vp_json_put(object, "headline", vp_string_json(vp_headline(device).text));
     vp_json_put(object, "at_peak", holders_json(writer, &device->at_peak));

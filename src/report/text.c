@@ -51,6 +51,9 @@ static void print_headline(const struct vp_page *page, const struct vp_device *d
     struct vp_headline headline = vp_headline(device);
     if (*headline.text)
         vp_page_entry(page, "", "%s.", headline.text);
+    if (!isnan(device->trace_stop_s))
+        vp_page_entry(page, "", "The trace stops at %s, so later holders are unknown.",
+                      SECONDS(device->trace_stop_s));
     fputc('\n', page->out);
 }
 

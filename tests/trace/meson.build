@@ -4,5 +4,8 @@ holder = shared_library('holder', 'holder.c', c_args: traced_args, dependencies:
                         link_args: '-Wl,--build-id')
 executable('scenes', 'scenes.c', c_args: traced_args, link_with: holder,
            dependencies: [cuda_program, threads, libdl], include_directories: api_include)
+executable('habits', 'habits.c', c_args: traced_args, dependencies: cuda_program)
+shared_library('holder_without_id', 'holder.c', c_args: traced_args, dependencies: cuda_program,
+               link_args: '-Wl,--build-id=none')
 shared_module('remote_disk', 'remote_disk.c')
 shared_module('stalled_disk', 'stalled_disk.c', dependencies: libdl)

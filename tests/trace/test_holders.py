@@ -1,7 +1,9 @@
 """Who holds the memory, and what the report remarks on."""
 
 import re
+import select
 import shutil
+import socket
 
 import pytest
 
@@ -112,6 +114,7 @@ def test_a_trace_alone_gives_a_report(scenes):
     ("steps", "kind", "function"),
     [
         ("leak_each_step=30 sleep_ms=300", "leak", "leak_each_step"),
+        ("leak_each_step sleep_ms=1200", "leak", "leak_each_step"),
         ("leak_pinned=40 die", "leak", "leak_pinned"),
         ("use_scratch=2000", "churn", "use_scratch"),
         ("free_behind_work=6", "free_stall", "free_behind_work"),
@@ -120,7 +123,7 @@ def test_a_trace_alone_gives_a_report(scenes):
     ],
 )
 def test_each_habit_gets_its_finding(scenes, steps, kind, function):
-    scenes.play(*steps.split())
+    scenes.play(*steps.split(), VPSIM_MODEL="255M")
     (finding,) = [each for each in scenes.report()["findings"] if each["kind"] == kind]
     assert any(frame.startswith(function) for frame in finding["stack"])
     assert finding["advice"]
@@ -153,3 +156,28 @@ def test_a_job_is_ordered_by_rank_and_its_cards_are_matched_by_uuid(scenes):
     ]
     assert [[user["rank"] for user in card["users"]] for card in report["cards"]] == [[1], [0, 2]]
     assert f"2 processes used {report['cards'][1]['uuid']}" in scenes.command("report").stdout
+
+
+def test_a_file_with_a_build_id_is_not_the_one_that_ran_without(build, scenes, tmp_path):
+    copy = tmp_path / "libother.so"
+    shutil.copy(build.program("trace/libholder_without_id.so"), copy)
+    scenes.play("use_library=10", LD_PRELOAD=build.preload(build.library, copy))
+    assert scenes.device()["at_peak"][0]["stack"][0].startswith("inlined_take (")
+    shutil.copy(build.program("trace/libholder.so"), copy)
+    assert scenes.device()["at_peak"][0]["stack"][0].startswith("libother.so+0x")
+    assert "not the build that ran" in scenes.report()["problems"][0]["message"]
+
+
+def test_no_debuginfod_server_is_asked(build, scenes, tmp_path):
+    copy = shutil.copy(build.program("trace/libholder.so"), tmp_path)
+    output_of("strip", copy)
+    scenes.play("use_library=10", LD_PRELOAD=build.preload(build.library, copy))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        scenes.report(
+            DEBUGINFOD_URLS=url,
+            DEBUGINFOD_TIMEOUT=1,
+            DEBUGINFOD_CACHE_PATH=tmp_path / "cache",
+            no_proxy="*",
+        )
+        assert select.select([server], [], [], 0)[0] == []

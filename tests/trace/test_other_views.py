@@ -152,6 +152,32 @@ def test_top_shows_running_processes_alone(scenes):
     assert scenes.command("top").stdout.startswith("0 running processes")
 
 
+def test_followers_take_the_latest_run_and_a_trace_for_its_log(build, scenes, tmp_path):
+    def pids(*argv):
+        return re.findall(r"^scenes +(\d+)", scenes.command("top", *argv).stdout, re.M)
+
+    metrics = tmp_path / "gpu.prom"
+    argv = [build.command, "export", "--format=prometheus", "--follow", "--interval=10ms"]
+
+    def runs():
+        return set(re.findall(r'run_id="(\w+)"', metrics.read_text() if metrics.exists() else ""))
+
+    def running(run):
+        return scenes.running("spike=1", "hold", VRAMPOOL_INTERVAL="10ms", VRAMPOOL_RUN_ID=run)
+
+    with subprocess.Popen([*argv, "--run=latest", "-o", metrics], cwd=tmp_path) as follower:
+        try:
+            with running("old") as old:
+                trace = scenes.trace()
+                until(lambda: runs() == {"old"})
+                with running("new") as new:
+                    until(lambda: runs() == {"new"})
+                    assert pids("--run=latest") == [str(new.pid)]
+                    assert pids(trace) == [str(old.pid)]
+        finally:
+            follower.terminate()
+
+
 def test_top_takes_a_terminal_and_gives_it_back(build, tmp_path):
     screen, terminal = pty.openpty()
     with subprocess.Popen([build.command, "top", tmp_path], stdin=terminal, stdout=terminal) as top:

@@ -24,11 +24,14 @@ function momentsOf({ process, figures }) {
     const allocations = count == null ? "" : ` in ${counted(count, "allocation")}`;
     return `${formatBytes(bytesOf(holders))} was held${allocations} ${when}.`;
   };
-  const end = process.ended === "exit" ? "at the end" : "when the log ends";
+  const stops = figures.trace_stop_s != null;
+  const end = stops ? `when the trace stops${at(figures.trace_stop_s)}`
+    : process.ended === "exit" ? "at the end" : "when the log ends";
   return [
     { name: "Peak", holders: figures.at_peak,
       summary: held(`at the peak${at(figures.live_peak_time_s)}`, figures.at_peak) },
-    { name: "End", holders: figures.at_end, summary: held(end, figures.at_end) },
+    { name: stops ? "End of trace" : "End", holders: figures.at_end,
+      summary: held(end, figures.at_end) },
     ...figures.ooms.map((oom, index) => ({
       name: `Out of memory${figures.ooms.length > 1 ? ` ${index + 1}` : ""}${at(oom.time_s)}`,
       holders: oom.holders,
