@@ -14,14 +14,16 @@ extern "C" {
 #endif
 
 /* Later versions only add functions, statuses and members at the end of a struct. */
-#define VRAMPOOL_API_VERSION 1
+#define VRAMPOOL_API_VERSION 2
 
 enum vrampool_status {
     VRAMPOOL_OK = 0,
-    VRAMPOOL_ABSENT = 1,  /* not preloaded, disabled, or in a child forked after cuInit */
-    VRAMPOOL_UNUSED = 2,  /* the process has not used that device, or any */
-    VRAMPOOL_INVALID = 3, /* a null pointer, a size of 0, a negative device */
-    VRAMPOOL_BUSY = 4     /* a stream capture is under way */
+    VRAMPOOL_ABSENT = 1,   /* not preloaded, disabled, or in a child forked after cuInit */
+    VRAMPOOL_UNUSED = 2,   /* the process has not used that device, or any */
+    VRAMPOOL_INVALID = 3,  /* a null pointer, a size of 0, a negative device */
+    VRAMPOOL_BUSY = 4,     /* a stream capture is under way, or running work did not end */
+    VRAMPOOL_REFUSED = 5,  /* this pool or process cannot sleep */
+    VRAMPOOL_NO_MEMORY = 6 /* the host or the device lacks memory; nothing is lost, try again */
 };
 
 #define VRAMPOOL_ALL_DEVICES (-1)
@@ -76,6 +78,13 @@ VRAMPOOL_FUNCTION(int, vrampool_trim, (int device), (device), VRAMPOOL_ABSENT)
 
 /* Puts a name on the timeline. Its first 256 bytes are kept. */
 VRAMPOOL_FUNCTION(int, vrampool_mark, (const char *name), (name), VRAMPOOL_ABSENT)
+
+/* Since version 2. Moves the vmm pool's memory to the host, once running work has ended, for which
+ * it waits a minute at most. CUDA calls then wait until a wake. */
+VRAMPOOL_FUNCTION(int, vrampool_sleep, (void), (), VRAMPOOL_ABSENT)
+
+/* Since version 2. Brings the memory back, to the same addresses. */
+VRAMPOOL_FUNCTION(int, vrampool_wake, (void), (), VRAMPOOL_ABSENT)
 
 /* clang-format on */
 

@@ -10,10 +10,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-#define HIGH_DESCRIPTOR 512
 #define FEWEST_SEGMENTS 4
 #define LARGEST_SEGMENT (64 * VP_MIB)
 #define FLAGS (O_RDWR | O_APPEND)
@@ -31,17 +29,10 @@ uint64_t vp_own_file_room(const struct vp_own_file *file)
     return vp_min(file->budget / FEWEST_SEGMENTS, LARGEST_SEGMENT) & ~UINT64_C(3);
 }
 
-/* The program gets the lowest free numbers, and must get the ones that it would without us. */
 static int move_out_of_the_way(int fd)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return fd;
-    int high = fcntl(fd, F_DUPFD_CLOEXEC, (int)vp_min(limit.rlim_cur / 2, HIGH_DESCRIPTOR));
-    if (high < 0)
-        return fd;
-    vp_quiet_close(fd);
-    return high;
+    int high = vp_quiet_move_high(fd);
+    return high < 0 ? fd : high;
 }
 
 int vp_own_file_create(struct vp_own_file *file)

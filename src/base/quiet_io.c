@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#define HIGH_DESCRIPTOR 512
 
 /* The result of a raw call as a value or minus errno, with errno put back. */
 static long outcome(long result, int saved_errno)
@@ -63,6 +66,18 @@ void vp_quiet_close(int fd)
 {
     int saved_errno = errno;
     outcome(syscall(SYS_close, fd), saved_errno);
+}
+
+int vp_quiet_move_high(int fd)
+{
+    int saved_errno = errno;
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    long lowest = limit.rlim_cur / 2 < HIGH_DESCRIPTOR ? (long)limit.rlim_cur / 2 : HIGH_DESCRIPTOR;
+    int high = (int)outcome(syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest), saved_errno);
+    if (high >= 0)
+        vp_quiet_close(fd);
+    return high;
 }
 
 size_t vp_quiet_read_file(const char *path, char *buffer, size_t capacity)

@@ -13,6 +13,11 @@ int vp_quiet_write(int fd, const char *data, size_t length, size_t *written);
 int vp_quiet_open(const char *path, int flags);
 void vp_quiet_close(int fd);
 
+/* The program gets the lowest free numbers, and must get the ones that it would without us.
+ * Returns the new, close-on-exec descriptor; or minus an errno value, with the old one still open.
+ */
+int vp_quiet_move_high(int fd);
+
 /* Reads up to capacity - 1 bytes and ends them with a NUL. Returns how many it read. */
 size_t vp_quiet_read_file(const char *path, char *buffer, size_t capacity);
 

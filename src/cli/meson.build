@@ -55,6 +55,7 @@ vrampool_command = executable(
   files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c', 'main.c',
         'output.c', 'pace.c', 'probe.c', 'probe_print.c', 'probe_worker.c', 'report.c', 'run.c',
         'scratch.c', 'simulation.c', 'top.c'),
+  files('control.c', 'target.c'),
   c_args: '-DVP_BIN_TO_LIB="@0@"'.format(bin_to_lib),
   dependencies: [report, sim_models, cuda_headers, libdl],
   install: true)

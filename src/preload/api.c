@@ -1,12 +1,15 @@
 /* The functions of include/vrampool.h. */
 #define VRAMPOOL_BUILDING_LIBRARY
-#include "runtime/capture.h"
+#include "base/control_protocol.h"
 #include "runtime/driver_pools.h"
-#include "runtime/give_back.h"
 #include "runtime/process.h"
 #include "runtime/session.h"
+#include "runtime/sleep.h"
+#include "runtime/trim.h"
 
 #include <vrampool.h>
+
+#define REPORT_BYTES 2048
 
 static int status_for(uint64_t devices)
 {
@@ -76,13 +79,53 @@ int vrampool_trim(int ordinal)
     int status = ordinal < VRAMPOOL_ALL_DEVICES ? VRAMPOOL_INVALID : status_for(devices);
     if (status != VRAMPOOL_OK)
         return status;
-    if (vp_captures)
-        return VRAMPOOL_BUSY;
+    char unread[1];
+    struct vp_text report = vp_text_over(unread, sizeof unread);
     vp_hook_depth++;
-    VP_EACH_DEVICE (device, devices)
-        vp_give_back_bytes(device, UINT64_MAX);
+    status = vp_trim(devices, VP_TRIM_LIKE_A_FREE, &report);
     vp_hook_depth--;
-    return VRAMPOOL_OK;
+    return status;
+}
+
+/* Once for each status, since a program may try in a loop. */
+static void warn_once(atomic_uint *said, int status, const char *verb, struct vp_text *report)
+{
+    unsigned bit = 1U << status;
+    if (status == VRAMPOOL_OK || atomic_fetch_or(said, bit) & bit)
+        return;
+    char *rest = NULL;
+    for (char *line = strtok_r(report->data, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        vp_say("warning: vrampool_%s: %s", verb, line);
+}
+
+int vrampool_sleep(void)
+{
+    static atomic_uint said;
+    int status = status_for(VP_ALL_DEVICES);
+    if (status != VRAMPOOL_OK)
+        return status;
+    char buffer[REPORT_BYTES];
+    struct vp_text report = vp_text_over(buffer, sizeof buffer);
+    vp_hook_depth++;
+    status = vp_sleep(VP_CONTROL_PATIENCE, &report);
+    vp_hook_depth--;
+    warn_once(&said, status, "sleep", &report);
+    return status;
+}
+
+int vrampool_wake(void)
+{
+    static atomic_uint said;
+    int status = status_for(VP_ALL_DEVICES);
+    if (status != VRAMPOOL_OK)
+        return status;
+    char buffer[REPORT_BYTES];
+    struct vp_text report = vp_text_over(buffer, sizeof buffer);
+    vp_hook_depth++;
+    status = vp_wake(&report);
+    vp_hook_depth--;
+    warn_once(&said, status, "wake", &report);
+    return status;
 }
 
 int vrampool_mark(const char *name)

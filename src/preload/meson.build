@@ -17,6 +17,9 @@ foreach folder, names : {
     preload_sources += files('..' / folder / name + '.c')
   endforeach
 endforeach
+foreach name : ['control', 'control_request', 'own_socket', 'sleep', 'trim']
+  preload_sources += files('../runtime' / name + '.c')
+endforeach
 
 exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(

@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include "runtime/capture.h"
+#include "runtime/control.h"
 #include "runtime/reuse.h"
 #include "runtime/sampler.h"
 #include "stack/python.h"
@@ -65,6 +66,7 @@ void vp_session_start_workers(void)
         vp_reuse_stop_for_no_memory();
     else
         vp_sampler_start();
+    vp_control_start();
 }
 
 /* Under the device's lock. */
@@ -198,6 +200,7 @@ void vp_session_finish(void)
 {
     if (!can_wind_up())
         return;
+    vp_control_stop();
     int64_t end = vp_sampler_stop();
     vp_lock(&windows);
     if (!finished)

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT
 
-COMMANDS = ["run", "report", "top", "diff", "export", "probe"]
+COMMANDS = ["run", "report", "top", "diff", "export", "trim", "sleep", "wake", "probe"]
 
 
 def test_version(vrampool):
@@ -48,6 +48,11 @@ def test_help_pages_agree_fit_and_are_documented(vrampool, name):
         (["run", "--simulate", "--devices=0", "true"], "expected a number from 1"),
         (["run", "--simulate", "--devices=two", "true"], "expected a number from 1"),
         (["report", "--json=yes"], "--json takes no value"),
+        (["trim"], "name a process"),
+        (["sleep", "0"], "'0' is not a PID"),
+        (["wake", "12x"], "'12x' is not a PID"),
+        (["wake", "9" * 30], "is not a PID"),
+        (["sleep", "--timeout", "soon"], "expected a time"),
         (["probe", "now"], "unexpected argument 'now'"),
         (["probe", "--timeout", "soon"], "expected a time"),
     ],

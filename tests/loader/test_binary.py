@@ -31,9 +31,8 @@ def includes(folder):
 
 
 def test_exports_are_the_hooks_the_api_and_dlsym(build):
-    api = {
-        f"vrampool_{name}" for name in ["api_version", "version", "device_stats", "trim", "mark"]
-    }
+    functions = ["api_version", "version", "device_stats", "trim", "mark", "sleep", "wake"]
+    api = {f"vrampool_{name}" for name in functions}
     names = set(exports(build.library))
     hooks = {name for name in names if name.startswith("cu")}
     assert {name.split("@")[0] for name in names - hooks} == {"dlsym", *api}

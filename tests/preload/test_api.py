@@ -9,13 +9,13 @@ from puppet import CAPTURE_GLOBAL, OUT
 
 from harness import MIB, ROOT, output_of
 
-OK, ABSENT, UNUSED, INVALID, BUSY = range(5)
+OK, ABSENT, UNUSED, INVALID, BUSY, REFUSED = range(6)
 UNKNOWN = 2**64 - 1
 
 
 def test_a_program_reads_stats_trims_and_marks(build, sandbox):
     assert sandbox.run(build.program("preload/api_user")).stdout.splitlines() == [
-        "api 1, version known",
+        "api 2, version known",
         "early mark: 2",
         "early: 2, live 0, cached 0, hits 0",
         "mark: 0",
@@ -59,6 +59,16 @@ def test_a_trim_leaves_a_capture_alone(start):
     program.cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL)
     assert program.status("vrampool_trim", 0) == BUSY
     program.cuStreamEndCapture(stream, OUT)
+
+
+def test_sleep_needs_the_vmm_pool_and_says_so_once(launch):
+    program = launch()
+    assert program.status("vrampool_sleep") == program.status("vrampool_wake") == UNUSED
+    program.begin().alloc(MIB)
+    assert [program.status("vrampool_sleep") for _ in range(3)] == [REFUSED] * 3
+    assert program.status("vrampool_wake") == OK
+    (warning,) = program.stderr().splitlines()
+    assert warning.startswith("vrampool: warning: ") and "VRAMPOOL_POOL=vmm" in warning
 
 
 def test_the_manuals_ctypes_example_runs(build, sandbox):

@@ -1,0 +1,61 @@
+#define VRAMPOOL_BUILDING_LIBRARY
+#include "runtime/control_request.h"
+
+#include "base/control_protocol.h"
+#include "base/quantity.h"
+#include "runtime/device.h"
+#include "runtime/sleep.h"
+#include "runtime/trim.h"
+
+#include <vrampool.h>
+
+/* Far from overflowing a deadline. */
+#define LONGEST_PATIENCE (365 * 24 * 3600 * VP_SECOND)
+
+static const char *word_for(int status)
+{
+    switch (status) {
+    case VRAMPOOL_OK:
+        return "ok";
+    case VRAMPOOL_BUSY:
+        return "busy";
+    case VRAMPOOL_NO_MEMORY:
+        return "no-memory";
+    default:
+        return "refused";
+    }
+}
+
+/* Returns the verb, or NULL. */
+static const char *parse(char *request, size_t length, int64_t *patience_ns)
+{
+    static const char opening[] = VP_CONTROL_VERSION " ";
+    char *end = memchr(request, '\n', length);
+    if (!end)
+        return NULL;
+    *end = '\0';
+    if (request + strlen(request) != end || strncmp(request, opening, sizeof opening - 1) != 0)
+        return NULL;
+    char *verb = request + sizeof opening - 1;
+    char *space = strchr(verb, ' ');
+    if (!space)
+        return verb;
+    *space = '\0';
+    return vp_parse_time(space + 1, patience_ns) ? verb : NULL;
+}
+
+const char *vp_control_perform(char *request, size_t length, struct vp_text *report)
+{
+    int64_t patience_ns = VP_CONTROL_PATIENCE;
+    const char *verb = parse(request, length, &patience_ns);
+    patience_ns = patience_ns < LONGEST_PATIENCE ? patience_ns : LONGEST_PATIENCE;
+    if (verb && strcmp(verb, "trim") == 0)
+        return word_for(vp_trim(VP_ALL_DEVICES, patience_ns, report));
+    if (verb && strcmp(verb, "sleep") == 0)
+        return word_for(vp_sleep(patience_ns, report));
+    if (verb && strcmp(verb, "wake") == 0)
+        return word_for(vp_wake(report));
+    vp_text_add(report, "vrampool " VP_VERSION " expects the line \"" VP_CONTROL_VERSION
+                        " trim|sleep|wake [TIME]\"\n");
+    return "invalid";
+}

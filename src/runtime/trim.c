@@ -1,0 +1,62 @@
+#define VRAMPOOL_BUILDING_LIBRARY
+#include "runtime/trim.h"
+
+#include "base/quantity.h"
+#include "runtime/capture.h"
+#include "runtime/give_back.h"
+#include "runtime/idle.h"
+#include "runtime/process.h"
+
+#include <vrampool.h>
+
+#define RETRY_PAUSE VP_MS
+
+static struct vp_gauges gauges_of(struct vp_device *device)
+{
+    vp_lock(&device->lock);
+    struct vp_gauges gauges = device->account.gauges;
+    vp_unlock(&device->lock);
+    return gauges;
+}
+
+/* Returns false if the device is busy. */
+static bool trim_device(struct vp_device *device, bool may_wait, struct vp_text *report)
+{
+    struct vp_gauges before = gauges_of(device);
+    uint64_t held = may_wait || !before.cached ? 0 : vp_idle_hold(device);
+    if (may_wait || held)
+        vp_give_back_bytes(device, UINT64_MAX);
+    else if (before.cached)
+        return false;
+    struct vp_gauges after = gauges_of(device);
+    if (held)
+        vp_idle_release(held);
+    /* Other threads may allocate and free meanwhile, which moves either gauge alone. */
+    uint64_t bytes = vp_min(before.cached, vp_excess(before.owned, after.owned));
+    vp_text_add(report, "device %d: gave back %s, still owns %s\n", device->facts.ordinal,
+                vp_size_label(bytes).text, vp_size_label(after.owned).text);
+    return true;
+}
+
+int vp_trim(uint64_t devices, int64_t patience_ns, struct vp_text *report)
+{
+    if (vp_captures) {
+        vp_text_add(report, "a stream capture is under way\n");
+        return VRAMPOOL_BUSY;
+    }
+    int64_t start = vp_clock_now();
+    uint64_t left = devices & vp_used_devices;
+    for (;;) {
+        VP_EACH_DEVICE (device, left) {
+            if (trim_device(device, patience_ns == VP_TRIM_LIKE_A_FREE, report))
+                left &= ~device->bit;
+        }
+        if (!left || vp_exiting || vp_clock_now() - start >= patience_ns)
+            break;
+        vp_clock_sleep(RETRY_PAUSE);
+    }
+    VP_EACH_DEVICE (device, left)
+        vp_text_add(report, "device %d: keeps %s, because it was never seen without running work\n",
+                    device->facts.ordinal, vp_size_label(gauges_of(device).cached).text);
+    return left ? VRAMPOOL_BUSY : VRAMPOOL_OK;
+}
