@@ -141,8 +141,8 @@ static bool holds_too_much(const struct vp_cache *cache, const struct vp_cache_p
     if (cache->most_idle != VP_CACHE_AUTO)
         return cache->idle_bytes > cache->most_idle;
     uint64_t peak = pressure->peak_unpooled;
-    /* A program that frees most of the card may be making way for another, however often. */
-    bool makes_way = cache->burst_bytes > (pressure->owned + pressure->device_free) / 2;
+    bool makes_way =
+        vp_burst_makes_way(cache->burst_bytes, pressure->owned + pressure->device_free);
     return pressure->owned > peak + peak / 4 + VP_CACHE_ALLOWANCE ||
            cache->unearned_bytes > VP_CACHE_ALLOWANCE ||
            cache->idle_bytes > vp_max(VP_CACHE_ALLOWANCE, makes_way ? 0 : pressure->device_free);

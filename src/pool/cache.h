@@ -3,10 +3,8 @@
 #ifndef VP_POOL_CACHE_H
 #define VP_POOL_CACHE_H
 
-#include "base/granule.h"
-#include "base/options.h"
+#include "pool/rules.h"
 
-#define VP_CACHE_ALLOWANCE (256 * VP_MIB)
 #define VP_CACHE_LARGEST_BLOCK (256 * VP_GIB)
 
 #define VP_CACHE_SMALL_BINS (VP_LARGEST_SMALL / VP_SMALL_GRANULE)

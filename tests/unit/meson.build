@@ -4,7 +4,8 @@ check_main = declare_dependency(
   dependencies: [check, base], include_directories: tests_include)
 
 core = static_library('vpcore', core_sources, dependencies: base)
-foreach name : ['blocks', 'cache', 'handles', 'meter', 'options', 'quantity', 'ranges', 'text']
+foreach name : ['blocks', 'cache', 'handles', 'meter', 'options', 'quantity', 'ranges', 'text',
+                'vmm']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: core,
                         dependencies: [check_main, libm]),
        suite: 'unit', timeout: 300)
