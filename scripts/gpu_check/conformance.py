@@ -16,6 +16,8 @@ SETTINGS: dict[str, dict[str, str]] = {
     "restless": {"VRAMPOOL_TIMING": "all", "VRAMPOOL_INTERVAL": "10ms", "VRAMPOOL_DECAY": "20ms"},
     "deferred": {"VRAMPOOL_FREE": "deferred"},
     "retain": {"VRAMPOOL_RETAIN": "256M"},
+    "vmm": {"VRAMPOOL_POOL": "vmm"},
+    "vmm deferred": {"VRAMPOOL_POOL": "vmm", "VRAMPOOL_FREE": "deferred", "VRAMPOOL_DECAY": "20ms"},
 }
 # These use a free as a host barrier: to read a kernel's result, or to learn of its failure.
 BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}
@@ -54,7 +56,7 @@ def simulated_outputs() -> dict[str, str]:
 
 def compared(case: str, label: str, output: str) -> str:
     """The part of a case's output that must not change under those settings."""
-    if label != "deferred":
+    if "deferred" not in label:
         return output
     return "" if case in BARRIER_CASES else output.replace("free waited: yes", "free waited: no")
 

@@ -251,8 +251,7 @@ static void take_site_state(struct vp_trace_file *trace, struct vp_record *recor
 static struct vp_change decode_change(struct vp_record *record)
 {
     uint64_t cause = vp_decode(record);
-    struct vp_change change = {.cause =
-                                   cause > VP_CAUSE_UNDO ? VP_CAUSE_OTHER : (enum vp_cause)cause};
+    struct vp_change change = {.cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause};
     change.key = vp_decode(record);
     uint64_t moved = vp_decode(record);
 #define TAKE_DELTA(name)                                                                           \

@@ -15,6 +15,7 @@ struct vp_gauges {
     uint64_t driver_idle; /* reserved by the driver's pools and graphs, and not in use; may wrap */
     uint64_t pinned_host;
     uint64_t managed;
+    uint64_t offloaded;
 };
 
 #define VP_UNMEASURED UINT64_MAX

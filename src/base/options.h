@@ -9,6 +9,7 @@
 
 enum vp_pool_mode {
     VP_POOL_CACHE,
+    VP_POOL_VMM,
     VP_POOL_OFF
 };
 enum vp_free_mode {

@@ -117,7 +117,8 @@
     X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \
     X(cuStreamIsCapturing) X(cuEventRecord) X(cuEventElapsedTime) \
-    X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree)
+    X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree) \
+    X(cuMemGetAllocationGranularity)
 /* clang-format on */
 
 #endif

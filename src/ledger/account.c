@@ -21,6 +21,7 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     gauges->driver_idle += after->driver_idle - before->driver_idle;
     gauges->pinned_host += after->pinned_host - before->pinned_host;
     gauges->managed += after->managed - before->managed;
+    gauges->offloaded += after->offloaded - before->offloaded;
     if (account->observe)
         account->observe(account, change);
     raise_peaks(&account->peaks, gauges);
@@ -32,8 +33,10 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     struct vp_memory_counts *counts = &account->window_counts;
     counts->additional_owned_bytes += vp_excess(after->owned, before->owned);
     counts->newly_mapped_bytes += vp_excess(after->mapped, before->mapped);
-    counts->allocs += change->cause == VP_CAUSE_DRIVER_ALLOC || change->cause == VP_CAUSE_POOL_HIT;
-    counts->driver_allocs += change->cause == VP_CAUSE_DRIVER_ALLOC;
+    counts->allocs += change->cause == VP_CAUSE_DRIVER_ALLOC ||
+                      change->cause == VP_CAUSE_POOL_HIT || change->cause == VP_CAUSE_POOL_MISS;
+    counts->driver_allocs +=
+        change->cause == VP_CAUSE_DRIVER_ALLOC || change->cause == VP_CAUSE_POOL_GROWTH;
     counts->pool_hits += change->cause == VP_CAUSE_POOL_HIT;
     counts->frees += change->cause == VP_CAUSE_FREE;
 }

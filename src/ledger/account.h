@@ -10,6 +10,9 @@ enum vp_cause {
     VP_CAUSE_FREE,
     VP_CAUSE_OTHER,
     VP_CAUSE_UNDO, /* the driver refused a call that was booked in advance; adds to no delta */
+    VP_CAUSE_POOL_GROWTH, /* a driver allocation that is no request of the program's */
+    VP_CAUSE_POOL_MISS,   /* a request for which the vmm pool had to call the driver */
+    VP_CAUSES
 };
 
 struct vp_site;

@@ -189,10 +189,10 @@ static struct vp_pages surplus_of(const struct vp_vmm *pool, uint64_t room_bytes
 
 bool vp_vmm_has_surplus(const struct vp_vmm *pool, uint64_t room_bytes)
 {
-    return pool->may_have_stale_pages || surplus_of(pool, room_bytes).end;
+    return surplus_of(pool, room_bytes).end;
 }
 
-bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes)
+bool vp_vmm_trim_stale(struct vp_vmm *pool)
 {
     struct vp_pages handle;
     while (pool->may_have_stale_pages && (handle = spare_lacking(pool, VP_PAGE_FREED)).end) {
@@ -200,6 +200,12 @@ bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes)
             return false;
     }
     pool->may_have_stale_pages = false;
+    return true;
+}
+
+bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes)
+{
+    struct vp_pages handle;
     while ((handle = surplus_of(pool, room_bytes)).end) {
         if (!discard(pool, handle))
             return false;

@@ -85,8 +85,9 @@ void vp_vmm_advance(struct vp_vmm *pool, int64_t now);
 /* `room_bytes` is the most that the process could own. */
 bool vp_vmm_has_surplus(const struct vp_vmm *pool, uint64_t room_bytes);
 
-/* In turn. These give back what the rules forbid it to keep, or all but so many spare bytes. They
- * return false if the backend refused. */
+/* In turn. These give back what has been free for the decay, what the other rules forbid it to
+ * keep, or all but so many spare bytes. They return false if the backend refused. */
+bool vp_vmm_trim_stale(struct vp_vmm *pool);
 bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes);
 bool vp_vmm_trim_to(struct vp_vmm *pool, uint64_t kept_bytes);
 

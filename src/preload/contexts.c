@@ -1,5 +1,6 @@
 /* Hooks for the life of contexts, and for the ties between them. */
 #include "preload/hook.h"
+#include "runtime/arena.h"
 #include "runtime/context_end.h"
 #include "runtime/idle.h"
 #include "runtime/peers.h"
@@ -148,12 +149,24 @@ VP_HOOK_PAIR(cuDevicePrimaryCtxSetFlags, _v2, (CUdevice, ordinal), (unsigned, fl
     return note_flags(flags, real(ordinal, flags));
 }
 
+static CUresult set_peer_access(CUcontext peer, bool enabled)
+{
+    CUresult result = CUDA_SUCCESS;
+    struct vp_context *owner = vp_context_find(peer);
+    vp_peers_link(vp_context_current(), owner, enabled);
+    if (owner)
+        VP_RETRY(result, VP_ALL_DEVICES, vp_arena_mirror_peers(owner->device->arena));
+    return result;
+}
+
 VP_HOOK(cuCtxEnablePeerAccess, (CUcontext, peer), (unsigned, flags))
 {
     CUresult result;
     VP_RETRY(result, VP_ALL_DEVICES, real(peer, flags));
-    if (result == CUDA_SUCCESS)
-        vp_peers_link(vp_context_current(), vp_context_find(peer), true);
+    if (result == CUDA_SUCCESS && (result = set_peer_access(peer, true)) != CUDA_SUCCESS) {
+        vp_driver.cuCtxDisablePeerAccess(peer);
+        set_peer_access(peer, false);
+    }
     return result;
 }
 
@@ -161,7 +174,7 @@ VP_HOOK(cuCtxDisablePeerAccess, (CUcontext, peer))
 {
     CUresult result = real(peer);
     if (result == CUDA_SUCCESS)
-        vp_peers_link(vp_context_current(), vp_context_find(peer), false);
+        set_peer_access(peer, false);
     return result;
 }
 

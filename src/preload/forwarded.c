@@ -89,6 +89,4 @@ RETRIED(cuStreamCreateWithPriority, (CUstream *, stream), (unsigned, flags), (in
 RETRIED(cuGreenCtxStreamCreate, (CUstream *, stream), (CUgreenCtx, green_ctx), (unsigned, flags),
         (int, priority))
 RETRIED(cuEventCreate, (CUevent *, event), (unsigned, flags))
-RETRIED(cuMemSetAccess, (CUdeviceptr, address), (size_t, size), (const CUmemAccessDesc *, access),
-        (size_t, count))
 /* clang-format on */

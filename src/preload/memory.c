@@ -1,6 +1,7 @@
 /* Hooks for blocks, physical handles and mappings. */
 #include "preload/hook.h"
 #include "runtime/alloc_free.h"
+#include "runtime/arena.h"
 #include "runtime/physical.h"
 #include "runtime/retained.h"
 
@@ -22,7 +23,7 @@ VP_HOOK(cuMemFree_v2, (CUdeviceptr, address))
 
 VP_HOOK_PAIR(cuMemFreeAsync, _ptsz, (CUdeviceptr, address), (CUstream, stream))
 {
-    return vp_free_async(real, address, stream);
+    return vp_free_async(real, address, stream, stream_0);
 }
 
 VP_HOOK(cuMemGetInfo_v2, (size_t *, free_bytes), (size_t *, total_bytes))
@@ -54,6 +55,7 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
 {
     CUresult result;
     handle = vp_retained_name(handle);
+    address = vp_arenas_hide(address);
     VP_RETRY(result, VP_ALL_DEVICES, real(address, bytes, offset, handle, flags));
     if (result == CUDA_SUCCESS)
         vp_physical_mapped(handle, address, bytes);
@@ -62,12 +64,20 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
 
 VP_HOOK(cuMemUnmap, (CUdeviceptr, address), (size_t, bytes))
 {
-    return vp_physical_unmap(real, address, bytes);
+    return vp_physical_unmap(real, vp_arenas_hide(address), bytes);
+}
+
+VP_HOOK(cuMemSetAccess, (CUdeviceptr, address), (size_t, bytes), (const CUmemAccessDesc *, access),
+        (size_t, count))
+{
+    CUresult result;
+    VP_RETRY(result, VP_ALL_DEVICES, real(vp_arenas_hide(address), bytes, access, count));
+    return result;
 }
 
 VP_HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle *, handle), (void *, address))
 {
-    CUresult result = real(handle, address);
+    CUresult result = real(handle, (void *)vp_arenas_hide((CUdeviceptr)address));
     if (result == CUDA_SUCCESS)
         vp_physical_retained(*handle, (CUdeviceptr)address);
     return result;
@@ -135,7 +145,7 @@ VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
 #define MEMORY (size_t, offset), (CUmemGenericAllocationHandle, memory), (size_t, memory_offset)
 #define RANGE (size_t, offset), (CUdeviceptr, address)
 #define SHARE_MEMORY memory = vp_retained_share(memory)
-#define SHARE_RANGE vp_retained_share_range(address, bytes)
+#define SHARE_RANGE vp_retained_share_range(address = vp_arenas_hide(address), bytes)
 
 /* clang-format off */
 BINDS(cuMulticastBindMem, SHARE_MEMORY, vp_physical_bound, memory, MEMORY)

@@ -4,27 +4,30 @@
 #include "preload/hook.h"
 #include "runtime/retained.h"
 
-static struct vp_pointer look(CUdeviceptr address, bool escapes)
+static struct vp_pointer look(CUdeviceptr address, enum vp_tie tie)
 {
-    if (escapes)
+    if (tie != VP_TIE_NONE)
         vp_retained_share_range(address, 1);
-    return vp_pointer_look(address, escapes);
+    return vp_pointer_look(address, tie);
 }
 
 VP_HOOK(cuMemGetAddressRange_v2, (CUdeviceptr *, base), (size_t *, size), (CUdeviceptr, address))
 {
-    struct vp_pointer pointer = look(address, false);
+    struct vp_pointer pointer = look(address, VP_TIE_NONE);
     CUresult result = real(base, size, pointer.ask);
-    if (result == CUDA_SUCCESS)
+    if (result == CUDA_SUCCESS) {
+        vp_pointer_amend(pointer, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, base);
         vp_pointer_amend(pointer, CU_POINTER_ATTRIBUTE_RANGE_SIZE, size);
+    }
     return result;
 }
 
 VP_HOOK(cuPointerGetAttribute, (void *, answer), (CUpointer_attribute, attribute),
         (CUdeviceptr, address))
 {
-    struct vp_pointer pointer = look(address, vp_attribute_escapes(attribute));
-    CUresult result = real(answer, attribute, pointer.ask);
+    struct vp_pointer pointer = look(address, vp_attribute_tie(attribute));
+    bool is_ours_alone = pointer.base && answer && attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS;
+    CUresult result = is_ours_alone ? CUDA_SUCCESS : real(answer, attribute, pointer.ask);
     if (result == CUDA_SUCCESS)
         vp_pointer_amend(pointer, attribute, answer);
     return result;
@@ -34,10 +37,10 @@ VP_HOOK(cuPointerGetAttributes, (unsigned, count), (CUpointer_attribute *, attri
         (void **, answers), (CUdeviceptr, address))
 {
     unsigned usable = attributes && answers ? count : 0;
-    bool escapes = false;
+    enum vp_tie tie = VP_TIE_NONE;
     for (unsigned index = 0; index < usable; index++)
-        escapes |= vp_attribute_escapes(attributes[index]);
-    struct vp_pointer pointer = look(address, escapes);
+        tie = (enum vp_tie)vp_max(tie, vp_attribute_tie(attributes[index]));
+    struct vp_pointer pointer = look(address, tie);
     CUresult result = real(count, attributes, answers, pointer.ask);
     for (unsigned index = 0; result == CUDA_SUCCESS && index < usable; index++)
         vp_pointer_amend(pointer, attributes[index], answers[index]);
@@ -47,17 +50,24 @@ VP_HOOK(cuPointerGetAttributes, (unsigned, count), (CUpointer_attribute *, attri
 VP_HOOK(cuPointerSetAttribute, (const void *, value), (CUpointer_attribute, attribute),
         (CUdeviceptr, address))
 {
-    return real(value, attribute, look(address, true).ask);
+    struct vp_pointer pointer = look(address, VP_TIE_IDENTITY);
+    if (pointer.base && value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+        return vp_pointer_sync_memops(address, *(const unsigned char *)value);
+    return real(value, attribute, pointer.ask);
 }
 
 VP_HOOK(cuIpcGetMemHandle, (CUipcMemHandle *, handle), (CUdeviceptr, address))
 {
-    return real(handle, look(address, true).ask);
+    struct vp_pointer pointer = look(address, VP_TIE_IDENTITY);
+    if (pointer.base)
+        VP_WARN_ONCE("cuIpcGetMemHandle cannot share memory from the vmm pool; this program needs "
+                     "VRAMPOOL_POOL=cache");
+    return real(handle, pointer.ask);
 }
 
 VP_HOOK(cuMemGetHandleForAddressRange, (void *, handle), (CUdeviceptr, address), (size_t, bytes),
         (CUmemRangeHandleType, type), (unsigned long long, flags))
 {
     vp_retained_share_range(address, bytes);
-    return real(handle, look(address, true).ask, bytes, type, flags);
+    return real(handle, look(address, VP_TIE_PAGES).ask, bytes, type, flags);
 }

@@ -1,5 +1,7 @@
 #include "runtime/alloc_free.h"
 #include "runtime/allocation.h"
+#include "runtime/arena.h"
+#include "runtime/carve.h"
 #include "runtime/deferred.h"
 #include "runtime/request.h"
 #include "runtime/reuse.h"
@@ -37,8 +39,11 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
     struct vp_site *site = vp_device_site(device, VP_KIND_BLOCK);
     CUdeviceptr idle;
     vp_deferred_poll(device);
+    if (vp_arena_serves(device) && vp_carve(context, site, bytes, address))
+        return CUDA_SUCCESS;
     vp_lock(&device->lock);
-    bool reusable = bytes <= VP_CACHE_LARGEST_BLOCK && vp_reuse_allowed(context);
+    bool reusable =
+        bytes <= VP_CACHE_LARGEST_BLOCK && !vp_arena_serves(device) && vp_reuse_allowed(context);
     bool hit = reusable && take_idle_block(context, site, bytes, &idle);
     vp_unlock(&device->lock);
     if (hit) {

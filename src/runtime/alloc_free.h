@@ -11,6 +11,7 @@ CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *addres
                              size_t width, size_t height, unsigned element_bytes);
 
 CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address);
-CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream);
+CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream,
+                       CUstream stream_0);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/allocation.h"
 
+#include "runtime/arena.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -16,6 +17,8 @@ static void drop(struct vp_device *device, struct vp_allocation *allocation)
     if (allocation->block.state == VP_BLOCK_IDLE)
         vp_cache_remove(&device->cache, &allocation->entry);
     vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+    if (allocation->extent)
+        vp_vmm_give(&device->arena->pool, allocation->extent);
     if (!is_being_freed)
         free(allocation);
 }
@@ -88,6 +91,15 @@ struct vp_allocation *vp_allocation_lock(CUdeviceptr address)
             return found;
     }
     return NULL;
+}
+
+bool vp_allocation_clear(struct vp_context *context, struct vp_range range)
+{
+    if (!vp_reuse_clears(range.size))
+        return true;
+    CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
+    return stream && !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
+           !vp_reuse_note(vp_driver.cuStreamSynchronize(stream));
 }
 
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state)

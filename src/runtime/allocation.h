@@ -16,6 +16,11 @@ struct vp_allocation {
     bool reusable;               /* false once it has escaped */
     CUevent cleared;             /* while it is pending */
     struct vp_allocation *prev, *next;
+
+    /* For a block that is carved from the vmm pool. */
+    struct vp_extent *extent;
+    uint64_t buffer_id;
+    bool syncs_memops;
 };
 
 /* Books what the driver has just made. `size` is as asked of the driver. */
@@ -24,6 +29,9 @@ void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdevic
 
 /* The record that holds this address, with its device locked; or NULL. Hold no pin. */
 struct vp_allocation *vp_allocation_lock(CUdeviceptr address);
+
+/* As VRAMPOOL_FILL asks, for a fenced block of a context that is being visited. It waits. */
+bool vp_allocation_clear(struct vp_context *context, struct vp_range range);
 
 /* Books again a block that the driver refused to free, or else drops the record. */
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state);

@@ -1,7 +1,9 @@
 #include "runtime/context_end.h"
 
 #include "runtime/allocation.h"
+#include "runtime/arena.h"
 #include "runtime/capture.h"
+#include "runtime/carved_free.h"
 #include "runtime/deferred.h"
 #include "runtime/holdings.h"
 #include "runtime/peers.h"
@@ -65,6 +67,7 @@ static bool has_ended(const struct vp_ending *ending)
 static void forget(struct vp_context *context)
 {
     struct vp_device *device = context->device;
+    bool has_arena = vp_arena_close(context);
     vp_lock(&device->lock);
     if (context->alive)
         vp_reuse_count_context(context, -1);
@@ -80,9 +83,14 @@ static void forget(struct vp_context *context)
     vp_timer_forget(context);
     vp_allocations_forget(context);
     vp_deferred_forget(context);
+    vp_quarantine_forget(context);
     if (!device->context_count)
         vp_peers_forget(device);
     vp_unlock(&device->lock);
+    if (has_arena)
+        vp_arena_empty_and_open(device->arena);
+    VP_EACH_DEVICE (peer, vp_exiting ? 0 : device->bit | vp_peers_neighbours(device))
+        vp_arena_mirror_peers(peer->arena);
     vp_holdings_forget(context);
     vp_capture_forget(context);
 }

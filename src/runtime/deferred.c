@@ -1,5 +1,6 @@
 #include "runtime/deferred.h"
 
+#include "runtime/carved_free.h"
 #include "runtime/idle.h"
 #include "runtime/reuse.h"
 
@@ -33,7 +34,18 @@ static bool enqueue(struct vp_allocation *allocation)
     return is_ours;
 }
 
-struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
+static bool follow(struct vp_context *context, CUstream stream, CUstream leader)
+{
+    CUevent event;
+    bool follows = !vp_fence_take_event(context, &event) &&
+                   !vp_reuse_note(vp_driver.cuEventRecord(event, leader)) &&
+                   !vp_reuse_note(vp_driver.cuStreamWaitEvent(stream, event, 0));
+    vp_fence_give_event(context, event);
+    return follows;
+}
+
+/* With no leader, the block waits for all work that could touch it. */
+static struct vp_fence_outcome defer(struct vp_allocation *allocation, CUstream leader)
 {
     struct vp_context *context = allocation->context;
     struct vp_fence_outcome outcome = {0};
@@ -43,7 +55,9 @@ struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
     allocation->cleared = NULL;
     CUstream stream = vp_context_side_stream(context, VP_SIDE_FENCED);
     vp_activity_begin(context);
-    if (stream)
+    if (stream && leader)
+        outcome.complete = follow(context, stream, leader);
+    else if (stream)
         outcome = vp_fence_stream(context, stream);
     outcome.complete = outcome.complete && queue_clear(allocation, stream) && enqueue(allocation);
     vp_activity_end(context);
@@ -53,18 +67,32 @@ struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
     return outcome;
 }
 
+struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
+{
+    return defer(allocation, NULL);
+}
+
+bool vp_deferred_free_after(struct vp_allocation *allocation, CUstream stream)
+{
+    return defer(allocation, stream).complete;
+}
+
 /* Under the device's lock. */
-static void dequeue(struct vp_context *context, struct vp_allocation *allocation)
+static void dequeue(struct vp_context *context, struct vp_allocation *allocation, bool has_passed)
 {
     struct vp_device *device = context->device;
     DL_DELETE(context->pending, allocation);
     device->pending_blocks--;
     if (allocation->block.state != VP_BLOCK_PENDING) {
         free(allocation);
-        return;
+    } else if (!allocation->extent) {
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_OTHER);
+        vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
+    } else if (has_passed) {
+        vp_carved_recycle(allocation, VP_CAUSE_OTHER);
+    } else {
+        vp_carved_quarantine(allocation, VP_CAUSE_OTHER);
     }
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_OTHER);
-    vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
 }
 
 static bool reap_oldest(struct vp_context *context, bool may_wait)
@@ -83,7 +111,7 @@ static bool reap_oldest(struct vp_context *context, bool may_wait)
     if (result != CUDA_SUCCESS)
         vp_reuse_stop("the driver could not say whether a freed block was still in use");
     vp_lock(lock);
-    dequeue(context, oldest);
+    dequeue(context, oldest, result == CUDA_SUCCESS);
     vp_unlock(lock);
     vp_fence_give_event(context, event);
     return true;

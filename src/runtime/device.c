@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "runtime/arena.h"
 #include "runtime/limit.h"
 #include "runtime/process.h"
 #include "runtime/reuse.h"
@@ -23,7 +24,7 @@ struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after)
     return set ? devices[__builtin_ctzll(set)] : NULL;
 }
 
-static int attribute(CUdevice ordinal, CUdevice_attribute which)
+int vp_device_attribute(CUdevice ordinal, CUdevice_attribute which)
 {
     int value;
     return vp_driver.cuDeviceGetAttribute(&value, which, ordinal) == CUDA_SUCCESS ? value : 0;
@@ -54,10 +55,11 @@ static void read_facts(CUdevice ordinal, struct vp_device_facts *facts)
         facts->total_bytes = total;
     facts->limit_bytes = vp_limits_bytes(&vp_settings.limits, ordinal, facts->total_bytes);
     read_uuid(facts);
-    facts->major = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
-    facts->minor = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-    facts->vmm = attribute(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
-    facts->mps = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+    facts->major = vp_device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    facts->minor = vp_device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    facts->vmm =
+        vp_device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+    facts->mps = vp_device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     facts->simulated = vp_driver_is_simulated();
 }
 
@@ -87,6 +89,7 @@ static struct vp_device *new_device(CUdevice ordinal)
     device->blocks.account = &device->account;
     device->cache.most_idle = vp_settings.cache_bytes;
     device->cache.decay = vp_settings.decay_ns;
+    device->arena = vp_arena_new(device);
     return device;
 }
 
@@ -105,6 +108,7 @@ static struct vp_device *publish(struct vp_device *device)
         vp_session_open();
     }
     if (devices[ordinal]) {
+        free(device->arena);
         free(device);
     } else {
         vp_meter_start(&device->meter, is_first ? vp_session_origin : vp_clock_now());
@@ -146,6 +150,11 @@ struct vp_site *vp_device_site(const struct vp_device *device, enum vp_kind kind
     return vp_settings.trace == VP_TRACE_STACKS
                ? vp_site_here(device->facts.ordinal, kind)
                : vp_site_without_stack(device->facts.ordinal, kind);
+}
+
+uint64_t vp_device_idle_bytes(const struct vp_device *device)
+{
+    return vp_excess(device->account.gauges.cached, vp_arena_trapped_bytes(device->arena));
 }
 
 void vp_device_book(struct vp_device *device, const struct vp_change *change)

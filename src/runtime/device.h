@@ -25,9 +25,12 @@ struct vp_reserve {
     uint64_t claimed; /* admitted under the limit, and not yet in the ledger */
 };
 
+struct vp_arena;
+
 struct vp_device {
     struct vp_device_facts facts;
     uint64_t bit;
+    struct vp_arena *arena;    /* only under VRAMPOOL_POOL=vmm */
     struct vp_context primary; /* heads the list of its contexts */
 
     atomic_int fencers;                         /* threads inside the capture gate */
@@ -70,6 +73,12 @@ struct vp_device *vp_device_find(CUdevice ordinal);
 
 /* The first used device in the set whose ordinal is higher than that of `after`, if given. */
 struct vp_device *vp_device_next(uint64_t set, const struct vp_device *after);
+
+/* 0 if the driver does not know it. */
+int vp_device_attribute(CUdevice ordinal, CUdevice_attribute which);
+
+/* Under its lock: the cached bytes that could go back, once pending frees have ended. */
+uint64_t vp_device_idle_bytes(const struct vp_device *device);
 
 /* Who is calling, for the trace; NULL without one, or without a device. Hold no lock. */
 struct vp_site *vp_device_site(const struct vp_device *device, enum vp_kind kind);

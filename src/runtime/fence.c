@@ -45,6 +45,16 @@ static bool add_accessors(struct fences *fences, uint64_t accessors)
     return true;
 }
 
+static void add_all_others(struct fences *fences, uint64_t devices)
+{
+    VP_EACH_DEVICE (device, devices) {
+        VP_EACH_CONTEXT (context, device) {
+            if (context != fences->of[0].context)
+                add(fences, context);
+        }
+    }
+}
+
 CUresult vp_fence_take_event(struct vp_context *context, CUevent *event)
 {
     vp_lock(&context->device->lock);
@@ -111,7 +121,7 @@ static bool take_step(struct fences *fences, int index, step_fn *step,
 }
 
 /* With no stream, the host waits. */
-static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stream)
+static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stream, bool widely)
 {
     struct vp_fence_outcome outcome = {0};
     uint64_t accessors = vp_peers_accessors(owner->device);
@@ -123,8 +133,10 @@ static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stre
     struct fences fences;
     fences.count = 0;
     bool by_event = vp_driver_can_fence();
-    bool going =
-        vp_devices_are_idle(neighbours) && add(&fences, owner) && add_accessors(&fences, accessors);
+    bool going = (widely || vp_devices_are_idle(neighbours)) && add(&fences, owner) &&
+                 (widely || add_accessors(&fences, accessors));
+    if (going && widely)
+        add_all_others(&fences, gated);
     for (int index = 0; going && by_event && index < fences.count; index++)
         going = take_step(&fences, index, record, &outcome);
     outcome.waited = going;
@@ -149,10 +161,15 @@ static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stre
 
 struct vp_fence_outcome vp_fence(struct vp_context *owner)
 {
-    return fence_for(owner, NULL);
+    return fence_for(owner, NULL, false);
+}
+
+struct vp_fence_outcome vp_fence_widely(struct vp_context *owner)
+{
+    return fence_for(owner, NULL, true);
 }
 
 struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream)
 {
-    return fence_for(owner, stream);
+    return fence_for(owner, stream, false);
 }

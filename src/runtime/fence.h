@@ -13,6 +13,9 @@ struct vp_fence_outcome {
 /* Waits for a pinned context and for its accessors. */
 struct vp_fence_outcome vp_fence(struct vp_context *owner);
 
+/* Also for its neighbours, and for every other context on all these devices. */
+struct vp_fence_outcome vp_fence_widely(struct vp_context *owner);
+
 /* Makes a stream of the owner's wait in the host's place. The owner is being visited, and
  * `complete` says that the stream is sure to wait. */
 struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream);

@@ -1,5 +1,7 @@
 #include "runtime/alloc_free.h"
 #include "runtime/allocation.h"
+#include "runtime/arena.h"
+#include "runtime/carved_free.h"
 #include "runtime/deferred.h"
 #include "runtime/give_back.h"
 #include "runtime/holdings.h"
@@ -62,21 +64,12 @@ static bool is_worth_keeping(const struct vp_allocation *allocation)
            vp_cache_admits(&device->cache, &allocation->entry, vp_clock_now());
 }
 
-static bool clear(struct vp_context *context, struct vp_range range)
-{
-    if (!vp_reuse_clears(range.size))
-        return true;
-    CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
-    return stream && !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
-           !vp_reuse_note(vp_driver.cuStreamSynchronize(stream));
-}
-
 /* Inside a visit: a capture that began during our wait must not mind a free that is older. */
 static CUresult keep_or_forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
                                 struct vp_range range, bool fenced)
 {
     struct vp_device *device = allocation->context->device;
-    bool ready = fenced && clear(allocation->context, range);
+    bool ready = fenced && vp_allocation_clear(allocation->context, range);
     vp_lock(&device->lock);
     if (!ready || allocation->block.state != VP_BLOCK_SETTLING || !is_worth_keeping(allocation))
         return forward(real, allocation);
@@ -113,13 +106,25 @@ static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *all
     return settle(allocation, &departure, fence.sticky);
 }
 
+/* A carved block comes with its context pinned, since its free cannot go to the driver instead. */
+static struct vp_allocation *lock_for_free(CUdeviceptr address)
+{
+    struct vp_allocation *allocation;
+    while ((allocation = vp_allocation_lock(address)) && allocation->extent &&
+           is_freeable(allocation, address) && !vp_context_pin(allocation->context)) {
+        vp_unlock(&allocation->context->device->lock);
+        vp_pause();
+    }
+    return allocation;
+}
+
 CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
 {
-    struct vp_allocation *allocation = vp_allocation_lock(address);
+    struct vp_allocation *allocation = lock_for_free(address);
     if (!allocation) {
         struct vp_parting parting;
         vp_parting_begin(&parting, VP_BY_ADDRESS, address);
-        return vp_parting_end(&parting, real(address));
+        return vp_parting_end(&parting, real(vp_arenas_hide(address)));
     }
 
     struct vp_context *context = allocation->context;
@@ -137,8 +142,11 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     /* With nothing to wait for, a free takes the usual way, and so keeps the pool's rules. */
     uint64_t held = deferred ? vp_idle_hold_if_known(device) : 0;
     deferred &= !held;
-    if (vp_reuse_allowed(context) && (deferred || is_worth_keeping(allocation)) &&
-        vp_context_pin(context)) {
+    if (allocation->extent) {
+        result = vp_carved_free(real, allocation, deferred);
+        vp_context_unpin(context);
+    } else if (vp_reuse_allowed(context) && (deferred || is_worth_keeping(allocation)) &&
+               vp_context_pin(context)) {
         result = free_to_pool(real, allocation, deferred);
         vp_context_unpin(context);
     } else {
@@ -155,17 +163,24 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     return result;
 }
 
-CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream)
+CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream,
+                       CUstream stream_0)
 {
-    struct vp_allocation *allocation = vp_allocation_lock(address);
+    struct vp_allocation *allocation = lock_for_free(address);
     if (!allocation) {
         struct vp_parting parting;
         vp_parting_begin(&parting, VP_BY_ADDRESS, address);
-        return vp_parting_end(&parting, real(address, stream));
+        return vp_parting_end(&parting, real(vp_arenas_hide(address), stream));
     }
     if (!is_freeable(allocation, address)) {
         vp_unlock(&allocation->context->device->lock);
         return real(VP_NOWHERE, stream);
+    }
+    if (allocation->extent) {
+        struct vp_context *context = allocation->context;
+        CUresult result = vp_carved_free_async(real, allocation, stream ? stream : stream_0);
+        vp_context_unpin(context);
+        return result;
     }
     struct vp_departure departure;
     detach(allocation, &departure);

@@ -1,7 +1,9 @@
 #include "runtime/give_back.h"
 
 #include "runtime/allocation.h"
+#include "runtime/arena.h"
 #include "runtime/capture.h"
+#include "runtime/carved_free.h"
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
@@ -47,13 +49,19 @@ static struct vp_allocation *choose(struct vp_device *device, struct demand dema
     return entry ? vp_allocation_of(entry) : NULL;
 }
 
+/* Under the device's lock. */
+static uint64_t spare_bytes(const struct vp_device *device)
+{
+    return device->cache.idle_bytes + vp_arena_spare_bytes(device->arena);
+}
+
 /* Other processes change the device's free figure. Unless forced, it matters only past the
  * allowance. */
 static void refresh_room(struct vp_device *device, bool forced)
 {
     vp_lock(&device->lock);
     bool is_due = forced ? device->account.gauges.cached > 0
-                         : device->cache.idle_bytes > VP_CACHE_ALLOWANCE &&
+                         : spare_bytes(device) > VP_CACHE_ALLOWANCE &&
                                vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH;
     vp_unlock(&device->lock);
     size_t free_bytes, total;
@@ -71,6 +79,11 @@ static bool has_surplus(struct vp_device *device, struct demand demand)
     refresh_room(device, false);
     vp_lock(&device->lock);
     bool found = choose(device, demand) != NULL;
+    if (device->arena && !found)
+        found = device->arena->quarantined_blocks ||
+                (demand.blocks == ANY
+                     ? spare_bytes(device) > demand.kept
+                     : vp_arena_has_surplus(device->arena, demand.blocks == OVER_BOUNDS_OR_OLD));
     vp_unlock(&device->lock);
     return found;
 }
@@ -118,6 +131,10 @@ static void give_back(struct vp_device *device, struct demand demand)
 {
     struct vp_allocation *allocation;
     /* Nothing is freed at exit, unless the driver is still there to say that it needs memory. */
+    if (demand.blocks == ANY)
+        vp_arena_trim_to(device->arena, demand.kept);
+    else if (!vp_exiting)
+        vp_arena_trim_surplus(device->arena, demand.blocks == OVER_BOUNDS_OR_OLD);
     while ((!vp_exiting || demand.blocks == ANY) && (allocation = withdraw(device, demand))) {
         if (!hand_over(allocation))
             vp_reuse_stop("the driver refused to take a block back");
@@ -134,6 +151,7 @@ static bool give_back_if_idle(struct vp_device *device, struct demand demand)
         return true;
     uint64_t held = vp_idle_hold(device);
     if (held) {
+        vp_quarantine_lift(device);
         give_back(device, demand);
         vp_idle_release(held);
     }
@@ -158,7 +176,7 @@ static bool could_fit(struct vp_device *device, uint64_t bytes)
 {
     refresh_room(device, true);
     vp_lock(&device->lock);
-    uint64_t kept = device->account.gauges.owned - device->account.gauges.cached;
+    uint64_t kept = device->account.gauges.owned - vp_device_idle_bytes(device);
     uint64_t room = vp_excess(device->room_bytes, kept);
     vp_unlock(&device->lock);
     return bytes <= room + VP_CACHE_ALLOWANCE;
@@ -175,7 +193,7 @@ static uint64_t returning_bytes(struct vp_device *device)
 static uint64_t idle_bytes(struct vp_device *device)
 {
     vp_lock(&device->lock);
-    uint64_t bytes = device->cache.idle_bytes;
+    uint64_t bytes = spare_bytes(device);
     vp_unlock(&device->lock);
     return bytes;
 }
@@ -186,6 +204,8 @@ void vp_give_back_bytes(struct vp_device *device, uint64_t bytes)
     bytes = vp_excess(bytes, vp_retained_give_back(device, bytes));
     if (idle_bytes(device) < bytes)
         vp_deferred_reap(device, true);
+    if (idle_bytes(device) < bytes)
+        vp_quarantine_lift(device);
     if (bytes)
         give_back(device, (struct demand){ANY, .kept = vp_excess(idle_bytes(device), bytes)});
     while (returning_bytes(device))
@@ -224,9 +244,9 @@ CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *
         if (result != CUDA_SUCCESS)
             return result;
         vp_lock(&device->lock);
-        const struct vp_gauges *gauges = &device->account.gauges;
-        uint64_t idle = gauges->cached + device->returning_bytes;
-        uint64_t allowed = vp_excess(limit, gauges->owned - gauges->cached);
+        uint64_t idle = vp_device_idle_bytes(device);
+        uint64_t allowed = vp_excess(limit, device->account.gauges.owned - idle);
+        idle += device->returning_bytes;
         /* A block on its way back could be counted twice, or not at all. */
         bool steady = !device->returning_bytes && given_back == vp_blocks_given_back;
         vp_unlock(&device->lock);

@@ -18,19 +18,28 @@ struct standing {
     uint64_t our_idle, drivers_idle; /* that could go back */
 };
 
+static uint64_t taken_bytes(const struct vp_device *device)
+{
+    return device->account.gauges.owned + device->claimed_bytes + device->leaving_bytes +
+           device->returning_bytes + vp_driver_pools_growth(device);
+}
+
+uint64_t vp_limit_room(const struct vp_device *device)
+{
+    return vp_excess(device->facts.limit_bytes, taken_bytes(device));
+}
+
 /* Under the device's lock. */
 static struct standing weigh(const struct vp_device *device, uint64_t bytes,
                              struct vp_reserve *reserve)
 {
     const struct vp_gauges *gauges = &device->account.gauges;
     uint64_t limit = device->facts.limit_bytes;
-    uint64_t taken = gauges->owned + device->claimed_bytes + device->leaving_bytes +
-                     device->returning_bytes + vp_driver_pools_growth(device);
     /* A pool that has overshot may be too fragmented to use what it has, and would grow again. */
     bool may_reuse = reserve && gauges->owned <= limit + DRIVER_POOL_STEP;
     uint64_t reusable = may_reuse ? vp_excess(reserve->bytes, reserve->used + reserve->claimed) : 0;
-    return (struct standing){vp_excess(taken + bytes, limit + reusable),
-                             gauges->cached + device->returning_bytes,
+    return (struct standing){vp_excess(taken_bytes(device) + bytes, limit + reusable),
+                             vp_device_idle_bytes(device) + device->returning_bytes,
                              vp_excess(vp_driver_idle(gauges), reusable)};
 }
 

@@ -11,6 +11,9 @@
 bool vp_limit_claim(struct vp_device *device, uint64_t bytes, struct vp_reserve *reserve);
 void vp_limit_release(void);
 
+/* Under the device's lock: what could be claimed with nothing given back. */
+uint64_t vp_limit_room(const struct vp_device *device);
+
 /* Around a free that is booked before the driver's call. Begin may be called under any lock. */
 struct vp_departure {
     uint64_t devices;

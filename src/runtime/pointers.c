@@ -1,6 +1,7 @@
 #include "runtime/pointers.h"
 
-#include "runtime/allocation.h"
+#include "runtime/arena.h"
+#include "runtime/reuse.h"
 
 static bool is_held(const struct vp_block *block)
 {
@@ -11,39 +12,116 @@ bool vp_range_is_pools(CUdeviceptr address, uint64_t bytes)
 {
     struct vp_allocation *allocation = bytes ? vp_allocation_lock(address) : NULL;
     if (!allocation)
-        return false;
+        return bytes && vp_arenas_hold(address);
     const struct vp_block *block = &allocation->block;
-    uint64_t own = is_held(block) ? vp_footprint(block->requested) : 0;
-    bool is_pools = own < block->range.size && bytes > vp_excess(own, address - block->range.base);
+    uint64_t own = is_held(block) ? vp_min(vp_footprint(block->requested), block->range.size) : 0;
+    bool is_pools = (block->is_carved || own < block->range.size) &&
+                    bytes > vp_excess(own, address - block->range.base);
     vp_unlock(&allocation->context->device->lock);
     return is_pools;
 }
 
-struct vp_pointer vp_pointer_look(CUdeviceptr address, bool escapes)
+struct vp_pointer vp_pointer_look(CUdeviceptr address, enum vp_tie tie)
 {
     struct vp_pointer pointer = {.ask = address};
     struct vp_allocation *allocation = vp_allocation_lock(address);
     if (!allocation)
-        return pointer;
+        return (struct vp_pointer){.ask = vp_arenas_hide(address)};
     const struct vp_block *block = &allocation->block;
     if (!is_held(block) || address - block->range.base >= block->requested) {
         pointer.ask = VP_NOWHERE;
+    } else if (block->is_carved) {
+        pointer = (struct vp_pointer){address,
+                                      block->requested,
+                                      block->range.base,
+                                      allocation->context->handle,
+                                      allocation->buffer_id,
+                                      allocation->syncs_memops};
+        allocation->reusable &= tie != VP_TIE_PAGES;
     } else {
         pointer.size = block->requested == block->range.size ? 0 : block->requested;
-        allocation->reusable &= !escapes;
+        allocation->reusable &= tie == VP_TIE_NONE;
     }
     vp_unlock(&allocation->context->device->lock);
     return pointer;
 }
 
-bool vp_attribute_escapes(CUpointer_attribute attribute)
+static CUresult set_context_flag(struct vp_context *context)
 {
-    return attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID ||
-           attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS;
+    struct vp_visit visit;
+    unsigned flags = 0;
+    if (!vp_context_pin(context))
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = CUDA_ERROR_INVALID_CONTEXT;
+    if (vp_visit_enter(context, &visit)) {
+        result = vp_driver.cuCtxGetFlags(&flags);
+        if (result == CUDA_SUCCESS && !(flags & CU_CTX_SYNC_MEMOPS))
+            result = vp_driver.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
+        vp_visit_leave(&visit);
+    }
+    vp_context_unpin(context);
+    return result;
+}
+
+/* Returns its context, or NULL if the block has gone. */
+static struct vp_context *note_sync_memops(CUdeviceptr address, bool syncs)
+{
+    struct vp_allocation *allocation = vp_allocation_lock(address);
+    if (!allocation)
+        return NULL;
+    struct vp_context *context = allocation->context;
+    allocation->syncs_memops = syncs;
+    vp_unlock(&context->device->lock);
+    return context;
+}
+
+CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs)
+{
+    struct vp_context *context = note_sync_memops(address, syncs);
+    if (!context)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = syncs ? set_context_flag(context) : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS)
+        return result;
+    note_sync_memops(address, false);
+    return vp_result_is_sticky(result) ? result : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+enum vp_tie vp_attribute_tie(CUpointer_attribute attribute)
+{
+    if (attribute == CU_POINTER_ATTRIBUTE_P2P_TOKENS)
+        return VP_TIE_PAGES;
+    return attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID ? VP_TIE_IDENTITY : VP_TIE_NONE;
+}
+
+static void amend_carved(struct vp_pointer pointer, CUpointer_attribute attribute, void *answer)
+{
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        memcpy(answer, &pointer.base, sizeof pointer.base);
+        break;
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        memcpy(answer, (const void *)&pointer.context, sizeof(CUcontext));
+        break;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        memcpy(answer, &pointer.buffer_id, sizeof pointer.buffer_id);
+        break;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(unsigned char *)answer = pointer.syncs_memops; /* cuda.h says only "a boolean" */
+        break;
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+        memset(answer, 0, sizeof(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS)); /* pinning takes zeros */
+        vp_pointer_sync_memops(pointer.base, true);
+        break;
+    default:
+        break;
+    }
 }
 
 void vp_pointer_amend(struct vp_pointer pointer, CUpointer_attribute attribute, void *answer)
 {
     if (pointer.size && answer && attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
         memcpy(answer, &pointer.size, sizeof pointer.size);
+    if (pointer.base && answer)
+        amend_carved(pointer, attribute, answer);
 }

@@ -1,6 +1,7 @@
 #include "runtime/reuse.h"
 
 #include "driver/loader.h"
+#include "runtime/arena.h"
 #include "runtime/capture.h"
 
 static _Atomic(const char *) stopped_because;
@@ -63,9 +64,10 @@ const char *vp_reuse_obstacle(const struct vp_device *device)
 {
     if (vp_settings.pool == VP_POOL_OFF)
         return "VRAMPOOL_POOL is off";
-    if (vp_settings.cache_bytes == 0)
+    /* The vmm pool has its uses even if it keeps nothing idle. */
+    if (vp_settings.cache_bytes == 0 && !vp_arena_serves(device))
         return "VRAMPOOL_CACHE is 0";
-    if (vp_settings.decay_ns == 0)
+    if (vp_settings.decay_ns == 0 && !vp_arena_serves(device))
         return "VRAMPOOL_DECAY is 0";
     const char *reason = stopped_because;
     return reason ? reason : context_obstacle(device);

@@ -1,5 +1,6 @@
 #include "runtime/sampler.h"
 
+#include "runtime/arena.h"
 #include "runtime/driver_pools.h"
 #include "runtime/give_back.h"
 #include "runtime/retained.h"
@@ -47,6 +48,7 @@ static void sample(struct vp_worker *self)
         collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
             vp_retained_decay(device, now);
+            vp_arena_advance(device->arena, now);
             vp_give_back_if_idle(device, 0);
             vp_driver_pools_refresh(device);
         }

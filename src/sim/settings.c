@@ -98,6 +98,7 @@ bool sim_settings_read(struct sim_settings *out)
     good &= read_int("VPSIM_DRIVER_VERSION", 12000, 99990, &out->driver_version);
     good &= read_folder("VPSIM_MACHINE", out->machine, sizeof out->machine);
     good &= read_switch("VPSIM_NVML", &out->nvml);
+    good &= read_switch("VPSIM_VMM", &out->vmm);
     good &= read_int("VPSIM_PID_OFFSET", 0, 1 << 30, &out->pid_offset);
     good &= read_size("VPSIM_CONTEXT_BYTES", &out->context_bytes);
     good &= read_size("VPSIM_CODE_BYTES", &out->code_bytes);

@@ -88,7 +88,7 @@ static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges,
     add_size(line, "code_bytes", untracked->code, VP_UNMEASURED);
     add_count(line, "pinned_host_bytes", gauges->pinned_host);
     add_count(line, "managed_bytes", gauges->managed);
-    add_count(line, "offloaded_bytes", 0);
+    add_count(line, "offloaded_bytes", gauges->offloaded);
 }
 
 static void add_peaks(struct vp_text *line, const char *prefix, const struct vp_peaks *peaks)

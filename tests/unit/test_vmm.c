@@ -239,7 +239,7 @@ static uint64_t play(uint64_t seed, int steps, uint64_t failing, uint64_t failur
         vp_vmm_advance(&pool, now * 20);
         if (now % 97 == 96)
             sleep_and_wake();
-        else if (now % 7 == 0)
+        else if (now % 7 == 0 && vp_vmm_trim_stale(&pool))
             vp_vmm_trim_surplus(&pool, CARD);
         check();
     }
@@ -262,10 +262,10 @@ END_TEST
 
 START_TEST(so_does_a_failure_of_every_call_in_turn)
 {
-    uint64_t calls = play((uint64_t)_i, 110, NEVER, 0);
+    uint64_t calls = play((uint64_t)_i, 200, NEVER, 0);
     ck_assert_uint_gt(calls, 300);
     for (uint64_t failing = 0; failing < calls; failing++)
-        play((uint64_t)_i, 110, failing, _i < 2 ? 1 : 3);
+        play((uint64_t)_i, 200, failing, _i < 2 ? 1 : 3);
 }
 END_TEST
 
@@ -322,10 +322,10 @@ START_TEST(free_pages_go_after_the_decay_and_not_before)
     start(LARGE_CARD);
     idle_after_a_use_of(8 * VP_MIB, 0, 1 + 37 * _i);
     int64_t age = 0;
-    while (!vp_vmm_has_surplus(&pool, LARGE_CARD))
+    while (!pool.may_have_stale_pages)
         vp_vmm_advance(&pool, 37 * _i + ++age);
     ck_assert(age >= DECAY && age <= DECAY * 4 / 3);
-    ck_assert(vp_vmm_trim_surplus(&pool, LARGE_CARD) && model.owned == 0);
+    ck_assert(vp_vmm_trim_stale(&pool) && model.owned == 0);
 }
 END_TEST
 

@@ -279,7 +279,7 @@ CUresult sim_cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevi
         IS(CAN_USE_STREAM_WAIT_VALUE_NOR) = 1,
         IS(COOPERATIVE_LAUNCH) = 1,
         IS(CLUSTER_LAUNCH) = model->major >= 9,
-        IS(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
+        IS(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = sim_settings.vmm,
         IS(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) = 1,
         IS(GPU_DIRECT_RDMA_SUPPORTED) = 1,
         IS(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) = 1,

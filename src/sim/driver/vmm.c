@@ -34,6 +34,8 @@ static bool is_granules(uint64_t size)
 CUresult sim_cuMemAddressReserve(CUdeviceptr *out, size_t size, size_t alignment,
                                  CUdeviceptr wanted, unsigned long long flags)
 {
+    if (!sim_settings.vmm)
+        return CUDA_ERROR_NOT_SUPPORTED;
     if (!out || !is_granules(size) || alignment & (alignment - 1) || wanted % SIM_GRANULE || flags)
         return CUDA_ERROR_INVALID_VALUE;
     uint64_t base = sim_addresses_take(size, SIM_MAX(alignment, SIM_GRANULE), wanted);
@@ -61,7 +63,8 @@ static CUresult check_properties(const CUmemAllocationProp *properties)
 {
     if (!properties || properties->type != CU_MEM_ALLOCATION_TYPE_PINNED)
         return CUDA_ERROR_INVALID_VALUE;
-    if (properties->requestedHandleTypes & ~(unsigned)CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+    if (!sim_settings.vmm ||
+        properties->requestedHandleTypes & ~(unsigned)CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
         return CUDA_ERROR_NOT_SUPPORTED;
     switch (properties->location.type) {
     case CU_MEM_LOCATION_TYPE_DEVICE:

@@ -1,0 +1,116 @@
+#include "runtime/carve.h"
+
+#include "runtime/arena.h"
+#include "runtime/carved_free.h"
+#include "runtime/deferred.h"
+#include "runtime/driver_pools.h"
+#include "runtime/retained.h"
+#include "runtime/reuse.h"
+
+#include <stdlib.h>
+
+/* Far from the driver's, which count up from 0. */
+#define FIRST_BUFFER_ID (UINT64_C(1) << 62)
+#define BUFFER_IDS_A_DEVICE (UINT64_C(1) << 55)
+
+struct order {
+    struct vp_context *context;
+    struct vp_site *site;
+    size_t bytes;
+    CUdeviceptr address; /* 0 until it is served */
+};
+
+/* Under the device's lock. */
+static void serve(struct order *order, struct vp_extent *extent, enum vp_cause cause)
+{
+    struct vp_device *device = order->context->device;
+    struct vp_arena *arena = device->arena;
+    struct vp_allocation *allocation = malloc(sizeof *allocation);
+    if (allocation) {
+        *allocation = (struct vp_allocation){
+            .block = {.range = {.base = arena->base + extent->offset, .size = extent->size},
+                      .requested = order->bytes,
+                      .site = order->site,
+                      .is_carved = true},
+            .context = order->context,
+            .generation = order->context->generation,
+            .reusable = true,
+            .extent = extent,
+            .buffer_id = FIRST_BUFFER_ID + (uint64_t)device->facts.ordinal * BUFFER_IDS_A_DEVICE +
+                         arena->blocks_made++};
+    }
+    if (allocation && vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, cause)) {
+        order->address = allocation->block.range.base;
+        return;
+    }
+    free(allocation);
+    vp_vmm_give(&arena->pool, extent);
+    vp_reuse_stop_for_no_memory();
+}
+
+/* Under the device's lock. */
+static bool may_serve(const struct vp_context *context)
+{
+    const struct vp_arena *arena = context->device->arena;
+    return vp_reuse_allowed(context) && !arena->is_closed &&
+           (!arena->context || arena->context == context);
+}
+
+static enum vp_vmm_status serve_in_turn(struct order *order)
+{
+    struct vp_arena *arena = order->context->device->arena;
+    enum vp_vmm_status status = VP_VMM_FAILED;
+    vp_driver_pools_refresh(arena->device);
+    struct vp_turn turn = vp_arena_take_turn(arena);
+    if (may_serve(order->context) && vp_arena_start(arena)) {
+        struct vp_extent *extent;
+        arena->context = order->context;
+        arena->site = order->site;
+        status = vp_vmm_take(&arena->pool, order->bytes, &extent);
+        if (status == VP_VMM_OK)
+            serve(order, extent, VP_CAUSE_POOL_MISS);
+    }
+    vp_arena_end_turn(arena, &turn);
+    return status;
+}
+
+/* The cheapest way first. Returns false when none is left. */
+static bool make_room(struct vp_device *device, int attempt)
+{
+    if (attempt == 0) {
+        vp_retained_give_back(device, UINT64_MAX);
+        vp_driver_pools_trim(device);
+        return true;
+    }
+    bool has_pending = device->pending_blocks || device->arena->quarantined_blocks;
+    if (attempt > 1 || !has_pending)
+        return false;
+    vp_deferred_reap(device, true);
+    vp_quarantine_lift(device);
+    return true;
+}
+
+bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CUdeviceptr *address)
+{
+    struct vp_device *device = context->device;
+    struct vp_arena *arena = device->arena;
+    struct order order = {context, site, bytes, 0};
+    vp_lock(&device->lock);
+    bool allowed =
+        may_serve(context) && bytes <= vp_min(device->facts.total_bytes, device->facts.limit_bytes);
+    struct vp_extent *ready =
+        allowed && arena->context ? vp_vmm_take_ready(&arena->pool, bytes) : NULL;
+    if (ready)
+        serve(&order, ready, VP_CAUSE_POOL_HIT);
+    vp_unlock(&device->lock);
+
+    if (allowed && !ready && vp_context_pin(context)) {
+        for (int attempt = 0;
+             serve_in_turn(&order) == VP_VMM_NO_MEMORY && make_room(device, attempt);)
+            attempt++;
+        vp_context_unpin(context);
+    }
+    if (order.address)
+        *address = order.address;
+    return order.address;
+}

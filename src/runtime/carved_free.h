@@ -1,0 +1,24 @@
+/* The program's frees into the vmm pool. None can be handed on to the driver, so a block whose
+ * fence or clear cannot be had now is quarantined until it can. */
+#ifndef VP_RUNTIME_CARVED_FREE_H
+#define VP_RUNTIME_CARVED_FREE_H
+
+#include "runtime/allocation.h"
+
+/* For a live carved block. Both start with its device locked and its context pinned, and unlock
+ * the device. */
+CUresult vp_carved_free(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation, bool deferred);
+CUresult vp_carved_free_async(vp_cuMemFreeAsync_fn *real, struct vp_allocation *allocation,
+                              CUstream stream);
+
+/* Under the device's lock. Each takes over the record. */
+void vp_carved_recycle(struct vp_allocation *allocation, enum vp_cause cause);
+void vp_carved_quarantine(struct vp_allocation *allocation, enum vp_cause cause);
+
+/* Waits for the device if there are quarantined blocks and nothing captures, and recycles them. */
+void vp_quarantine_lift(struct vp_device *device);
+
+/* Under the device's lock, once the ledger has forgotten an ended context's blocks. */
+void vp_quarantine_forget(struct vp_context *context);
+
+#endif
