@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from .runner import ROOT, SKIPPED, Outcome, Runner, Section
 
-__all__ = ["SETTINGS", "SIMULATED_MACHINE", "SKIPPED", "compared", "simulated_outputs"]
+__all__ = ["SIMULATED_MACHINE", "SKIPPED", "compared", "settings_for", "simulated_outputs"]
 
 SETTINGS: dict[str, dict[str, str]] = {
     "defaults": {},
@@ -21,6 +21,8 @@ SETTINGS: dict[str, dict[str, str]] = {
 }
 # These use a free as a host barrier: to read a kernel's result, or to learn of its failure.
 BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}
+LEGACY_IPC_CASES = {"collective_in_two_processes", "ipc_handles_never_repeat"}
+LEGACY_IPC_ATTRIBUTE = re.compile(r"^  10: .*\n", re.M)
 SIMULATED_MACHINE = {
     "VPSIM_MODEL": "4G",
     "VPSIM_DEVICES": "2",
@@ -54,8 +56,19 @@ def simulated_outputs() -> dict[str, str]:
     return {parts[at]: parts[at + 1] for at in range(1, len(parts), 2)}
 
 
+def settings_for(case: str) -> dict[str, dict[str, str]]:
+    """The vmm pool cannot offer legacy IPC."""
+    return {
+        label: settings
+        for label, settings in SETTINGS.items()
+        if "vmm" not in label or case not in LEGACY_IPC_CASES
+    }
+
+
 def compared(case: str, label: str, output: str) -> str:
     """The part of a case's output that must not change under those settings."""
+    if "vmm" in label:
+        output = LEGACY_IPC_ATTRIBUTE.sub("", output)
     if "deferred" not in label:
         return output
     return "" if case in BARRIER_CASES else output.replace("free waited: yes", "free waited: no")
@@ -75,7 +88,7 @@ def compare(
         section.lines.append(f"skipped {name}: {bare.stdout.strip().splitlines()[-1]}")
     elif bare.status != 0:
         section.fail(f"{name}, without the preload: {bare.trouble()}")
-    for label, settings in SETTINGS.items() if bare.status == 0 else ():
+    for label, settings in settings_for(name).items() if bare.status == 0 else ():
         ours = runner.run(argv, preload=True, **settings, **extra)
         logs = runner.take_logs()
         same = compared(name, label, ours.stdout) == compared(name, label, bare.stdout)

@@ -134,6 +134,8 @@ void vp_habit_change(const struct vp_past_site *site, const struct vp_stake *bef
     uint64_t taken = change->cause == VP_CAUSE_UNDO ? 0 : vp_held_bytes(&change->after);
     bool frees = vp_held_bytes(&change->before) != 0;
     move(leaf, before, &site->stake);
+    if (change->cause == VP_CAUSE_SLEEP)
+        return;
     past->allocs += taken != 0;
     past->frees += frees;
     leaf->allocs += taken != 0;

@@ -79,7 +79,9 @@ static void tell_change(struct vp_history *history, struct vp_past_site *site, u
         tell(history, site,
              (struct vp_memory_event){.thread = thread,
                                       .key = change->key,
-                                      .action = actions[which],
+                                      .action = change->cause != VP_CAUSE_SLEEP ? actions[which]
+                                                : which                         ? "sleep"
+                                                                                : "wake",
                                       .bytes = vp_sane(amounts[which]),
                                       .additional_owned_bytes = adds ? vp_sane(rises->owned) : 0,
                                       .newly_mapped_bytes = adds ? vp_sane(rises->mapped) : 0});

@@ -81,6 +81,15 @@
     X(cuStreamBatchMemOp_ptsz) X(cuStreamBatchMemOp_v2) X(cuStreamBatchMemOp_v2_ptsz) \
     X(cuWaitExternalSemaphoresAsync) X(cuWaitExternalSemaphoresAsync_ptsz) X(cuGraphUpload) \
     X(cuGraphUpload_ptsz) X(cuCtxWaitEvent) X(cuGreenCtxWaitEvent) \
+    /* Other calls that take device addresses, and so must wait out a sleep */ \
+    X(cuStreamWriteValue32) X(cuStreamWriteValue32_ptsz) X(cuStreamWriteValue32_v2) \
+    X(cuStreamWriteValue32_v2_ptsz) X(cuStreamWriteValue64) X(cuStreamWriteValue64_ptsz) \
+    X(cuStreamWriteValue64_v2) X(cuStreamWriteValue64_v2_ptsz) X(cuMemBatchDecompressAsync) \
+    X(cuMemBatchDecompressAsync_ptsz) X(cuTexObjectCreate) X(cuTensorMapEncodeTiled) \
+    X(cuTensorMapReplaceAddress) X(cuGraphAddMemcpyNode) X(cuGraphAddMemsetNode) \
+    X(cuGraphMemcpyNodeSetParams) X(cuGraphMemsetNodeSetParams) X(cuGraphNodeSetParams) \
+    X(cuGraphExecMemcpyNodeSetParams) X(cuGraphExecMemsetNodeSetParams) \
+    X(cuGraphExecNodeSetParams) X(cuGraphExecUpdate) X(cuGraphExecUpdate_v2) \
     /* Calls that report a failed kernel */ \
     X(cuStreamSynchronize) X(cuStreamSynchronize_ptsz) X(cuStreamQuery) X(cuStreamQuery_ptsz) \
     X(cuEventSynchronize) X(cuEventQuery) X(cuCtxSynchronize) X(cuCtxSynchronize_v2) \

@@ -12,6 +12,7 @@ enum vp_cause {
     VP_CAUSE_UNDO, /* the driver refused a call that was booked in advance; adds to no delta */
     VP_CAUSE_POOL_GROWTH, /* a driver allocation that is no request of the program's */
     VP_CAUSE_POOL_MISS,   /* a request for which the vmm pool had to call the driver */
+    VP_CAUSE_SLEEP,       /* a block leaves for the host, or returns */
     VP_CAUSES
 };
 

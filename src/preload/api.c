@@ -43,6 +43,7 @@ static struct vrampool_stats stats_of(const struct vp_device *device)
         .untracked_bytes = device->untracked.bytes,
         .pinned_host_bytes = account->gauges.pinned_host,
         .managed_bytes = account->gauges.managed,
+        .offloaded_bytes = account->gauges.offloaded,
         .peak_live_bytes = account->peaks.live,
         .peak_owned_bytes = account->peaks.owned,
         .peak_mapped_bytes = account->peaks.mapped,

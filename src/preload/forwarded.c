@@ -1,7 +1,8 @@
 /* Hooks that only watch a call's result. */
 #include "preload/hook.h"
 
-/* These report a kernel that has failed, after which the pool may serve nothing. */
+/* These report a failed kernel, after which the pool may serve nothing, or must wait out a sleep.
+ */
 #define WATCHED(name, ...)                                                                         \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \
@@ -37,6 +38,32 @@ WATCHED(cuStreamQuery, (CUstream, stream))
 WATCHED(cuStreamQuery_ptsz, (CUstream, stream))
 WATCHED(cuEventSynchronize, (CUevent, event))
 WATCHED(cuEventQuery, (CUevent, event))
+
+WATCHED(cuTexObjectCreate, (CUtexObject *, texture), (const CUDA_RESOURCE_DESC *, resource),
+        (const CUDA_TEXTURE_DESC *, sampling), (const CUDA_RESOURCE_VIEW_DESC *, view))
+WATCHED(cuTensorMapEncodeTiled, (CUtensorMap *, map), (CUtensorMapDataType, type),
+        (cuuint32_t, rank), (void *, address), (const cuuint64_t *, sizes),
+        (const cuuint64_t *, strides), (const cuuint32_t *, box), (const cuuint32_t *, steps),
+        (CUtensorMapInterleave, interleave), (CUtensorMapSwizzle, swizzle),
+        (CUtensorMapL2promotion, promotion), (CUtensorMapFloatOOBfill, fill))
+WATCHED(cuTensorMapReplaceAddress, (CUtensorMap *, map), (void *, address))
+WATCHED(cuGraphAddMemcpyNode, (CUgraphNode *, node), (CUgraph, graph), (const CUgraphNode *, after),
+        (size_t, count), (const CUDA_MEMCPY3D *, copy), (CUcontext, context))
+WATCHED(cuGraphAddMemsetNode, (CUgraphNode *, node), (CUgraph, graph), (const CUgraphNode *, after),
+        (size_t, count), (const CUDA_MEMSET_NODE_PARAMS *, fill), (CUcontext, context))
+WATCHED(cuGraphMemcpyNodeSetParams, (CUgraphNode, node), (const CUDA_MEMCPY3D *, copy))
+WATCHED(cuGraphMemsetNodeSetParams, (CUgraphNode, node), (const CUDA_MEMSET_NODE_PARAMS *, fill))
+WATCHED(cuGraphNodeSetParams, (CUgraphNode, node), (CUgraphNodeParams *, parameters))
+WATCHED(cuGraphExecMemcpyNodeSetParams, (CUgraphExec, graph), (CUgraphNode, node),
+        (const CUDA_MEMCPY3D *, copy), (CUcontext, context))
+WATCHED(cuGraphExecMemsetNodeSetParams, (CUgraphExec, graph), (CUgraphNode, node),
+        (const CUDA_MEMSET_NODE_PARAMS *, fill), (CUcontext, context))
+WATCHED(cuGraphExecNodeSetParams, (CUgraphExec, graph), (CUgraphNode, node),
+        (CUgraphNodeParams *, parameters))
+WATCHED(cuGraphExecUpdate, (CUgraphExec, graph), (CUgraph, source), (CUgraphNode *, error_node),
+        (CUgraphExecUpdateResult *, outcome))
+WATCHED(cuGraphExecUpdate_v2, (CUgraphExec, graph), (CUgraph, source),
+        (CUgraphExecUpdateResultInfo *, outcome))
 
 LOADS(cuModuleLoad, (CUmodule *, module), (const char *, path))
 LOADS(cuModuleLoadData, (CUmodule *, module), (const void *, image))

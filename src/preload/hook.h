@@ -6,6 +6,7 @@
 
 #include "base/lock.h"
 #include "runtime/reuse.h"
+#include "runtime/turnstile.h"
 #include "runtime/work.h"
 
 #define VP_DECLARE_HOOK(name) __attribute__((visibility("default"))) vp_##name##_fn vp_hook_##name;
@@ -24,13 +25,18 @@ struct vp_call vp_hook_enter_slowly(enum vp_function_id id);
 
 static inline struct vp_call vp_hook_enter(enum vp_function_id id)
 {
-    if (vp_hook_depth++ == 0 && *vp_watching)
-        return (struct vp_call){vp_next.by_id[id], true};
-    return vp_hook_enter_slowly(id);
+    struct vp_call call = vp_hook_depth++ == 0 && *vp_watching
+                              ? (struct vp_call){vp_next.by_id[id], true}
+                              : vp_hook_enter_slowly(id);
+    if (call.watched && vp_turnstile_is_used())
+        vp_turnstile_enter();
+    return call;
 }
 
 static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 {
+    if (call.watched && vp_turnstile_is_used())
+        vp_turnstile_leave();
     vp_hook_depth--;
     return call.watched ? vp_reuse_note(result) : result;
 }
@@ -48,8 +54,10 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 #define VP_MAP_9(f, pair, ...) f pair, VP_MAP_8(f, __VA_ARGS__)
 #define VP_MAP_10(f, pair, ...) f pair, VP_MAP_9(f, __VA_ARGS__)
 #define VP_MAP_11(f, pair, ...) f pair, VP_MAP_10(f, __VA_ARGS__)
-#define VP_PICK_MAP(a, b, c, d, e, f, g, h, i, j, k, count, ...) VP_MAP_##count
-#define VP_MAP(f, ...) VP_PICK_MAP(__VA_ARGS__, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)
+#define VP_MAP_12(f, pair, ...) f pair, VP_MAP_11(f, __VA_ARGS__)
+#define VP_PICK_MAP(a, b, c, d, e, f, g, h, i, j, k, l, count, ...) VP_MAP_##count
+#define VP_MAP(f, ...) \
+    VP_PICK_MAP(__VA_ARGS__, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)
 /* clang-format on */
 
 #define VP_UNUSED __attribute__((unused))

@@ -91,7 +91,7 @@ VP_WORK_HOOK_PAIR(cuGraphUpload, _ptsz, (CUgraphExec, graph), (CUstream, stream)
         vp_work_on(work, stream);                                                                  \
     }
 
-#define WAIT_FOR(type) (CUstream, stream), (CUdeviceptr, address), (type, value), (unsigned, flags)
+#define ON_VALUE(type) (CUstream, stream), (CUdeviceptr, address), (type, value), (unsigned, flags)
 #define MEMORY_OPERATIONS                                                                          \
     (CUstream, stream), (unsigned, count), (CUstreamBatchMemOpParams *, list), (unsigned, flags)
 
@@ -101,10 +101,16 @@ OCCUPIES_STREAM(cuLaunchHostFunc_v2, (CUstream, stream), (CUhostFn, function), (
                 (unsigned, mode))
 OCCUPIES_STREAM(cuStreamAddCallback, (CUstream, stream), (CUstreamCallback, function),
                 (void *, data), (unsigned, flags))
-OCCUPIES_STREAM(cuStreamWaitValue32, WAIT_FOR(cuuint32_t))
-OCCUPIES_STREAM(cuStreamWaitValue32_v2, WAIT_FOR(cuuint32_t))
-OCCUPIES_STREAM(cuStreamWaitValue64, WAIT_FOR(cuuint64_t))
-OCCUPIES_STREAM(cuStreamWaitValue64_v2, WAIT_FOR(cuuint64_t))
+OCCUPIES_STREAM(cuStreamWaitValue32, ON_VALUE(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWaitValue32_v2, ON_VALUE(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWaitValue64, ON_VALUE(cuuint64_t))
+OCCUPIES_STREAM(cuStreamWaitValue64_v2, ON_VALUE(cuuint64_t))
+OCCUPIES_STREAM(cuStreamWriteValue32, ON_VALUE(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWriteValue32_v2, ON_VALUE(cuuint32_t))
+OCCUPIES_STREAM(cuStreamWriteValue64, ON_VALUE(cuuint64_t))
+OCCUPIES_STREAM(cuStreamWriteValue64_v2, ON_VALUE(cuuint64_t))
+OCCUPIES_STREAM(cuMemBatchDecompressAsync, (CUmemDecompressParams *, list), (size_t, count),
+                (unsigned, flags), (size_t *, error_index), (CUstream, stream))
 OCCUPIES_STREAM(cuStreamBatchMemOp, MEMORY_OPERATIONS)
 OCCUPIES_STREAM(cuStreamBatchMemOp_v2, MEMORY_OPERATIONS)
 OCCUPIES_STREAM(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *, semaphores),

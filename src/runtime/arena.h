@@ -26,6 +26,8 @@ struct vp_arena {
     CUmemAllocationProp properties;
     uint64_t granted_peers;
     struct vp_site *site;
+    uint8_t *host_copy; /* of its busy pages, in order */
+    uint64_t host_copy_bytes;
 };
 
 /* NULL if the device is to have the cache pool, or none. */

@@ -59,6 +59,7 @@ struct vp_context {
     atomic_int references;           /* the program's, as far as we saw */
     atomic_bool reaping;             /* its holder alone takes blocks off `pending` */
     atomic_uint_fast64_t code_epoch; /* differs whenever a kernel's handle may mean new code */
+    atomic_bool syncs_memops;        /* by our waits, on a driver without CU_CTX_SYNC_MEMOPS */
     struct vp_activity activity;
 
     /* Under the device's lock. The driver's objects die with the context. */

@@ -73,6 +73,7 @@ static void forget(struct vp_context *context)
         vp_reuse_count_context(context, -1);
     context->alive = false;
     context->green = NULL;
+    context->syncs_memops = false;
     context->generation++;
     context->code_bytes = 0;
     memset(context->side_streams, 0, sizeof context->side_streams);

@@ -1,7 +1,6 @@
 #include "runtime/pointers.h"
 
 #include "runtime/arena.h"
-#include "runtime/reuse.h"
 
 static bool is_held(const struct vp_block *block)
 {
@@ -63,28 +62,17 @@ static CUresult set_context_flag(struct vp_context *context)
     return result;
 }
 
-/* Returns its context, or NULL if the block has gone. */
-static struct vp_context *note_sync_memops(CUdeviceptr address, bool syncs)
+CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs)
 {
     struct vp_allocation *allocation = vp_allocation_lock(address);
     if (!allocation)
-        return NULL;
+        return CUDA_ERROR_INVALID_VALUE;
     struct vp_context *context = allocation->context;
     allocation->syncs_memops = syncs;
     vp_unlock(&context->device->lock);
-    return context;
-}
-
-CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs)
-{
-    struct vp_context *context = note_sync_memops(address, syncs);
-    if (!context)
-        return CUDA_ERROR_INVALID_VALUE;
-    CUresult result = syncs ? set_context_flag(context) : CUDA_SUCCESS;
-    if (result == CUDA_SUCCESS)
-        return result;
-    note_sync_memops(address, false);
-    return vp_result_is_sticky(result) ? result : CUDA_ERROR_NOT_SUPPORTED;
+    if (syncs && set_context_flag(context) != CUDA_SUCCESS)
+        context->syncs_memops = true;
+    return CUDA_SUCCESS;
 }
 
 enum vp_tie vp_attribute_tie(CUpointer_attribute attribute)

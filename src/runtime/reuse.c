@@ -5,6 +5,7 @@
 #include "runtime/capture.h"
 
 static _Atomic(const char *) stopped_because;
+static atomic_bool saw_sticky_error;
 
 void vp_reuse_stop(const char *reason)
 {
@@ -39,8 +40,15 @@ void vp_reuse_note_failure(CUresult result)
 {
     if (result == CUDA_ERROR_DEINITIALIZED)
         vp_exiting = true;
-    else if (vp_result_is_sticky(result))
+    if (vp_result_is_sticky(result)) {
+        saw_sticky_error = true;
         vp_reuse_stop("the driver reported a sticky error");
+    }
+}
+
+bool vp_reuse_saw_sticky_error(void)
+{
+    return saw_sticky_error;
 }
 
 static const char *context_obstacle(const struct vp_device *device)

@@ -15,6 +15,7 @@ void vp_reuse_check_libraries(void);
 
 bool vp_result_is_sticky(CUresult result);
 void vp_reuse_note_failure(CUresult result);
+bool vp_reuse_saw_sticky_error(void);
 
 /* Every result of the driver's passes through here. */
 static inline CUresult vp_reuse_note(CUresult result)

@@ -108,6 +108,8 @@ CUresult vp_work_end(struct vp_work *work, CUresult result)
 {
     if (!work->context)
         return result;
+    if (work->blocking && result == CUDA_SUCCESS && vp_context_root(work->context)->syncs_memops)
+        result = vp_driver.cuStreamSynchronize(work->stream);
     bool timed = work->span && vp_timer_stop(work->context, work->span, span_end(work, result));
     if (!work->captured)
         vp_activity_end(vp_context_root(work->context));

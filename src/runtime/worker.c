@@ -1,29 +1,11 @@
 #include "runtime/worker.h"
 
-#include "base/clock.h"
+#include "base/futex.h"
 #include "runtime/process.h"
 
-#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-static void wait_while(atomic_int *flag, int value, int64_t deadline)
-{
-    for (int64_t left; *flag == value && (left = deadline - vp_clock_now()) > 0;) {
-        struct timespec span = {left / VP_SECOND, left % VP_SECOND};
-        syscall(SYS_futex, flag, FUTEX_WAIT_PRIVATE, value, &span, NULL, 0);
-    }
-}
-
-static void set_and_wake(atomic_int *flag, int value)
-{
-    *flag = value;
-    syscall(SYS_futex, flag, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
-}
 
 static void *thread_main(void *self)
 {
@@ -31,7 +13,7 @@ static void *thread_main(void *self)
     vp_hook_depth = 1;
     prctl(PR_SET_NAME, worker->name);
     worker->run(worker);
-    set_and_wake(&worker->running, false);
+    vp_set_and_wake(&worker->running, false);
     return NULL;
 }
 
@@ -53,16 +35,16 @@ bool vp_worker_start(struct vp_worker *worker)
 
 bool vp_worker_sleep_until(struct vp_worker *worker, int64_t time)
 {
-    wait_while(&worker->stopping, false, time);
+    vp_wait_while(&worker->stopping, false, time);
     return !worker->stopping;
 }
 
 void vp_worker_ask_to_stop(struct vp_worker *worker)
 {
-    set_and_wake(&worker->stopping, true);
+    vp_set_and_wake(&worker->stopping, true);
 }
 
 void vp_worker_wait(struct vp_worker *worker, int64_t deadline)
 {
-    wait_while(&worker->running, true, deadline);
+    vp_wait_while(&worker->running, true, deadline);
 }

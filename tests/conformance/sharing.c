@@ -70,7 +70,7 @@ static int device_for(int rank)
     return reachable ? rank : 0;
 }
 
-CASE(collective_in_two_processes)
+static void run_collective(bool shares_blocks)
 {
     int rank = become_two_processes(), device = device_for(rank);
     use_device(device);
@@ -83,7 +83,7 @@ CASE(collective_in_two_processes)
         CUdeviceptr data = vp_alloc(LARGE), result = vp_alloc(SMALL);
         VP_CHECK(cuMemsetD32Async(data, round + 10 * rank, 100, stream));
         VP_CHECK(cuMemsetD8Async(result, 0, SMALL, stream));
-        CUdeviceptr their_data = exchange_blocks(data);
+        CUdeviceptr their_data = shares_blocks ? exchange_blocks(data) : theirs.address;
         leave_idle(2 * LARGE);
 
         /* The second rank is late, and needs the first to allocate while its kernel waits. */
@@ -99,7 +99,8 @@ CASE(collective_in_two_processes)
         if (!rank)
             printf("round %u: the partner's data add up to %u\n", round, vp_word_at(result));
 
-        VP_CHECK(cuIpcCloseMemHandle(their_data));
+        if (shares_blocks)
+            VP_CHECK(cuIpcCloseMemHandle(their_data));
         meet_partner();
         drop_region(&theirs);
         drop_region(&mine);
@@ -108,6 +109,16 @@ CASE(collective_in_two_processes)
         VP_CHECK(cuMemFree(scratch));
     }
     part_from_partner();
+}
+
+CASE(collective_in_two_processes)
+{
+    run_collective(true);
+}
+
+CASE(collective_without_legacy_ipc)
+{
+    run_collective(false);
 }
 
 /* All of the card but the 256 MiB that a pool may keep for a moment, and a margin. */

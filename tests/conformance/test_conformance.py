@@ -1,7 +1,7 @@
 """Every case prints the same with and without the preload, and what simulated.txt records."""
 
 import pytest
-from gpu_check.conformance import SETTINGS, SIMULATED_MACHINE, SKIPPED, compared, simulated_outputs
+from gpu_check.conformance import SIMULATED_MACHINE, SKIPPED, compared, settings_for, simulated_outputs
 
 RECORDED = simulated_outputs()
 
@@ -26,9 +26,9 @@ def test_case(build, sandbox, case, driver):
     bare = run(preload=False)
     if driver == 13000 or bare.returncode != SKIPPED:
         assert (bare.returncode, bare.stdout) == (0, RECORDED[case]), bare.stderr
-    for name, settings in SETTINGS.items():
+    for name, settings in settings_for(case).items():
         ours = run(**settings)
         assert ours.stderr == bare.stderr, name
         assert ours.returncode == bare.returncode, name
         assert compared(case, name, ours.stdout) == compared(case, name, bare.stdout), name
-    assert bare.returncode == SKIPPED or len(sandbox.logs()) >= len(SETTINGS)
+    assert bare.returncode == SKIPPED or len(sandbox.logs()) >= len(settings_for(case))

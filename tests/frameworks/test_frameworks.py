@@ -22,14 +22,16 @@ WITHOUT_US = 'LD_PRELOAD=$(echo "$LD_PRELOAD" | sed "s|[^:]*/libvrampool.so:||")
 
 
 class Python:
-    def __init__(self, sandbox, major):
+    def __init__(self, sandbox, major, pool="cache"):
+        self.pool = pool
         self.sandbox = sandbox
         self.major = major
         self.home = fetched(f"torch-cu{major}")
 
     def run(self, *argv, flags=("--simulate",), wrapper=(), **options):
         return self.sandbox.run(
-            *[self.sandbox.build.command, "run", *flags, "--verbosity=quiet", "--", *wrapper],
+            *[self.sandbox.build.command, "run", *flags, "--verbosity=quiet"],
+            *[f"--pool={self.pool}", "--", *wrapper],
             *[self.home / "bin/python", *argv],
             preload=False,
             simulate=False,
@@ -54,9 +56,9 @@ class Python:
         assert sorted(ours) == sorted((int(device), int(peak)) for device, peak in reserved) != []
 
 
-@pytest.fixture(params=[12, 13], ids="cu{}".format)
+@pytest.fixture(params=[(12, "cache"), (13, "cache"), (13, "vmm")], ids="cu{0[0]}-{0[1]}".format)
 def python(sandbox, request):
-    return Python(sandbox, request.param)
+    return Python(sandbox, *request.param)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -91,6 +93,13 @@ def test_feature(python, sandbox, case, line):
     assert line in output.splitlines()
     assert len(sandbox.logs()) == 1
     python.check_peaks(output)
+
+
+@pytest.mark.parametrize("allocator", ["default", "uncached"])
+@pytest.mark.parametrize("major", [12, 13])
+def test_tensors_survive_a_hundred_sleeps(sandbox, major, allocator):
+    done = Python(sandbox, major, "vmm").run(CASES, "sleeps", **ALLOCATORS[allocator])
+    assert done.stdout.splitlines()[0] == "100 100"
 
 
 def test_two_ranks(python, sandbox):

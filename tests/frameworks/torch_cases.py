@@ -2,6 +2,7 @@
 so it prints shapes, copied data and memory figures, and last the peak reserved on each device."""
 
 import csv
+import ctypes
 import os
 import signal
 import sys
@@ -193,6 +194,23 @@ def gpt2():
     output = model(tokens, labels=tokens)
     output.loss.backward()
     print(tuple(output.logits.shape), sum(weight.grad.numel() for weight in model.parameters()))
+
+
+def sleeps():
+    vrampool, driver = ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
+    on_host = [torch.randn(size) for size in (5, 70_000, 400_000, 2_000_000)]
+    on_device, layer = [tensor.cuda() for tensor in on_host], nn.Linear(256, 256).cuda()
+    counts, emptied, intact = (ctypes.c_uint64 * 6)(), 0, 0
+    for turn in range(100):
+        layer(torch.randn(64 + turn, 256).cuda()).sum().backward()
+        on_host[turn % 4] = torch.randn(len(on_host[turn % 4]) + 1000)
+        on_device[turn % 4] = on_host[turn % 4].cuda()
+        assert vrampool.vrampool_sleep() == 0
+        driver.vpsim_memory(0, counts)
+        emptied += counts[0] == 0
+        assert vrampool.vrampool_wake() == 0
+        intact += all(map(torch.equal, on_host, (tensor.cpu() for tensor in on_device)))
+    print(emptied, intact)
 
 
 def recording(path):

@@ -60,6 +60,7 @@ static void borrow_blocks(void)
         check(read(ends[1], shared_blocks, sizeof shared_blocks) > 0, "read");
         return;
     }
+    setenv("VRAMPOOL_POOL", "cache", 1); /* vmm has no legacy IPC */
     start_driver();
     for (int i = 0; i < SHARED_BLOCKS; i++) {
         CUdeviceptr block = 0;

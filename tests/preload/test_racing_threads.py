@@ -8,6 +8,7 @@ from watch import WATCHED, Watch, pick
 from harness import MIB, TIMEOUT_S, Log
 
 DEVICES, ROUNDS = (0, 1), 4
+VMM = {"VRAMPOOL_POOL": "vmm"}
 GAUGES = [
     f"{name}_bytes" for name in ["live", "owned", "mapped", "imported", "pinned_host", "managed"]
 ]
@@ -49,6 +50,9 @@ def churn(sandbox, seed, kinds, **environment):
         (5, {"VRAMPOOL_FREE": "deferred"}),
         (6, {"VRAMPOOL_FREE": "deferred", "VPSIM_MODEL": "128M"}),
         (7, {"VRAMPOOL_LIMIT": "128M"}),
+        (8, VMM),
+        (9, VMM | {"VPSIM_DRIVER_VERSION": 12000, "VPSIM_MODEL": "128M"}),
+        (10, VMM | {"VRAMPOOL_FREE": "deferred", "VRAMPOOL_LIMIT": "128M"}),
     ],
     ids=str,
 )
@@ -58,7 +62,7 @@ def test_every_gauge_stays_true(sandbox, seed, environment):
 
 
 @pytest.mark.parametrize(
-    "environment", [{}, {"VRAMPOOL_POOL": "off"}, {"VRAMPOOL_FREE": "deferred"}], ids=str
+    "environment", [{}, {"VRAMPOOL_POOL": "off"}, {"VRAMPOOL_FREE": "deferred"}, VMM], ids=str
 )
 def test_the_driver_never_holds_more_than_the_limit(sandbox, environment):
     log, true_peak = churn(sandbox, 8, "exact", VRAMPOOL_LIMIT="40M", **environment)

@@ -3,6 +3,7 @@
 #include "support/kernels.h"
 
 #include <cuda.h>
+#include <dlfcn.h>
 #include <err.h>
 #include <getopt.h>
 #include <inttypes.h>
@@ -11,12 +12,13 @@
 #include <stdlib.h>
 
 static const char usage[] =
-    "Usage: replay TRACE.csv [--passes N] [--no-work] [--device N] [--find-room]\n"
+    "Usage: replay TRACE.csv [--passes N] [--no-work] [--device N] [--find-room] [--count-calls]\n"
     "Replays an op,id,bytes trace with cuMemAlloc and cuMemFree, and prints its peak.\n"
     "  --passes N   replay it N times; blocks that outlive a pass are freed before the next\n"
     "  --no-work    allocations only: no copies and no launches\n"
     "  --device N   the device to use, 0 by default\n"
-    "  --find-room  only print the number of a device that has room for the trace\n";
+    "  --find-room  only print the number of a device that has room for the trace\n"
+    "  --count-calls  print each pass's virtual-memory calls; needs the simulator\n";
 
 /* A trace holds no work, so this is made up. Each new block gets a short kernel, and a stamp that
  * must still be there at its free. Now and then a large block gets a batch of data. */
@@ -35,7 +37,7 @@ struct block {
 struct replay {
     const char *path;
     uint64_t passes, device;
-    bool no_work, find_room;
+    bool no_work, find_room, count_calls;
 
     struct trace trace;
     size_t line_number; /* 0 between passes */
@@ -130,6 +132,16 @@ static CUresult use_device(int ordinal, CUdevice *device)
     return result == CUDA_SUCCESS ? cuCtxSetCurrent(context) : result;
 }
 
+static uint64_t virtual_memory_calls(const struct replay *replay)
+{
+    uint64_t (*calls)(const char *) = dlsym(RTLD_DEFAULT, "vpsim_calls");
+    if (!calls)
+        fail(replay, "--count-calls", "the driver is not the simulator");
+    return calls("cuMemCreate") + calls("cuMemMap") + calls("cuMemSetAccess") +
+           calls("cuMemUnmap") + calls("cuMemRelease") + calls("cuMemAlloc_v2") +
+           calls("cuMemFree_v2");
+}
+
 static void run(struct replay *replay)
 {
     CUdevice device = 0;
@@ -143,8 +155,12 @@ static void run(struct replay *replay)
         CALL(cuModuleGetFunction, &replay->kernel, module, "vp_spin");
         CALL(cuMemAllocHost, &replay->batch, BATCH_BYTES);
     }
-    for (uint64_t pass = 0; pass < replay->passes; pass++)
+    for (uint64_t pass = 0; pass < replay->passes; pass++) {
+        uint64_t calls = replay->count_calls ? virtual_memory_calls(replay) : 0;
         run_pass(replay);
+        if (replay->count_calls)
+            printf("%" PRIu64 " driver calls\n", virtual_memory_calls(replay) - calls);
+    }
     check(replay, "cuCtxSynchronize", cuCtxSynchronize());
     printf("replay: %" PRIu64 " allocations, at most %" PRIu64 " bytes live\n", replay->alloc_count,
            replay->peak_bytes);
@@ -189,9 +205,13 @@ static uint64_t number_option(const char *name, uint64_t least)
 static void read_arguments(int argc, char **argv, struct replay *replay)
 {
     static const struct option options[] = {
-        {"passes", required_argument, NULL, 'p'}, {"device", required_argument, NULL, 'd'},
-        {"no-work", no_argument, NULL, 'n'},      {"find-room", no_argument, NULL, 'f'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"passes", required_argument, NULL, 'p'},
+        {"device", required_argument, NULL, 'd'},
+        {"no-work", no_argument, NULL, 'n'},
+        {"find-room", no_argument, NULL, 'f'},
+        {"count-calls", no_argument, NULL, 'c'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
@@ -206,6 +226,9 @@ static void read_arguments(int argc, char **argv, struct replay *replay)
             break;
         case 'f':
             replay->find_room = true;
+            break;
+        case 'c':
+            replay->count_calls = true;
             break;
         case 'h':
             fputs(usage, stdout);

@@ -85,6 +85,46 @@ def test_every_shared_trace_settles_into_the_pool(build, replay, sandbox):
     assert median(rates.values()) >= 0.99
 
 
+VMM = {"VRAMPOOL_POOL": "vmm", "VRAMPOOL_DECAY": "1h"}
+
+
+def tight_card(trace):
+    rows = (line.split(",") for line in trace.read_text().splitlines()[1:])
+    peak = max(accumulate(int(size) * (-1) ** (op == "free") for op, _, size in rows))
+    return int(1.01 * peak) + 32 * MIB
+
+
+def vmm_figures(replay, sandbox, trace, **card):
+    """Peak owned over peak live, and the fourth pass's driver calls in 1,000 requests."""
+    done = replay(trace, "--no-work", "--passes", 4, "--count-calls", **VMM, **card)
+    log = sandbox.log()
+    log.path.unlink()
+    summary = log.summary()
+    assert (summary["oom_count"], summary["pool_off_reason"]) == (0, None)
+    calls = int(re.findall(r"(\d+) driver calls", done.stdout)[3])
+    ratio = summary["peak_owned_bytes"] / summary["peak_live_bytes"]
+    return ratio, 1000 * calls / (summary["alloc_count"] / 4)
+
+
+def test_vmm_fits_gpt2_on_a_tight_card_with_its_data_intact(replay, sandbox):
+    done = replay(GPT2, VPSIM_MODEL=tight_card(GPT2), **VMM)
+    check_figures(done, sandbox, GPT2_ALLOCATIONS, GPT2_PEAK)
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
+def test_vmm_fits_every_shared_trace_tightly_and_settles(build, replay, sandbox):
+    if build.sanitized:
+        pytest.skip("too slow under a sanitizer")
+    ratios = []
+    for trace in sorted(SHARED.glob("*.csv")):
+        ratio, calls = vmm_figures(replay, sandbox, trace)
+        _, tight_calls = vmm_figures(replay, sandbox, trace, VPSIM_MODEL=tight_card(trace))
+        print(f"{trace.stem}: {ratio:.3f}, {calls:.1f} calls, {tight_calls:.0f} when tight")
+        assert calls <= 5
+        ratios.append(ratio)
+    assert median(ratios) <= 1.10
+
+
 def test_gpt2_with_copies_and_launches(replay, sandbox):
     summary = check_figures(replay(GPT2), sandbox, GPT2_ALLOCATIONS, GPT2_PEAK)
     assert summary["pool_hits"] > 0

@@ -1,0 +1,25 @@
+/* Under VRAMPOOL_POOL=vmm every watched call passes through here, so that a sleep can hold new
+ * calls back and know when the old ones have returned. */
+#ifndef VP_RUNTIME_TURNSTILE_H
+#define VP_RUNTIME_TURNSTILE_H
+
+#include "runtime/process.h"
+
+static inline bool vp_turnstile_is_used(void)
+{
+    return vp_settings.pool == VP_POOL_VMM;
+}
+
+void vp_turnstile_enter(void);
+void vp_turnstile_leave(void);
+
+/* The rest is for one thread at a time. A closed turnstile opens by itself at the deadline, since
+ * running work may need a call that is held back in order to end. */
+void vp_turnstile_close_until(int64_t deadline);
+bool vp_turnstile_is_empty(void);
+
+/* For good. Returns false if it has opened since it was closed. */
+bool vp_turnstile_lock(void);
+void vp_turnstile_open(void);
+
+#endif
