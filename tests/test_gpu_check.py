@@ -33,7 +33,7 @@ def test_everything_matches_on_the_simulator(check, sandbox):
     assert all(
         f"{question}\n  {cases[0]}\n    " in summary for question, cases in QUESTIONS.items()
     )
-    assert re.search(r"^ +4096( +[\d.]+){4}$", summary, re.M)
+    assert re.search(r"^ +4096( +[\d.]+){5}$", summary, re.M)
     assert (sandbox.folder / "summary.txt").read_text() == summary
 
 

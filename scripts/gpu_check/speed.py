@@ -8,6 +8,7 @@ CONTENDERS: dict[str, tuple[str, bool, dict[str, str]]] = {
     "driver": ("plain", False, {}),
     "pool": ("plain", True, {}),
     "no fill": ("plain", True, {"VRAMPOOL_FILL": "none"}),
+    "vmm": ("plain", True, {"VRAMPOOL_POOL": "vmm"}),
     "async": ("async", False, {}),
 }
 

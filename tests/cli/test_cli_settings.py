@@ -51,7 +51,7 @@ def test_disable_leaves_no_log(vrampool, flags):
 @pytest.mark.parametrize(
     ("name", "value", "forms"),
     [
-        ("pool", "arena", "one of cache, off"),
+        ("pool", "arena", "one of cache, vmm, off"),
         ("cache", "8 gigs", "a size such as"),
         ("cache", "-1", "a size such as"),
         ("cache", "1,5G", "a size such as"),
