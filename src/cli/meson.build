@@ -10,13 +10,25 @@ reader_sources = files('../ledger/account.c', '../trace/reader.c')
 foreach folder, names : {
   'analyze': ['cards', 'comparison', 'family', 'figures', 'findings', 'follow', 'habits',
               'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
-              'reconciliation', 'records', 'sources', 'stacks', 'symbols', 'timeline', 'trace_file'],
+              'reconciliation', 'records', 'sources', 'stacks', 'symbols', 'timeline', 'trace_file',
+              'workload'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
   foreach name : names
     reader_sources += files('..' / folder / name + '.c')
   endforeach
 endforeach
+
+reader_dependencies = [base, jansson, libdw, demangler, libm]
+command_sources = files('control.c', 'target.c')
+
+# Other tools' files
+
+# XLA
+
+# Planning
+
+# Replay
 
 page_parts = files('../report/html/style.css')
 foreach name : ['device', 'dom', 'flame', 'format', 'holders', 'job', 'main', 'model', 'plot',
@@ -27,7 +39,6 @@ reader_sources += custom_target(
   input: '../report/html/page.html', output: 'html_page.c', depend_files: page_parts,
   command: [find_program('python3'), files('../report/html/bundle.py'), '@INPUT@', '@OUTPUT@'])
 
-reader_dependencies = [base, jansson, libdw, demangler, libm]
 report = declare_dependency(
   link_with: static_library('vpreport', reader_sources, dependencies: reader_dependencies),
   dependencies: reader_dependencies)
@@ -55,7 +66,7 @@ vrampool_command = executable(
   files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c', 'main.c',
         'output.c', 'pace.c', 'probe.c', 'probe_print.c', 'probe_worker.c', 'report.c', 'run.c',
         'scratch.c', 'simulation.c', 'top.c'),
-  files('control.c', 'target.c'),
+  command_sources,
   c_args: '-DVP_BIN_TO_LIB="@0@"'.format(bin_to_lib),
   dependencies: [report, sim_models, cuda_headers, libdl],
   install: true)

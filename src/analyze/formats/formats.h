@@ -1,0 +1,21 @@
+/* Readers of other tools' files, chosen by content. */
+#ifndef VP_ANALYZE_FORMATS_FORMATS_H
+#define VP_ANALYZE_FORMATS_FORMATS_H
+
+#include "analyze/workload.h"
+
+struct vp_content {
+    const char *path; /* the model's text */
+    const uint8_t *bytes;
+    size_t length;
+};
+
+struct vp_format {
+    /* A quick look. A file of this format that is cut or damaged should still be claimed. */
+    bool (*claims)(struct vp_content content);
+
+    /* A workload for each device; or NULL, with the cause among the model's problems. */
+    struct vp_workload *(*read)(struct vp_content content, struct vp_model *model);
+};
+
+#endif

@@ -1,0 +1,75 @@
+/* One device's allocations and frees in order, whatever file they came from. `replay` and `plan`
+ * work on this. Its text and stacks are the model's. */
+#ifndef VP_ANALYZE_WORKLOAD_H
+#define VP_ANALYZE_WORKLOAD_H
+
+#include "analyze/model.h"
+
+/* With both, no sum of sizes overflows. */
+#define VP_MOST_BUFFERS (UINT32_C(1) << 24)
+#define VP_LARGEST_BUFFER (UINT64_C(1) << 39)
+
+#define VP_NEVER UINT32_MAX
+#define VP_NO_OFFSET UINT64_MAX
+
+struct vp_buffer {
+    uint64_t size;
+    uint32_t begin, end; /* indexes of its steps; the end is VP_NEVER if it is not freed */
+    uint32_t canonical;  /* the earlier buffer whose offset it must share, or its own index */
+    enum vp_kind kind;   /* VP_KIND_BLOCK, unless our trace says that no pool serves it */
+    int64_t number;      /* its id in the file, if `name` is NULL */
+    const char *name;
+    const struct vp_stack *stack; /* or NULL. For XLA, it names the instruction */
+    uint64_t given_offset;        /* where the file's own packing has it, or VP_NO_OFFSET */
+};
+
+struct vp_step {
+    uint32_t buffer;
+    bool frees;
+    double time_s; /* NaN if the format has no times */
+};
+
+struct vp_note {
+    const char *text;
+    struct vp_note *prev, *next;
+};
+
+struct vp_workload {
+    const char *path;
+    const char *format; /* "trace", "events", "intervals", "snapshot" or "xla" */
+    int device;
+    int64_t total_bytes; /* of the card that it ran on, or VP_UNKNOWN */
+    struct vp_buffer *buffers;
+    struct vp_step *steps;
+    uint32_t buffer_count, step_count;
+    int64_t given_bytes;   /* the size of the file's own packing of these buffers, or VP_UNKNOWN */
+    int64_t other_bytes;   /* that the file knows of and that no buffer here stands for */
+    struct vp_note *notes; /* sentences on what the file cannot tell */
+    struct vp_workload *prev, *next;
+};
+
+/* Appends an empty one to the list. */
+struct vp_workload *vp_workload_add(struct vp_workload **list, const char *path, const char *format,
+                                    int device);
+
+/* Adds a step and its buffer, which is valid until the next call. NULL past either limit. */
+struct vp_buffer *vp_workload_alloc(struct vp_workload *workload, uint64_t size, double time_s);
+void vp_workload_free(struct vp_workload *workload, uint32_t buffer, double time_s);
+void vp_workload_note(struct vp_workload *workload, const char *text);
+
+struct vp_workload_peak {
+    uint64_t bytes;
+    uint32_t step; /* the first after which so many are live */
+};
+
+/* Buffers that share an offset count once while several live, as the largest of those. */
+struct vp_workload_peak vp_workload_peak(const struct vp_workload *workload);
+
+static inline bool vp_buffer_is_live_after(const struct vp_buffer *buffer, uint32_t step)
+{
+    return buffer->begin <= step && step < buffer->end;
+}
+
+void vp_workloads_free(struct vp_workload *list);
+
+#endif
