@@ -27,6 +27,9 @@ command_sources = files('control.c', 'target.c')
 # XLA
 
 # Planning
+foreach name : ['bound', 'drop', 'gaps', 'order', 'plan', 'puzzle', 'skyline', 'waiting']
+  reader_sources += files('../analyze/plan' / name + '.c')
+endforeach
 
 # Replay
 

@@ -1,0 +1,20 @@
+/* Orders in which to place pieces. */
+#ifndef VP_ANALYZE_PLAN_ORDER_H
+#define VP_ANALYZE_PLAN_ORDER_H
+
+#include "analyze/plan/puzzle.h"
+
+enum vp_order {
+    VP_LONGEST_FIRST,
+    VP_LARGEST_FIRST,
+    VP_BULKIEST_FIRST, /* by size times lifetime */
+    VP_EARLIEST_FIRST,
+    VP_ORDERS
+};
+
+void vp_order_pieces(const struct vp_puzzle *puzzle, enum vp_order kind, uint32_t *order);
+
+/* The indexes below `count`, by rising key, then by index. */
+void vp_order_by(const uint64_t *keys, uint32_t count, uint32_t *order);
+
+#endif

@@ -1,0 +1,37 @@
+/* Ways to turn an order of the pieces into an offset for each. Any order gives a valid packing.
+ * Those with a deadline, on vp_clock_now, return false once it has passed. */
+#ifndef VP_ANALYZE_PLAN_PLACERS_H
+#define VP_ANALYZE_PLAN_PLACERS_H
+
+#include "analyze/plan/puzzle.h"
+#include "base/clock.h"
+
+#define VP_NO_DEADLINE INT64_MAX
+
+/* Drops each piece onto those before it, in O(n log n). In the order of a valid packing's offsets,
+ * no piece ends higher than it was there. */
+void vp_place_by_dropping(const struct vp_puzzle *puzzle, const uint32_t *order, uint64_t *offsets);
+
+enum vp_gap {
+    VP_LOWEST_GAP,
+    VP_TIGHTEST_GAP
+};
+
+/* Puts each piece in a gap between those before it, in O(n^2). */
+bool vp_place_in_gaps(const struct vp_puzzle *puzzle, const uint32_t *order, enum vp_gap choice,
+                      int64_t deadline, uint64_t *offsets);
+
+/* Fills the arena from the bottom: the lowest ledge of the skyline gets the first piece whose hull
+ * fits on it, or else rises to its lower neighbour. O(n log n) unless ledges stay wide. */
+struct vp_skyline *vp_skyline_make(const struct vp_puzzle *puzzle);
+bool vp_place_on_skyline(struct vp_skyline *skyline, const uint32_t *order, int64_t deadline,
+                         uint64_t *offsets);
+void vp_skyline_free(struct vp_skyline *skyline);
+
+/* Reads the clock at one turn of a loop in many. */
+static inline bool vp_is_late(int64_t deadline, uint32_t turn)
+{
+    return turn % 256 == 0 && vp_clock_now() >= deadline;
+}
+
+#endif
