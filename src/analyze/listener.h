@@ -23,6 +23,8 @@ struct vp_timed_work {
     uint64_t bytes, stream;
 };
 
+struct vp_workload;
+
 struct vp_listener {
     void *self;
     void (*sample)(void *self, const struct vp_process *process, const struct vp_device *device);
@@ -30,6 +32,9 @@ struct vp_listener {
     void (*work)(void *self, const struct vp_process *process, const struct vp_timed_work *);
     void (*mark)(void *self, const struct vp_process *process, double time_s, const char *name);
     void (*progress)(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes);
+
+    /* Takes over what another tool's file holds, of which the model then gets nothing. */
+    void (*workloads)(void *self, struct vp_workload *list);
 };
 
 #define VP_LISTENS(model, member) ((model)->listener && (model)->listener->member)

@@ -49,14 +49,14 @@ static bool begins_with(const struct vp_line *line, const char *magic)
 /* What to say of a file that opens with this line, should it hold no record. */
 static const char *describe_stranger(const struct vp_line *first)
 {
-    if (begins_with(first, "\x1f\x8b") || begins_with(first, "\x28\xb5\x2f\xfd") ||
-        begins_with(first, "\3757zXZ"))
-        return "the file is compressed. Unpack it, or pipe it to 'vrampool report -'";
-    if (begins_with(first, "\xff\xfe") || begins_with(first, "\xfe\xff"))
+    if (begins_with(first, "\xff\xfe{") ||
+        (begins_with(first, "\xfe\xff") && first->length > 3 && first->text[3] == '{'))
         return "the file is UTF-16, and a log is UTF-8. Convert it with 'iconv -f utf-16 -t utf-8'";
     if (!first->ended && !first->too_long && begins_with(first, "{\"type\""))
         return "the log is cut off in its first line, or this is not a vrampool log";
-    return "not a vrampool log, which has one JSON object a line and opens with a start record";
+    return "not a vrampool log, which has one JSON object a line and opens with a start record. "
+           "Nor is it a trace, a PyTorch memory snapshot, an XLA HloProto, or a CSV file with the "
+           "header op,id,bytes or id,lower,upper,size";
 }
 
 static void keep_complaint(struct complaints *complaints, int64_t line, const char *text)

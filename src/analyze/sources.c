@@ -2,6 +2,8 @@
 
 #include "analyze/family.h"
 #include "analyze/findings.h"
+#include "analyze/formats/formats.h"
+#include "analyze/listener.h"
 #include "analyze/log.h"
 #include "analyze/trace_file.h"
 
@@ -32,12 +34,72 @@ static bool already_read(const struct vp_model *model, const char *path)
     return false;
 }
 
-/* By its first byte, so that a pipe can be read: no log begins as a trace does. */
-static bool holds_trace(FILE *stream, bool by_name)
+struct family_reader {
+    struct vp_records records;
+    struct vp_trace_file *trace;
+    bool found_workloads;
+};
+
+/* One byte, so that a pipe can be read: no log begins as a trace does. */
+static int peek(FILE *stream)
 {
     int first = ungetc(getc(stream), stream);
     clearerr(stream);
-    return first == VP_TRACE_MAGIC[0] || (by_name && first != '{');
+    return first;
+}
+
+static void read_ours(struct family_reader *reader, FILE *stream, bool is_named_trace)
+{
+    int first = peek(stream);
+    if (first == VP_TRACE_MAGIC[0] || (is_named_trace && first != '{')) {
+        reader->trace = reader->trace ? reader->trace : vp_trace_file_begin(reader->records.model);
+        vp_trace_file_read(reader->trace, stream, reader->records.path);
+    } else {
+        vp_log_read(stream, &reader->records);
+    }
+}
+
+static bool take_workloads(struct vp_workload *list, struct vp_model *model)
+{
+    if (!list)
+        return false;
+    if (VP_LISTENS(model, workloads)) {
+        VP_TELL(model, workloads, list);
+        return true;
+    }
+    vp_workloads_free(list);
+    return true;
+}
+
+/* What no other format claims may be a file of ours whose start is damaged. */
+static void read_any(struct family_reader *reader, FILE *stream, bool is_named_trace)
+{
+    struct vp_model *model = reader->records.model;
+    struct vp_content content = {.path = vp_model_text(model, "%s", reader->records.path)};
+    uint8_t *bytes = vp_content_load(stream, content.path, model, &content.length);
+    if (!bytes)
+        return;
+    content.bytes = bytes;
+    const struct vp_format *format = vp_format_of(content);
+    FILE *again = format ? NULL : fmemopen(bytes, content.length, "r");
+    if (format)
+        reader->found_workloads = take_workloads(format->read(content, model), model);
+    if (again) {
+        read_ours(reader, again, is_named_trace);
+        fclose(again);
+    }
+    free(bytes);
+}
+
+/* A table's title may begin with the same letter as a trace. glibc takes back so many bytes. */
+static bool may_be_anothers(FILE *stream)
+{
+    char head[sizeof VP_TRACE_MAGIC - 1];
+    size_t length = fread(head, 1, sizeof head, stream);
+    clearerr(stream);
+    for (size_t at = length; at > 0; at--)
+        ungetc((unsigned char)head[at - 1], stream);
+    return length && head[0] != '{' && memcmp(head, VP_TRACE_MAGIC, length) != 0;
 }
 
 static bool read_family(const struct vp_member *members, size_t count, struct vp_model *model)
@@ -45,26 +107,25 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
     if (already_read(model, members[count - 1].path))
         return true;
     struct vp_process *last_before = model->processes ? model->processes->prev : NULL;
-    struct vp_records records = {.model = model};
-    struct vp_trace_file *trace = NULL;
+    struct family_reader reader = {.records.model = model};
     for (const struct vp_member *member = members; member < members + count; member++) {
         bool is_input = strcmp(member->path, "-") == 0;
         FILE *stream = is_input ? stdin : fopen(member->path, "re");
-        records.path = is_input ? "standard input" : member->path;
-        if (!stream) {
+        reader.records.path = is_input ? "standard input" : member->path;
+        if (!stream)
             vp_model_add_problem(model, member->path, VP_UNKNOWN, "cannot open: %s",
                                  strerror(errno));
-        } else if (!holds_trace(stream, member->is_trace)) {
-            vp_log_read(stream, &records);
-        } else {
-            trace = trace ? trace : vp_trace_file_begin(model);
-            vp_trace_file_read(trace, stream, records.path);
-        }
+        else if (count == 1 && may_be_anothers(stream))
+            read_any(&reader, stream, member->is_trace);
+        else
+            read_ours(&reader, stream, member->is_trace);
         if (stream && !is_input)
             fclose(stream);
     }
-    vp_records_finish(&records);
-    bool found = (trace && vp_trace_file_end(trace)) || records.process;
+    vp_records_finish(&reader.records);
+    if (reader.found_workloads)
+        return true;
+    bool found = (reader.trace && vp_trace_file_end(reader.trace)) || reader.records.process;
     for (struct vp_process *process = last_before ? last_before->next : model->processes; process;
          process = process->next)
         vp_findings_in_log(model, process);

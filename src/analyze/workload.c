@@ -13,12 +13,11 @@ struct vp_workload *vp_workload_add(struct vp_workload **list, const char *path,
     return workload;
 }
 
-/* The capacity is the next power of two. */
-static void *with_room(void *array, uint32_t count, size_t item_bytes)
+void *vp_with_room(void *array, size_t count, size_t item_bytes)
 {
     if (count & (count - 1))
         return array;
-    void *larger = vp_model_allocate((count ? 2 * (size_t)count : 1) * item_bytes);
+    void *larger = vp_model_allocate((count ? 2 * count : 1) * item_bytes);
     if (count)
         memcpy(larger, array, count * item_bytes);
     free(array);
@@ -27,7 +26,7 @@ static void *with_room(void *array, uint32_t count, size_t item_bytes)
 
 static uint32_t add_step(struct vp_workload *workload, struct vp_step step)
 {
-    workload->steps = with_room(workload->steps, workload->step_count, sizeof step);
+    workload->steps = vp_with_room(workload->steps, workload->step_count, sizeof step);
     workload->steps[workload->step_count] = step;
     return workload->step_count++;
 }
@@ -37,7 +36,7 @@ struct vp_buffer *vp_workload_alloc(struct vp_workload *workload, uint64_t size,
     uint32_t index = workload->buffer_count;
     if (index == VP_MOST_BUFFERS || size > VP_LARGEST_BUFFER)
         return NULL;
-    workload->buffers = with_room(workload->buffers, index, sizeof *workload->buffers);
+    workload->buffers = vp_with_room(workload->buffers, index, sizeof *workload->buffers);
     workload->buffers[workload->buffer_count++] =
         (struct vp_buffer){.size = size,
                            .begin = add_step(workload, (struct vp_step){index, false, time_s}),

@@ -72,4 +72,7 @@ static inline bool vp_buffer_is_live_after(const struct vp_buffer *buffer, uint3
 
 void vp_workloads_free(struct vp_workload *list);
 
+/* Makes room for one more in an array that starts as NULL and grows by this call alone. */
+void *vp_with_room(void *array, size_t count, size_t item_bytes);
+
 #endif

@@ -23,6 +23,10 @@ reader_dependencies = [base, jansson, libdw, demangler, libm]
 command_sources = files('control.c', 'target.c')
 
 # Other tools' files
+foreach name : ['cells', 'csv', 'formats', 'live', 'own_trace', 'whole_number']
+  reader_sources += files('../analyze/formats' / name + '.c')
+endforeach
+command_sources += files('workload_input.c')
 
 # XLA
 

@@ -1,0 +1,103 @@
+#include "analyze/formats/whole_number.h"
+
+#include <ctype.h>
+
+#define GROUP_DIGITS 3
+#define UNICODE_MINUS "\xe2\x88\x92"
+
+static const char not_whole[] = "is not a whole number";
+
+static bool take(struct vp_cell *rest, const char *text)
+{
+    int length = (int)strlen(text);
+    if (rest->length < length || memcmp(rest->text, text, (size_t)length) != 0)
+        return false;
+    *rest = (struct vp_cell){rest->text + length, rest->length - length};
+    return true;
+}
+
+static int count_digits(struct vp_cell rest)
+{
+    int count = 0;
+    while (count < rest.length && isdigit((unsigned char)rest.text[count]))
+        count++;
+    return count;
+}
+
+/* False if the number has grown too large. */
+static bool take_digits(struct vp_cell *rest, int64_t *number)
+{
+    for (int left = count_digits(*rest); left; left--, rest->text++, rest->length--) {
+        if (__builtin_mul_overflow(*number, 10, number) ||
+            __builtin_add_overflow(*number, *rest->text - '0', number))
+            return false;
+    }
+    return true;
+}
+
+/* Takes a mark that three digits follow. */
+static bool take_group_mark(struct vp_cell *rest, const char *mark)
+{
+    struct vp_cell after = *rest;
+    if (!take(&after, mark) || count_digits(after) != GROUP_DIGITS)
+        return false;
+    *rest = after;
+    return true;
+}
+
+static const char *group_mark_of(struct vp_cell rest)
+{
+    /* The last three are a no-break space, a narrow one, and a curly apostrophe. */
+    static const char *const marks[] = {
+        ",", ".", " ", "'", "_", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x99"};
+    for (size_t at = 0; at < sizeof marks / sizeof *marks; at++) {
+        if (take_group_mark(&rest, marks[at]))
+            return marks[at];
+    }
+    return NULL;
+}
+
+static bool has_exponent(struct vp_cell cell)
+{
+    int at = 0;
+    while (at < cell.length && cell.text[at] && strchr("0123456789.,", cell.text[at]))
+        at++;
+    return at + 1 < cell.length && tolower((unsigned char)cell.text[at]) == 'e';
+}
+
+/* Whether nothing is left but a fraction of zeros. */
+static bool ends_whole(struct vp_cell rest, const char *group_mark)
+{
+    if (group_mark && take(&rest, group_mark))
+        return false;
+    if (!take(&rest, ".") && !take(&rest, ","))
+        return !rest.length;
+    while (rest.length && rest.text[rest.length - 1] == '0')
+        rest.length--;
+    return !rest.length;
+}
+
+const char *vp_whole_number(struct vp_cell cell, char separator, int64_t *number)
+{
+    bool is_negative = take(&cell, "-") || take(&cell, UNICODE_MINUS);
+    if (!is_negative)
+        take(&cell, "+");
+    int leading = count_digits(cell), groups = 0;
+    *number = 0;
+    if (!leading)
+        return not_whole;
+    if (has_exponent(cell))
+        return "has an exponent, so digits may be lost. Save the column as plain whole numbers";
+    bool fits = take_digits(&cell, number);
+    const char *mark = leading <= GROUP_DIGITS && *number ? group_mark_of(cell) : NULL;
+    for (; fits && mark && take_group_mark(&cell, mark); groups++)
+        fits = take_digits(&cell, number);
+    if (!fits)
+        return "is too large";
+    if (groups == 1 && !cell.length && (*mark == '.' || (*mark == ',' && separator != ',')))
+        return "is ambiguous: its mark may be a decimal one or stand for thousands. Save the "
+               "column "
+               "as plain whole numbers";
+    *number = is_negative ? -*number : *number;
+    return ends_whole(cell, mark) ? NULL : not_whole;
+}

@@ -1,0 +1,76 @@
+#include "cli/workload_input.h"
+
+#include "analyze/formats/own_trace.h"
+
+struct hearing {
+    struct vp_own_trace trace;
+    struct vp_workload *list;
+};
+
+static void hear_memory(void *self, const struct vp_process *process,
+                        const struct vp_memory_event *event)
+{
+    vp_own_trace_hear(&((struct hearing *)self)->trace, process, event);
+}
+
+static void hear_workloads(void *self, struct vp_workload *list)
+{
+    struct hearing *hearing = self;
+    vp_workloads_free(hearing->list);
+    hearing->list = list;
+}
+
+struct vp_workload *vp_input_read_workloads(struct vp_input *input, const char *path)
+{
+    struct hearing hearing = {0};
+    char *paths[] = {(char *)path};
+    input->listener =
+        (struct vp_listener){.self = &hearing, .memory = hear_memory, .workloads = hear_workloads};
+    vp_input_read(input, paths, path != NULL);
+    input->listener = (struct vp_listener){0};
+    struct vp_workload *traced =
+        vp_own_trace_finish(&hearing.trace, path ? path : vp_input_default_folder(), &input->model);
+    if (!traced)
+        return hearing.list;
+    vp_workloads_free(hearing.list);
+    return traced;
+}
+
+static struct vp_workload *choose(struct vp_workload *list, int device)
+{
+    struct vp_workload *fullest = NULL;
+    uint64_t most_bytes = 0;
+    for (struct vp_workload *workload = list; workload; workload = workload->next) {
+        if (workload->device == device || (device == VP_FULLEST_DEVICE && !list->next))
+            return workload;
+        if (device != VP_FULLEST_DEVICE)
+            continue;
+        uint64_t bytes = vp_workload_peak(workload).bytes;
+        if (!fullest || bytes > most_bytes) {
+            fullest = workload;
+            most_bytes = bytes;
+        }
+    }
+    return fullest;
+}
+
+struct vp_workload *vp_input_choose_workload(struct vp_input *input, struct vp_workload *list,
+                                             int device)
+{
+    struct vp_workload *chosen = choose(list, device);
+    char others[512] = "";
+    for (const struct vp_workload *other = list; other; other = other->next) {
+        size_t used = strlen(others);
+        if (other != chosen)
+            snprintf(others + used, sizeof others - used, "%s%d", used ? ", " : "", other->device);
+    }
+    if (list && !chosen)
+        vp_model_add_problem(&input->model, list->path, VP_UNKNOWN,
+                             "it has no allocations on device %d, only on %s", device, others);
+    else if (*others)
+        vp_workload_note(chosen, vp_model_text(&input->model,
+                                               "This is device %d. The file also has %s: choose "
+                                               "with --device.",
+                                               chosen->device, others));
+    return chosen;
+}
