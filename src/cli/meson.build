@@ -29,6 +29,17 @@ endforeach
 command_sources += files('workload_input.c')
 
 # XLA
+protobuf_c = dependency('libprotobuf-c', version: '>= 1.3', required: get_option('command'))
+protoc_c = find_program('protoc-c', required: get_option('command'))
+if not protobuf_c.found() or not protoc_c.found()
+  subdir_done()
+endif
+reader_dependencies += protobuf_c
+reader_sources += custom_target(
+  input: '../analyze/formats/xla.proto', output: ['xla.pb-c.c', 'xla.pb-c.h'],
+  command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/../analyze/formats',
+            '@PLAINNAME@'])
+reader_sources += files('../report/xla.c', '../report/xla_frames.c')
 
 # Planning
 foreach name : ['bound', 'drop', 'gaps', 'order', 'plan', 'puzzle', 'skyline', 'waiting']
