@@ -42,9 +42,11 @@ reader_sources += custom_target(
 reader_sources += files('../report/xla.c', '../report/xla_frames.c')
 
 # Planning
-foreach name : ['bound', 'drop', 'gaps', 'order', 'plan', 'puzzle', 'skyline', 'waiting']
+foreach name : ['bound', 'gaps', 'order', 'plan', 'puzzle', 'search', 'settle', 'skyline', 'waiting']
   reader_sources += files('../analyze/plan' / name + '.c')
 endforeach
+reader_sources += files('../report/plan_json.c', '../report/plan_text.c')
+command_sources += files('plan.c')
 
 # Replay
 

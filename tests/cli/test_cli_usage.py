@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT
 
-COMMANDS = ["run", "report", "top", "diff", "export", "trim", "sleep", "wake", "probe"]
+COMMANDS = ["run", "report", "top", "diff", "export", "plan", "trim", "sleep", "wake", "probe"]
 
 
 def test_version(vrampool):
@@ -48,6 +48,15 @@ def test_help_pages_agree_fit_and_are_documented(vrampool, name):
         (["run", "--simulate", "--devices=0", "true"], "expected a number from 1"),
         (["run", "--simulate", "--devices=two", "true"], "expected a number from 1"),
         (["report", "--json=yes"], "--json takes no value"),
+        (["plan"], "name one file"),
+        (["plan", "a", "b"], "name one file"),
+        (["plan", "a", "--seconds", "-1"], "expected a time"),
+        (["plan", "a", "--rounds", "-1"], "expected a whole number"),
+        (["plan", "a", "--seed", "9" * 30], "expected a whole number"),
+        (["plan", "a", "--device", "1x"], "expected a whole number"),
+        (["plan", "a", "--align", "0"], "expected a power of two"),
+        (["plan", "a", "--align", "48"], "expected a power of two"),
+        (["plan", "a", "--align", "2G"], "expected a power of two"),
         (["trim"], "name a process"),
         (["sleep", "0"], "'0' is not a PID"),
         (["wake", "12x"], "'12x' is not a PID"),

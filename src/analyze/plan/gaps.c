@@ -14,15 +14,13 @@ struct arena {
     uint32_t count;
 };
 
-/* The most bytes that the spans take while the block lives. */
-static uint64_t size_beside(const struct vp_span *spans, uint32_t count, const struct block *block)
+static bool any_lives_with(const struct vp_span *spans, uint32_t count, const struct block *block)
 {
-    uint64_t size = 0;
     for (const struct vp_span *span = spans; span < spans + count; span++) {
         if (span->begin < block->end && block->begin < span->end)
-            size = vp_max(size, span->size);
+            return true;
     }
-    return size;
+    return false;
 }
 
 static uint64_t find_gap(const struct arena *arena, const struct vp_piece *piece,
@@ -33,7 +31,7 @@ static uint64_t find_gap(const struct arena *arena, const struct vp_piece *piece
     for (const struct block *block = arena->blocks; block < arena->blocks + arena->count; block++) {
         if ((block->end <= hull.begin) | (hull.end <= block->begin))
             continue;
-        if (piece->span_count > 1 && !size_beside(spans, piece->span_count, block))
+        if (piece->span_count > 1 && !any_lives_with(spans, piece->span_count, block))
             continue;
         if (block->bottom >= floor + hull.size && block->bottom - floor < best_room) {
             best = floor;

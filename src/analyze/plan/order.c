@@ -18,7 +18,7 @@ void vp_order_by(const uint64_t *keys, uint32_t count, uint32_t *order)
     qsort_r(order, count, sizeof *order, compare_keys, (void *)keys);
 }
 
-/* Less one, a size fits 39 bits and a number of sections 24. */
+/* The workload's limits keep each product within 2^63. */
 static uint64_t key_of(const struct vp_span *hull, enum vp_order kind)
 {
     uint64_t length = hull->end - hull->begin;

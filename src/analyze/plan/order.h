@@ -5,9 +5,9 @@
 #include "analyze/plan/puzzle.h"
 
 enum vp_order {
+    VP_BULKIEST_FIRST, /* by size times lifetime */
     VP_LONGEST_FIRST,
     VP_LARGEST_FIRST,
-    VP_BULKIEST_FIRST, /* by size times lifetime */
     VP_EARLIEST_FIRST,
     VP_ORDERS
 };

@@ -8,9 +8,9 @@
 
 #define VP_NO_DEADLINE INT64_MAX
 
-/* Drops each piece onto those before it, in O(n log n). In the order of a valid packing's offsets,
- * no piece ends higher than it was there. */
-void vp_place_by_dropping(const struct vp_puzzle *puzzle, const uint32_t *order, uint64_t *offsets);
+/* Drops each piece onto those before it, in the order of the offsets that they come with, in
+ * O(n log n). If those were a valid packing, no piece ends higher than it was. */
+void vp_settle(const struct vp_puzzle *puzzle, uint64_t *offsets);
 
 enum vp_gap {
     VP_LOWEST_GAP,
@@ -21,8 +21,8 @@ enum vp_gap {
 bool vp_place_in_gaps(const struct vp_puzzle *puzzle, const uint32_t *order, enum vp_gap choice,
                       int64_t deadline, uint64_t *offsets);
 
-/* Fills the arena from the bottom: the lowest ledge of the skyline gets the first piece whose hull
- * fits on it, or else rises to its lower neighbour. O(n log n) unless ledges stay wide. */
+/* Fills the arena from the bottom: a hollow of the skyline gets the first piece whose hull
+ * fits on it, or else rises to its lower neighbour. A piece is found in O(sqrt n) at worst. */
 struct vp_skyline *vp_skyline_make(const struct vp_puzzle *puzzle);
 bool vp_place_on_skyline(struct vp_skyline *skyline, const uint32_t *order, int64_t deadline,
                          uint64_t *offsets);

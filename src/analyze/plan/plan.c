@@ -1,32 +1,61 @@
 #include "analyze/plan/plan.h"
 
 #include "analyze/plan/bound.h"
-#include "analyze/plan/order.h"
 #include "analyze/plan/placers.h"
+#include "analyze/plan/search.h"
 
 #include <stdlib.h>
+
+static int64_t deadline_after(double seconds)
+{
+    double nanoseconds = seconds * (double)VP_SECOND;
+    return nanoseconds < (double)INT64_MAX / 2 ? vp_clock_now() + (int64_t)nanoseconds
+                                               : VP_NO_DEADLINE;
+}
+
+/* The file's offsets give only an order, so damaged ones cannot cause an overlap, and sound ones
+ * give a packing that is no larger. */
+static void start_from_given(const struct vp_workload *workload, const struct vp_puzzle *puzzle,
+                             struct vp_packing *packing)
+{
+    bool any_given = false;
+    for (uint32_t at = 0; at < puzzle->piece_count; at++)
+        packing->offsets[at] = VP_NO_OFFSET;
+    for (uint32_t at = 0; at < workload->buffer_count; at++) {
+        const struct vp_buffer *buffer = &workload->buffers[at];
+        if (buffer->size && buffer->given_offset != VP_NO_OFFSET) {
+            packing->offsets[puzzle->piece_of[at]] = buffer->given_offset;
+            any_given = true;
+        }
+    }
+    if (any_given) {
+        vp_settle(puzzle, packing->offsets);
+        packing->height = vp_puzzle_height(puzzle, packing->offsets);
+    }
+}
 
 struct vp_plan vp_plan_make_with(const struct vp_workload *workload,
                                  const struct vp_plan_options *options)
 {
+    int64_t deadline = deadline_after(options->seconds);
     struct vp_workload_peak peak = vp_plan_bound(workload, options->alignment);
-    struct vp_puzzle puzzle = vp_puzzle_make(workload, options->alignment);
-    uint32_t *order = vp_plan_array(puzzle.piece_count, sizeof *order);
-    uint64_t *offsets = vp_plan_array(puzzle.piece_count, sizeof *offsets);
-    struct vp_skyline *skyline = vp_skyline_make(&puzzle);
-    vp_order_pieces(&puzzle, VP_LONGEST_FIRST, order);
-    vp_place_on_skyline(skyline, order, VP_NO_DEADLINE, offsets);
     struct vp_plan plan = {vp_plan_array(workload->buffer_count, sizeof *plan.offsets),
-                           vp_puzzle_height(&puzzle, offsets),
-                           peak.bytes,
-                           peak.step,
-                           options->alignment,
-                           0};
-    for (uint32_t at = 0; at < workload->buffer_count; at++)
-        plan.offsets[at] = puzzle.piece_of[at] == VP_NO_PIECE ? 0 : offsets[puzzle.piece_of[at]];
-    vp_skyline_free(skyline);
-    free(order);
-    free(offsets);
+                           .lower_bound_bytes = peak.bytes, .peak_step = peak.step,
+                           .alignment = options->alignment};
+    if (!peak.bytes)
+        return plan;
+
+    struct vp_puzzle puzzle = vp_puzzle_make(workload, options->alignment);
+    struct vp_packing best = {vp_plan_array(puzzle.piece_count, sizeof *best.offsets), UINT64_MAX};
+    struct vp_search_limits limits = {peak.bytes, options->rounds, options->seed, deadline};
+    start_from_given(workload, &puzzle, &best);
+    plan.rounds = vp_search(&puzzle, &limits, &best);
+    plan.packed_bytes = best.height;
+    for (uint32_t at = 0; at < workload->buffer_count; at++) {
+        if (puzzle.piece_of[at] != VP_NO_PIECE)
+            plan.offsets[at] = best.offsets[puzzle.piece_of[at]];
+    }
+    free(best.offsets);
     vp_puzzle_free(&puzzle);
     return plan;
 }

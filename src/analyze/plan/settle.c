@@ -1,3 +1,4 @@
+#include "analyze/plan/order.h"
 #include "analyze/plan/placers.h"
 
 #include <stdlib.h>
@@ -43,8 +44,10 @@ static void raise_to(struct level *tree, uint32_t leaves, const struct vp_span *
     }
 }
 
-void vp_place_by_dropping(const struct vp_puzzle *puzzle, const uint32_t *order, uint64_t *offsets)
+void vp_settle(const struct vp_puzzle *puzzle, uint64_t *offsets)
 {
+    uint32_t *order = vp_plan_array(puzzle->piece_count, sizeof *order);
+    vp_order_by(offsets, puzzle->piece_count, order);
     uint32_t leaves = 1;
     while (leaves < puzzle->section_count)
         leaves *= 2;
@@ -60,4 +63,5 @@ void vp_place_by_dropping(const struct vp_puzzle *puzzle, const uint32_t *order,
         offsets[order[at]] = offset;
     }
     free(tree);
+    free(order);
 }
