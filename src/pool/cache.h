@@ -3,6 +3,7 @@
 #ifndef VP_POOL_CACHE_H
 #define VP_POOL_CACHE_H
 
+#include "base/figures.h"
 #include "pool/rules.h"
 
 #define VP_CACHE_LARGEST_BLOCK (256 * VP_GIB)
@@ -47,6 +48,18 @@ struct vp_cache_pressure {
     uint64_t peak_unpooled;
     uint64_t device_free;
 };
+
+/* `room` is the most that the process could own, and `coming` bytes are about to be allocated. */
+static inline struct vp_cache_pressure vp_cache_pressure_of(int64_t now,
+                                                            const struct vp_gauges *gauges,
+                                                            uint64_t peak_unpooled, uint64_t room,
+                                                            uint64_t coming)
+{
+    uint64_t owned = gauges->owned + coming;
+    uint64_t unpooled = owned - gauges->cached - gauges->slack;
+    return (struct vp_cache_pressure){now, owned, vp_max(peak_unpooled, unpooled),
+                                      vp_excess(room, owned)};
+}
 
 /* An idle block for this need, or NULL. `slack` is what lent blocks already waste. */
 struct vp_cache_entry *vp_cache_take(struct vp_cache *cache, uint64_t need, uint64_t slack,

@@ -32,18 +32,14 @@ static struct vp_allocation *choose(struct vp_device *device, struct demand dema
 {
     const struct vp_account *account = &device->account;
     struct vp_cache_entry *entry = NULL;
-    uint64_t coming = demand.coming;
     if (device->cache.idle_bytes <= demand.kept)
         return NULL;
     if (demand.blocks == ANY || vp_reuse_obstacle(device)) {
         entry = vp_cache_largest(&device->cache);
     } else {
-        struct vp_cache_pressure pressure = {
-            .now = demand.blocks == OVER_BOUNDS ? 0 : vp_clock_now(),
-            .owned = account->gauges.owned + coming,
-            .peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account) + coming),
-            .device_free = vp_excess(device->room_bytes, account->gauges.owned + coming),
-        };
+        struct vp_cache_pressure pressure = vp_cache_pressure_of(
+            demand.blocks == OVER_BOUNDS ? 0 : vp_clock_now(), &account->gauges,
+            account->peak_unpooled, device->room_bytes, demand.coming);
         entry = vp_cache_surplus(&device->cache, &pressure);
     }
     return entry ? vp_allocation_of(entry) : NULL;
