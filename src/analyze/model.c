@@ -15,13 +15,17 @@ struct vp_kept {
     max_align_t bytes[];
 };
 
+void vp_model_out_of_memory(void)
+{
+    fputs("vrampool: out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
 void *vp_model_allocate(size_t bytes)
 {
     void *memory = calloc(1, bytes);
-    if (!memory) {
-        fputs("vrampool: out of memory\n", stderr);
-        exit(EXIT_FAILURE);
-    }
+    if (!memory)
+        vp_model_out_of_memory();
     return memory;
 }
 

@@ -102,6 +102,7 @@ struct vp_model {
 /* Zeroed memory and copies of text. They end the command when memory runs out. */
 void *vp_model_allocate(size_t bytes) __attribute__((returns_nonnull));
 char *vp_model_copy(const char *text);
+_Noreturn void vp_model_out_of_memory(void);
 
 /* A copy that lasts as long as the model. Equal contents give equal addresses. */
 const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t length);

@@ -49,6 +49,10 @@ reader_sources += files('../report/plan_json.c', '../report/plan_text.c')
 command_sources += files('plan.c')
 
 # Replay
+reader_sources += files('../analyze/replay/card.c', '../analyze/replay/replay.c',
+                        '../report/replay.c', '../ledger/blocks.c', '../pool/backing.c',
+                        '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c')
+command_sources += files('replay.c')
 
 page_parts = files('../report/html/style.css')
 foreach name : ['device', 'dom', 'flame', 'format', 'holders', 'job', 'main', 'model', 'plot',

@@ -36,7 +36,7 @@
     X(cuMemRetainAllocationHandle) X(cuMemImportFromShareableHandle) X(cuMulticastCreate) \
     X(cuMulticastBindMem) X(cuMulticastBindAddr) X(cuMulticastUnbind) \
     X(cuMemExportToShareableHandle) X(cuMemGetAllocationPropertiesFromHandle) \
-    X(cuMemMapArrayAsync) X(cuMemMapArrayAsync_ptsz) \
+    X(cuMemGetAccess) X(cuMemMapArrayAsync) X(cuMemMapArrayAsync_ptsz) \
     /* Captures */ \
     X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz) X(cuStreamBeginCapture_v2) \
     X(cuStreamBeginCapture_v2_ptsz) X(cuStreamBeginCaptureToGraph) \

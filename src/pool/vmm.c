@@ -58,11 +58,11 @@ struct place {
     uint64_t offset, size;
 };
 
-/* The driver starts every block of a page or more on a page, which can waste nearly a page each. */
+/* The driver starts every large block on a page, which can waste nearly a page each. */
 static bool is_to_be_aligned(const struct vp_vmm *pool, uint64_t size)
 {
     uint64_t padding = pool->busy_pages * VP_PAGE - pool->taken_bytes;
-    return size % VP_PAGE == 0 || (size > VP_PAGE && padding <= MOST_PADDING);
+    return size % VP_PAGE == 0 || (size > VP_LARGEST_SMALL && padding <= MOST_PADDING);
 }
 
 static struct place find_place(struct vp_vmm *pool, uint64_t bytes)

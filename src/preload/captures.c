@@ -1,6 +1,7 @@
 /* Hooks for every call that begins or ends a stream capture. */
 #include "preload/hook.h"
 #include "runtime/capture.h"
+#include "runtime/quarantine.h"
 
 VP_HOOK_PAIR(cuStreamBeginCapture, _ptsz, (CUstream, stream))
 {
@@ -39,6 +40,8 @@ VP_HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream, stream), (CUgraph *, graph))
     struct vp_capture *capture = vp_capture_ending(named);
     CUresult result = real(stream, graph);
     vp_capture_settle(capture, !result || (capture && !vp_stream_is_capturing(named)));
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES)
+        vp_quarantine_defer(device);
     return result;
 }
 

@@ -67,6 +67,12 @@ VP_HOOK(cuMemUnmap, (CUdeviceptr, address), (size_t, bytes))
     return vp_physical_unmap(real, vp_arenas_hide(address), bytes);
 }
 
+VP_HOOK(cuMemGetAccess, (unsigned long long *, rights), (const CUmemLocation *, location),
+        (CUdeviceptr, address))
+{
+    return real(rights, location, vp_arenas_hide(address));
+}
+
 VP_HOOK(cuMemSetAccess, (CUdeviceptr, address), (size_t, bytes), (const CUmemAccessDesc *, access),
         (size_t, count))
 {

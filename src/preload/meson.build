@@ -3,7 +3,7 @@ preload_sources = base_sources + core_sources + files('dlsym.S')
 foreach folder, names : {
   'driver': ['driver', 'loader', 'nvml_card'],
   'runtime': ['alloc', 'allocation', 'arena', 'arena_backend', 'carve', 'carved_free', 'host',
-              'offload', 'quiesce', 'turnstile',
+              'offload', 'quarantine', 'quiesce', 'turnstile',
               'array_size', 'capture', 'context', 'context_end', 'deferred',
               'device', 'driver_pools', 'fence', 'free', 'give_back', 'holdings', 'idle', 'limit',
               'ordered', 'peers', 'physical', 'pointers', 'process', 'request', 'retry', 'reuse',

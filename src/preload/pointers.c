@@ -69,5 +69,8 @@ VP_HOOK(cuMemGetHandleForAddressRange, (void *, handle), (CUdeviceptr, address),
         (CUmemRangeHandleType, type), (unsigned long long, flags))
 {
     vp_retained_share_range(address, bytes);
-    return real(handle, look(address, VP_TIE_PAGES).ask, bytes, type, flags);
+    CUresult result = real(handle, look(address, VP_TIE_IDENTITY).ask, bytes, type, flags);
+    if (result == CUDA_SUCCESS)
+        vp_range_exported(address, bytes);
+    return result;
 }

@@ -78,6 +78,8 @@ static void print_memory(const struct vp_page *page, const struct vp_device *dev
     print_gauge(page, "imported", "", run->imported_bytes, "mapped here, owned elsewhere");
     if (run->pinned_host_bytes > 0)
         print_gauge(page, "pinned", "", run->pinned_host_bytes, "page-locked on the host");
+    if (run->offloaded_bytes > 0)
+        print_gauge(page, "offloaded", "", run->offloaded_bytes, "on the host: the process is asleep");
     if (run->managed_bytes > 0)
         print_gauge(page, "managed", "", run->managed_bytes, "wherever the driver has put it");
     fputc('\n', page->out);
@@ -115,8 +117,8 @@ static void print_pool(const struct vp_page *page, const struct vp_figures *run)
         vp_page_entry(page, "Pool", "%s hit rate: %s of %s allocation%s",
                       PERCENT(vp_figures_hit_percent(run)), COUNT(run->pool_hits),
                       COUNT(run->alloc_count), plural(run->alloc_count));
-        vp_page_entry(page, "", "%s went to the driver, for %s in all; %s free%s",
-                      COUNT(run->driver_alloc_count), BYTES(run->additional_owned_bytes),
+        vp_page_entry(page, "", "%s driver allocation%s, for %s in all; %s free%s",
+                      COUNT(run->driver_alloc_count), plural(run->driver_alloc_count), BYTES(run->additional_owned_bytes),
                       COUNT(run->free_count), plural(run->free_count));
     }
     if (*run->pool_off_reason)

@@ -1,6 +1,7 @@
 #include "runtime/allocation.h"
 
 #include "runtime/arena.h"
+#include "runtime/fence.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -100,6 +101,16 @@ bool vp_allocation_clear(struct vp_context *context, struct vp_range range)
     CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
     return stream && !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
            !vp_reuse_note(vp_driver.cuStreamSynchronize(stream));
+}
+
+bool vp_allocation_queue_clear(struct vp_allocation *allocation, CUstream stream)
+{
+    struct vp_range range = allocation->block.range;
+    allocation->cleared = NULL;
+    return (!vp_reuse_clears(range.size) ||
+            !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream))) &&
+           !vp_fence_take_event(allocation->context, &allocation->cleared) &&
+           !vp_reuse_note(vp_driver.cuEventRecord(allocation->cleared, stream));
 }
 
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state)

@@ -33,6 +33,9 @@ struct vp_allocation *vp_allocation_lock(CUdeviceptr address);
 /* As VRAMPOOL_FILL asks, for a fenced block of a context that is being visited. It waits. */
 bool vp_allocation_clear(struct vp_context *context, struct vp_range range);
 
+/* The same in a stream, with `cleared` recorded after it. */
+bool vp_allocation_queue_clear(struct vp_allocation *allocation, CUstream stream);
+
 /* Books again a block that the driver refused to free, or else drops the record. */
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state);
 

@@ -17,8 +17,8 @@ struct vp_arena {
     bool is_asleep;
     bool has_exported_pages; /* a freed block's, which must really go */
     _Atomic(struct vp_context *) context;
-    struct vp_allocation *quarantined; /* freed, and not yet known to be unused and clear */
-    atomic_int quarantined_blocks;
+    struct vp_allocation *quarantined, *streamed; /* see quarantine.h */
+    atomic_int unready_blocks, batches;
     _Atomic CUdeviceptr unfreed_stand_in;
     uint64_t blocks_made;
 

@@ -1,7 +1,7 @@
 #include "runtime/carve.h"
 
 #include "runtime/arena.h"
-#include "runtime/carved_free.h"
+#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
 #include "runtime/retained.h"
@@ -12,6 +12,8 @@
 /* Far from the driver's, which count up from 0. */
 #define FIRST_BUFFER_ID (UINT64_C(1) << 62)
 #define BUFFER_IDS_A_DEVICE (UINT64_C(1) << 55)
+
+#define STREAMED_BLOCKS_A_MISS 64
 
 struct order {
     struct vp_context *context;
@@ -60,34 +62,36 @@ static enum vp_vmm_status serve_in_turn(struct order *order)
 {
     struct vp_arena *arena = order->context->device->arena;
     enum vp_vmm_status status = VP_VMM_FAILED;
+    vp_streamed_reap(arena->device, STREAMED_BLOCKS_A_MISS);
     vp_driver_pools_refresh(arena->device);
     struct vp_turn turn = vp_arena_take_turn(arena);
     if (may_serve(order->context) && vp_arena_start(arena)) {
-        struct vp_extent *extent;
         arena->context = order->context;
+        if (arena->has_exported_pages)
+            arena->has_exported_pages = !vp_vmm_trim_to(&arena->pool, 0);
         arena->site = order->site;
-        status = vp_vmm_take(&arena->pool, order->bytes, &extent);
+        struct vp_extent *extent = vp_vmm_take_ready(&arena->pool, order->bytes);
+        enum vp_cause cause = extent ? VP_CAUSE_POOL_HIT : VP_CAUSE_POOL_MISS;
+        status = extent ? VP_VMM_OK : vp_vmm_take(&arena->pool, order->bytes, &extent);
         if (status == VP_VMM_OK)
-            serve(order, extent, VP_CAUSE_POOL_MISS);
+            serve(order, extent, cause);
     }
     vp_arena_end_turn(arena, &turn);
     return status;
 }
 
-/* The cheapest way first. Returns false when none is left. */
+/* The ways that need no wait come first. Returns false when none is left. */
 static bool make_room(struct vp_device *device, int attempt)
 {
     if (attempt == 0) {
+        vp_streamed_reap(device, INT32_MAX);
         vp_retained_give_back(device, UINT64_MAX);
         vp_driver_pools_trim(device);
-        return true;
+    } else if (attempt == 1) {
+        vp_quarantine_flush(device);
+        vp_deferred_reap(device, true);
     }
-    bool has_pending = device->pending_blocks || device->arena->quarantined_blocks;
-    if (attempt > 1 || !has_pending)
-        return false;
-    vp_deferred_reap(device, true);
-    vp_quarantine_lift(device);
-    return true;
+    return attempt < 2;
 }
 
 bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CUdeviceptr *address)
@@ -99,7 +103,7 @@ bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CU
     bool allowed =
         may_serve(context) && bytes <= vp_min(device->facts.total_bytes, device->facts.limit_bytes);
     struct vp_extent *ready =
-        allowed && arena->context ? vp_vmm_take_ready(&arena->pool, bytes) : NULL;
+        allowed && arena->context && !arena->has_exported_pages ? vp_vmm_take_ready(&arena->pool, bytes) : NULL;
     if (ready)
         serve(&order, ready, VP_CAUSE_POOL_HIT);
     vp_unlock(&device->lock);

@@ -11,14 +11,4 @@ CUresult vp_carved_free(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocati
 CUresult vp_carved_free_async(vp_cuMemFreeAsync_fn *real, struct vp_allocation *allocation,
                               CUstream stream);
 
-/* Under the device's lock. Each takes over the record. */
-void vp_carved_recycle(struct vp_allocation *allocation, enum vp_cause cause);
-void vp_carved_quarantine(struct vp_allocation *allocation, enum vp_cause cause);
-
-/* Waits for the device if there are quarantined blocks and nothing captures, and recycles them. */
-void vp_quarantine_lift(struct vp_device *device);
-
-/* Under the device's lock, once the ledger has forgotten an ended context's blocks. */
-void vp_quarantine_forget(struct vp_context *context);
-
 #endif

@@ -3,7 +3,7 @@
 #include "runtime/allocation.h"
 #include "runtime/arena.h"
 #include "runtime/capture.h"
-#include "runtime/carved_free.h"
+#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/holdings.h"
 #include "runtime/peers.h"

@@ -1,7 +1,7 @@
 #include "runtime/deferred.h"
 
-#include "runtime/carved_free.h"
 #include "runtime/idle.h"
+#include "runtime/quarantine.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -11,22 +11,13 @@ bool vp_frees_are_deferred(void)
     return vp_settings.free_mode == VP_FREE_DEFERRED && vp_driver_can_fence();
 }
 
-static bool queue_clear(struct vp_allocation *allocation, CUstream stream)
-{
-    struct vp_range range = allocation->block.range;
-    return (!vp_reuse_clears(range.size) ||
-            !vp_reuse_note(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream))) &&
-           !vp_fence_take_event(allocation->context, &allocation->cleared) &&
-           !vp_reuse_note(vp_driver.cuEventRecord(allocation->cleared, stream));
-}
-
-static bool enqueue(struct vp_allocation *allocation)
+static bool enqueue(struct vp_allocation *allocation, bool is_quarantined)
 {
     struct vp_device *device = allocation->context->device;
     vp_lock(&device->lock);
-    bool is_ours = allocation->block.state == VP_BLOCK_SETTLING && allocation->reusable;
+    bool is_ours = allocation->extent || (allocation->block.state == VP_BLOCK_SETTLING && allocation->reusable);
     if (is_ours) {
-        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_PENDING, VP_CAUSE_FREE);
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_PENDING, is_quarantined ? VP_CAUSE_OTHER : VP_CAUSE_FREE);
         DL_APPEND(allocation->context->pending, allocation);
         device->pending_blocks++;
     }
@@ -34,18 +25,7 @@ static bool enqueue(struct vp_allocation *allocation)
     return is_ours;
 }
 
-static bool follow(struct vp_context *context, CUstream stream, CUstream leader)
-{
-    CUevent event;
-    bool follows = !vp_fence_take_event(context, &event) &&
-                   !vp_reuse_note(vp_driver.cuEventRecord(event, leader)) &&
-                   !vp_reuse_note(vp_driver.cuStreamWaitEvent(stream, event, 0));
-    vp_fence_give_event(context, event);
-    return follows;
-}
-
-/* With no leader, the block waits for all work that could touch it. */
-static struct vp_fence_outcome defer(struct vp_allocation *allocation, CUstream leader)
+static struct vp_fence_outcome defer(struct vp_allocation *allocation, bool is_quarantined)
 {
     struct vp_context *context = allocation->context;
     struct vp_fence_outcome outcome = {0};
@@ -55,11 +35,9 @@ static struct vp_fence_outcome defer(struct vp_allocation *allocation, CUstream 
     allocation->cleared = NULL;
     CUstream stream = vp_context_side_stream(context, VP_SIDE_FENCED);
     vp_activity_begin(context);
-    if (stream && leader)
-        outcome.complete = follow(context, stream, leader);
-    else if (stream)
-        outcome = vp_fence_stream(context, stream);
-    outcome.complete = outcome.complete && queue_clear(allocation, stream) && enqueue(allocation);
+    if (stream)
+        outcome = vp_fence_stream(context, stream, is_quarantined);
+    outcome.complete = outcome.complete && vp_allocation_queue_clear(allocation, stream) && enqueue(allocation, is_quarantined);
     vp_activity_end(context);
     if (!outcome.complete)
         vp_fence_give_event(context, allocation->cleared);
@@ -69,12 +47,12 @@ static struct vp_fence_outcome defer(struct vp_allocation *allocation, CUstream 
 
 struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation)
 {
-    return defer(allocation, NULL);
+    return defer(allocation, false);
 }
 
-bool vp_deferred_free_after(struct vp_allocation *allocation, CUstream stream)
+bool vp_deferred_adopt(struct vp_allocation *allocation)
 {
-    return defer(allocation, stream).complete;
+    return defer(allocation, true).complete;
 }
 
 /* Under the device's lock. */

@@ -13,8 +13,8 @@ bool vp_frees_are_deferred(void);
  * caller's. */
 struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation);
 
-/* The same for a block that only this stream, which is its context's and not 0, may still use. */
-bool vp_deferred_free_after(struct vp_allocation *allocation, CUstream stream);
+/* The same for a quarantined block, under either kind of free. */
+bool vp_deferred_adopt(struct vp_allocation *allocation);
 
 /* Moves into the pool those that are ready; or, if it may wait, all that are pending now. */
 void vp_deferred_reap(struct vp_device *device, bool may_wait);

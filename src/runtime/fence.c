@@ -169,7 +169,7 @@ struct vp_fence_outcome vp_fence_widely(struct vp_context *owner)
     return fence_for(owner, NULL, true);
 }
 
-struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream)
+struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream, bool widely)
 {
-    return fence_for(owner, stream, false);
+    return fence_for(owner, stream, widely);
 }

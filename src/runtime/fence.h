@@ -18,7 +18,7 @@ struct vp_fence_outcome vp_fence_widely(struct vp_context *owner);
 
 /* Makes a stream of the owner's wait in the host's place. The owner is being visited, and
  * `complete` says that the stream is sure to wait. */
-struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream);
+struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream, bool widely);
 
 /* Events without timing, for a context that is being visited. Giving accepts NULL. */
 CUresult vp_fence_take_event(struct vp_context *context, CUevent *event);

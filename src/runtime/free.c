@@ -7,6 +7,7 @@
 #include "runtime/holdings.h"
 #include "runtime/idle.h"
 #include "runtime/limit.h"
+#include "runtime/quarantine.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -157,6 +158,7 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     else if (result == CUDA_SUCCESS)
         vp_give_back_surplus(device);
     vp_idle_release(held);
+    vp_quarantine_defer(device);
     int64_t spent = site ? vp_clock_now() - start : 0;
     if (spent >= SHORTEST_STALL)
         vp_trace_stall(site, spent);
@@ -180,6 +182,7 @@ CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream
         struct vp_context *context = allocation->context;
         CUresult result = vp_carved_free_async(real, allocation, stream ? stream : stream_0);
         vp_context_unpin(context);
+        vp_quarantine_defer(context->device);
         return result;
     }
     struct vp_departure departure;

@@ -3,7 +3,7 @@
 #include "runtime/allocation.h"
 #include "runtime/arena.h"
 #include "runtime/capture.h"
-#include "runtime/carved_free.h"
+#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
@@ -14,6 +14,7 @@
 
 #define ROOM_STAYS_FRESH (10 * VP_MS)
 #define INFO_ATTEMPTS 100
+#define STREAMED_BLOCKS_A_LOOK 16
 
 atomic_uint_fast64_t vp_blocks_given_back;
 
@@ -76,7 +77,7 @@ static bool has_surplus(struct vp_device *device, struct demand demand)
     vp_lock(&device->lock);
     bool found = choose(device, demand) != NULL;
     if (device->arena && !found)
-        found = device->arena->quarantined_blocks ||
+        found = device->arena->quarantined ||
                 (demand.blocks == ANY
                      ? spare_bytes(device) > demand.kept
                      : vp_arena_has_surplus(device->arena, demand.blocks == OVER_BOUNDS_OR_OLD));
@@ -143,6 +144,7 @@ static bool give_back_if_idle(struct vp_device *device, struct demand demand)
     if (vp_captures || vp_exiting)
         return true;
     vp_deferred_poll(device);
+    vp_streamed_reap(device, STREAMED_BLOCKS_A_LOOK);
     if (!has_surplus(device, demand))
         return true;
     uint64_t held = vp_idle_hold(device);
@@ -198,8 +200,10 @@ void vp_give_back_bytes(struct vp_device *device, uint64_t bytes)
 {
     bytes = vp_excess(bytes, returning_bytes(device));
     bytes = vp_excess(bytes, vp_retained_give_back(device, bytes));
-    if (idle_bytes(device) < bytes)
+    if (idle_bytes(device) < bytes) {
+        vp_streamed_reap(device, INT32_MAX);
         vp_deferred_reap(device, true);
+    }
     if (idle_bytes(device) < bytes)
         vp_quarantine_lift(device);
     if (bytes)

@@ -45,6 +45,19 @@ struct vp_pointer vp_pointer_look(CUdeviceptr address, enum vp_tie tie)
     return pointer;
 }
 
+void vp_range_exported(CUdeviceptr address, uint64_t bytes)
+{
+    VP_EACH_DEVICE (device, vp_arenas_hold(address) ? VP_ALL_DEVICES : 0) {
+        vp_lock(&device->lock);
+        struct vp_block *block;
+        for (uint64_t at = address, end = address + bytes;
+             at < end && (block = vp_blocks_overlap(&device->blocks, at, end - at));
+             at = block->range.base + block->range.size)
+            VP_CONTAINER(block, struct vp_allocation, block)->reusable = false;
+        vp_unlock(&device->lock);
+    }
+}
+
 static CUresult set_context_flag(struct vp_context *context)
 {
     struct vp_visit visit;

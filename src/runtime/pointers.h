@@ -26,6 +26,9 @@ enum vp_tie {
  * escapes only by its pages. */
 struct vp_pointer vp_pointer_look(CUdeviceptr address, enum vp_tie tie);
 
+/* Ties the pages of every carved block in the range. */
+void vp_range_exported(CUdeviceptr address, uint64_t bytes);
+
 /* For a carved block. A mapping cannot have the flag, so its whole context gets it. */
 CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs);
 

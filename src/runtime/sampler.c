@@ -3,6 +3,7 @@
 #include "runtime/arena.h"
 #include "runtime/driver_pools.h"
 #include "runtime/give_back.h"
+#include "runtime/quarantine.h"
 #include "runtime/retained.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
@@ -48,6 +49,7 @@ static void sample(struct vp_worker *self)
         collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
             vp_retained_decay(device, now);
+            vp_streamed_reap(device, INT32_MAX);
             vp_arena_advance(device->arena, now);
             vp_give_back_if_idle(device, 0);
             vp_driver_pools_refresh(device);

@@ -6,6 +6,7 @@
 #include "runtime/give_back.h"
 #include "runtime/host.h"
 #include "runtime/offload.h"
+#include "runtime/quarantine.h"
 #include "runtime/quiesce.h"
 #include "runtime/turnstile.h"
 
@@ -112,15 +113,18 @@ static int explain(struct vp_device *device, enum vp_move move, struct vp_text *
 static int save_all(struct vp_text *report)
 {
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+        vp_quarantine_flush(device);
         vp_give_back_bytes(device, UINT64_MAX);
+        while (device->arena && device->arena->batches)
+            vp_pause();
         vp_driver_pools_trim(device);
     }
     int status = check_for_obstacles(report);
     VP_EACH_DEVICE (device, devices_with_arenas()) {
         if (status != VRAMPOOL_OK)
             break;
-        /* Their clear would come later, and find nothing mapped. */
-        bool is_settled = !device->pending_blocks && !device->arena->quarantined_blocks;
+        /* Recycling one later would clear unmapped memory, and change which pages were saved. */
+        bool is_settled = !device->pending_blocks && !device->arena->unready_blocks;
         enum vp_move move = is_settled ? vp_offload_save(device->arena) : VP_MOVE_FAILED;
         status = move == VP_MOVED ? status : explain(device, move, report);
     }

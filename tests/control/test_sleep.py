@@ -134,6 +134,31 @@ def test_a_driver_failure_at_any_step_loses_nothing(holder, call):
         assert program.look().last["owned_bytes"] == holder.owned()
 
 
+@pytest.mark.parametrize("driver", [12000, 13000])
+def test_blocks_that_the_sampler_is_recycling_do_not_shift_the_data(launch, driver):
+    program = launch(VPSIM_DRIVER_VERSION=driver, VRAMPOOL_DECAY="4ms").begin()
+    stream, kept = program.stream(), {}
+    for turn in range(1, 40):
+        doomed = [program.alloc(2 * MIB) for _ in range(12)]
+        if turn > 3:
+            program.free(kept[turn % 3])
+        kept[turn % 3] = program.alloc(2 * MIB)
+        program.cuMemsetD32_v2(kept[turn % 3], turn, 1)
+        program.cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED)
+        for block in doomed:
+            program.free(block)
+        program.cuStreamEndCapture(stream, OUT)
+        program.call("vrampool_sleep")
+        program.call("vrampool_wake")
+        assert program.cuMemcpyDtoH_v2(OUT, kept[turn % 3], 4) == turn
+
+
+def test_a_dma_buf_that_was_refused_is_no_obstacle(holder):
+    program = holder.program
+    assert program.status("cuMemGetHandleForAddressRange", OUT, holder.spots[3], 4096, 1, 0)
+    program.call("vrampool_sleep")
+
+
 def test_a_capture_refuses_it(holder, vrampool):
     stream = holder.program.stream()
     holder.program.cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED)

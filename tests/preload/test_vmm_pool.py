@@ -18,7 +18,7 @@ from watch import pick, wait_for
 from harness import GIB, MIB
 
 UNKNOWN = 999
-CONTEXT, SYNC_MEMOPS, BUFFER_ID = 1, 6, 7
+CONTEXT, SYNC_MEMOPS, BUFFER_ID, ACCESS_FLAGS = 1, 6, 7, 16
 STEPS = ["cuMemCreate", "cuMemMap", "cuMemSetAccess", "cuMemUnmap", "cuMemRelease"]
 
 
@@ -106,6 +106,41 @@ def test_a_free_during_a_capture_is_quarantined_until_a_fence(start, driver):
     assert (program.alloc(8 * MIB), word_at(program, block)) == (block, 0)
 
 
+def test_on_a_full_card_a_free_in_a_stream_waits_for_no_other_stream(start):
+    program = start(VPSIM_MODEL="64M")
+    first, second = program.alloc(32 * MIB), program.alloc(32 * MIB)
+    blocked, free_running = program.stream(), program.stream()
+    with program.gate(blocked):
+        program.cuMemFreeAsync(first, blocked)
+        program.cuMemFreeAsync(second, free_running)
+        program.cuStreamSynchronize(free_running)
+        assert program.alloc(32 * MIB) == second
+        assert program.status("cuMemAlloc_v2", OUT, 32 * MIB) == OUT_OF_MEMORY
+
+
+def test_a_quarantined_block_waits_for_no_work_that_follows_its_capture(start):
+    program = start(VPSIM_MODEL="64M")
+    block, stream = program.alloc(48 * MIB), program.stream()
+    program.cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED)
+    program.free(block)
+    program.cuStreamEndCapture(stream, OUT)
+    with program.gate(stream):
+        assert program.alloc(48 * MIB) == block
+
+
+def test_on_a_full_card_a_free_still_waits_and_answers_as_the_drivers(start):
+    program = start(VPSIM_MODEL="64M")
+    block, stream = program.alloc(64 * MIB), program.stream()
+    program.cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL)
+    assert program.status("cuMemFree_v2", block) == 900
+    program.status("cuStreamEndCapture", stream, OUT)
+    program.new_context()
+    other = program.stream()
+    program.launch(program.kernel("vp_fill"), other, block, 100, 7, 100_000_000)
+    program.free(block)
+    assert program.status("cuStreamQuery", other) == SUCCESS
+
+
 def test_a_refused_free_leaves_the_block_live(start):
     program = start()
     block, stream = program.alloc(8 * MIB), program.stream()
@@ -124,6 +159,7 @@ def test_our_mappings_are_not_the_programs(start):
     assert program.status("cuMemRetainAllocationHandle", OUT, block) == INVALID_VALUE
     assert program.status("cuMemUnmap", block, 4 * MIB) == INVALID_VALUE
     assert program.status("cuMemSetAccess", block, 4 * MIB, words(1, 0), 1) == INVALID_VALUE
+    assert program.status("cuMemGetAccess", OUT, words(1), block) == INVALID_VALUE
     handle = program.create(2 * MIB)
     assert program.status("cuMemMap", block + GIB, 2 * MIB, 0, handle, 0) == INVALID_VALUE
     assert program.status("cuMemsetD8_v2", block, 1, 4 * MIB + 1) == INVALID_VALUE
@@ -153,7 +189,8 @@ def test_peer_access_covers_old_new_and_woken_blocks(start):
     owner, old = program.use(0), program.alloc(4 * MIB)
 
     def rights(block):
-        return program.cuMemGetAccess(OUT, words(1 | 1 << 32), block)
+        program.use(1)
+        return program.cuPointerGetAttribute(OUT, ACCESS_FLAGS, block)
 
     program.use(1)
     program.fail_next("cuMemSetAccess", UNKNOWN)
