@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/json.h"
 #include "report/page.h"
+#include "report/report.h"
 
 #include <inttypes.h>
 #include <math.h>
