@@ -14,30 +14,33 @@ static CUresult refuse(struct vp_allocation *allocation, CUresult result)
     return result;
 }
 
-/* 0 if the driver has none to give, as on a full card. */
-static CUdeviceptr take_stand_in(struct vp_context *context)
+/* In the program's own capture mode, which forbids an allocation wherever it forbids a free. */
+static CUresult make_stand_in(const struct vp_context *context, CUdeviceptr *stand_in)
 {
-    struct vp_visit visit;
-    CUdeviceptr stand_in = atomic_exchange(&context->device->arena->unfreed_stand_in, 0);
-    if (stand_in || !vp_visit_enter(context, &visit))
-        return stand_in;
-    CUresult result = vp_reuse_note(vp_driver.cuMemAlloc_v2(&stand_in, 1));
-    vp_visit_leave(&visit);
-    return result == CUDA_SUCCESS ? stand_in : 0;
+    CUcontext popped;
+    CUresult result = vp_driver.cuCtxPushCurrent_v2(context->handle);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = vp_driver.cuMemAlloc_v2(stand_in, 1);
+    vp_driver.cuCtxPopCurrent_v2(&popped);
+    return result;
 }
 
-/* Where we cannot tell what the driver's free would wait for or answer, it frees a stand-in. */
+/* Where we cannot tell what the driver's free would wait for or answer, it frees a stand-in. A full
+ * card has none to give, and we then wait for all that it might. */
 static CUresult ask_driver(vp_cuMemFree_v2_fn *real, struct vp_context *context, bool *is_fenced)
 {
-    CUdeviceptr stand_in = take_stand_in(context);
-    CUresult result = real(stand_in ? stand_in : VP_NOWHERE);
-    if (stand_in && result != CUDA_SUCCESS)
-        context->device->arena->unfreed_stand_in = stand_in;
-    if (!stand_in && result == CUDA_ERROR_INVALID_VALUE)
-        result = CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS || vp_exiting)
+    struct vp_arena *arena = context->device->arena;
+    CUdeviceptr stand_in = atomic_exchange(&arena->unfreed_stand_in, 0);
+    CUresult result = stand_in ? CUDA_SUCCESS : make_stand_in(context, &stand_in);
+    bool is_full = result == CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS && (result = real(stand_in)) != CUDA_SUCCESS)
+        arena->unfreed_stand_in = stand_in;
+    if (result != CUDA_SUCCESS && !is_full)
         return result;
-    struct vp_fence_outcome fence = stand_in ? vp_fence(context) : vp_fence_widely(context);
+    if (vp_exiting)
+        return CUDA_SUCCESS;
+    struct vp_fence_outcome fence = is_full ? vp_fence_widely(context) : vp_fence(context);
     *is_fenced = fence.complete;
     return fence.sticky;
 }

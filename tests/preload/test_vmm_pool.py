@@ -33,8 +33,8 @@ def word_at(program, address):
 
 def test_blocks_share_pages_and_a_hit_calls_nothing(start):
     program = start()
-    first, second = program.alloc(3 * MIB), program.alloc(MIB + 1)
-    assert second == first + 3 * MIB
+    first, small, smaller = program.alloc(3 * MIB), program.alloc(MIB), program.alloc(1)
+    assert smaller == small + MIB
     assert program.held() == (4 * MIB + 1, 6 * MIB, 2 * MIB - 512)
     program.free(first)
     calls = sum(map(program.driver_calls, STEPS))
@@ -42,7 +42,7 @@ def test_blocks_share_pages_and_a_hit_calls_nothing(start):
     assert sum(map(program.driver_calls, STEPS)) == calls
     assert program.driver_calls("cuMemAlloc_v2") == 0
     summary = program.finish().summary()
-    assert pick(summary, "alloc_count", "pool_hits", "driver_alloc_count") == (3, 1, 3)
+    assert pick(summary, "alloc_count", "pool_hits", "driver_alloc_count") == (4, 2, 3)
 
 
 def test_a_block_of_2_gib_takes_16_handles(start):
@@ -148,7 +148,7 @@ def test_a_refused_free_leaves_the_block_live(start):
     for _ in range(3):
         assert program.status("cuMemFree_v2", block) != SUCCESS
     program.status("cuStreamEndCapture", stream, OUT)
-    assert program.driver_calls("cuMemAlloc_v2") == 1
+    assert program.held()[:2] == (8 * MIB, 8 * MIB)
     program.free(block)
 
 
