@@ -2,7 +2,11 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MESSAGE_BYTES 4096
@@ -64,6 +68,27 @@ int vp_next_flag(const struct vp_command *command, int argc, char **argv,
     else
         vp_usage_error(command, "unknown flag -%c", optopt);
     return '?';
+}
+
+bool vp_take_number(const struct vp_command *command, const char *flag, uint64_t most,
+                    uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(optarg, &end, 10);
+    if (isdigit((unsigned char)*optarg) && !*end && !errno && *number <= most)
+        return true;
+    vp_usage_error(command, "%s \"%s\": expected a whole number from 0", flag, optarg);
+    return false;
+}
+
+bool vp_take_device(const struct vp_command *command, int *device)
+{
+    uint64_t number;
+    if (!vp_take_number(command, "--device", INT_MAX, &number))
+        return false;
+    *device = (int)number;
+    return true;
 }
 
 int vp_help_or_refuse(const struct vp_command *command, int flag)

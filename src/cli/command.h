@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 enum vp_exit {
@@ -20,8 +21,8 @@ struct vp_command {
 };
 
 extern const struct vp_command vp_run_command, vp_report_command, vp_top_command, vp_diff_command,
-    vp_export_command, vp_plan_command, vp_trim_command, vp_sleep_command, vp_wake_command,
-    vp_probe_command, vp_probe_worker_command;
+    vp_export_command, vp_replay_command, vp_plan_command, vp_trim_command, vp_sleep_command,
+    vp_wake_command, vp_probe_command, vp_probe_worker_command;
 
 /* One line on standard error. Users' text in it is made safe for the terminal. */
 void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -34,6 +35,11 @@ int vp_usage_error(const struct vp_command *command, const char *format, ...)
  * by that too, and explains a bad flag before it returns '?'. */
 int vp_next_flag(const struct vp_command *command, int argc, char **argv,
                  const struct option *flags, bool in_order);
+
+/* The flag's value, in optarg, as a whole number. If it is none, they say so. */
+bool vp_take_number(const struct vp_command *command, const char *flag, uint64_t most,
+                    uint64_t *number);
+bool vp_take_device(const struct vp_command *command, int *device);
 
 /* The exit status for 'h', whose page it prints, or for '?'. */
 int vp_help_or_refuse(const struct vp_command *command, int flag);

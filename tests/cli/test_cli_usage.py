@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT
 
-COMMANDS = ["run", "report", "top", "diff", "export", "plan", "trim", "sleep", "wake", "probe"]
+COMMANDS = ["run", "report", "top", "diff", "export", "replay", "plan", "trim", "sleep", "wake", "probe"]
 
 
 def test_version(vrampool):
