@@ -32,6 +32,8 @@ static int compare_groups(const struct vp_holder *a, const struct vp_holder *b,
         order = vp_text_compare(x->frames[at], y->frames[at]);
     if (!order)
         order = (x->count > y->count) - (x->count < y->count);
+    if (!order && !x->count) /* buffers that only an id tells apart */
+        order = vp_text_compare(x->where, y->where);
     return order ? order : (int)a->kind - (int)b->kind;
 }
 

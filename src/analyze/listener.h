@@ -7,9 +7,9 @@
 
 struct vp_memory_event {
     int device;
-    double time_s;
-    uint64_t thread, key;
-    const char *action; /* alloc, free, map, unmap, reserve, release or oom */
+    double time_s;        /* another tool's file may have none: NaN */
+    uint64_t thread, key; /* 0 in such a file */
+    const char *action;   /* alloc, free, map, unmap, reserve, release or oom */
     enum vp_kind kind;
     int64_t bytes, additional_owned_bytes, newly_mapped_bytes;
     struct vp_levels after;

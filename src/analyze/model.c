@@ -76,6 +76,7 @@ struct vp_device *vp_process_device(struct vp_process *process, int ordinal)
     struct vp_device *device = vp_model_allocate(sizeof *device);
     device->ordinal = ordinal;
     device->total_bytes = device->limit_bytes = VP_UNKNOWN;
+    device->peak_step = device->other_bytes = device->given_bytes = VP_UNKNOWN;
     device->peak_time_s = device->live_peak_time_s = device->trace_stop_s = NAN;
     vp_figures_clear(&device->figures);
     vp_figures_clear(&device->latest);
@@ -166,6 +167,7 @@ static void free_process(struct vp_process *process)
         vp_holders_free(&device->at_peak);
         vp_holders_free(&device->at_end);
         free(device->traced_levels);
+        free(device->notes);
         free(device->name);
         free(device->uuid);
         free(device->compute_capability);

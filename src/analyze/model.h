@@ -42,6 +42,12 @@ struct vp_device {
     struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
     int listed_ooms;
 
+    /* Of another tool's file, as struct vp_workload has them. */
+    bool is_by_step; /* it has no times, so the timeline's seconds are steps */
+    int64_t peak_step, other_bytes, given_bytes;
+    const char **notes;
+    size_t note_count;
+
     struct vp_device *next;
 };
 
@@ -59,11 +65,12 @@ enum vp_ending {
 
 struct vp_process {
     char *log, *trace, *run_id, *host, *program, *version;
-    char *time; /* of the start: UTC, in ISO 8601 */
+    const char *file, *file_format; /* NULL unless it stands for another tool's file */
+    char *time;                     /* of the start: UTC, in ISO 8601 */
     int64_t pid, rank, start_ticks, driver_version;
     json_t *command, *settings; /* a list of strings and an object, or NULL */
-    enum vp_ending ended;
-    double duration_s; /* to its last record */
+    enum vp_ending ended;       /* unknown if it has a `file` */
+    double duration_s;          /* to its last record */
     struct vp_device *devices;
     struct vp_mark *marks; /* the first ones; the last place holds the latest */
     int64_t mark_count;

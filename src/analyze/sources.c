@@ -6,6 +6,7 @@
 #include "analyze/listener.h"
 #include "analyze/log.h"
 #include "analyze/trace_file.h"
+#include "analyze/workload_summary.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -67,6 +68,7 @@ static bool take_workloads(struct vp_workload *list, struct vp_model *model)
         VP_TELL(model, workloads, list);
         return true;
     }
+    vp_workloads_summarize(list, model);
     vp_workloads_free(list);
     return true;
 }

@@ -81,11 +81,15 @@ static bool add(struct builder *builder, enum merit merit, const char *text)
     return is_best;
 }
 
+bool vp_script_is_installed(const char *path)
+{
+    return matches(path, "@(*/@(site|dist)-packages/*|*/lib*/python3*|<frozen*)");
+}
+
 static void add_python(struct builder *builder, const struct vp_raw_frame *frame)
 {
     struct vp_model *model = builder->model;
-    bool is_installed =
-        matches(frame->path, "@(*/@(site|dist)-packages/*|*/lib*/python3*|<frozen*)");
+    bool is_installed = vp_script_is_installed(frame->path);
     if (!add(
             builder, is_installed ? IN_A_PACKAGE : IN_A_SCRIPT,
             vp_model_text(model, "%s (%s:%" PRIu32 ")", frame->function, frame->path, frame->line)))

@@ -23,4 +23,7 @@ struct vp_raw_frame {
 const struct vp_stack *vp_stack_build(struct vp_model *model, struct vp_raw_frame *const *frames,
                                       size_t count);
 
+/* Whether a Python file belongs to a package or to Python, and so is not the user's own. */
+bool vp_script_is_installed(const char *path);
+
 #endif

@@ -2,13 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <utlist.h>
 
 struct vp_workload *vp_workload_add(struct vp_workload **list, const char *path, const char *format,
                                     int device)
 {
     struct vp_workload *workload = vp_model_allocate(sizeof *workload);
-    *workload = (struct vp_workload){path, format, device, VP_UNKNOWN, .given_bytes = VP_UNKNOWN};
+    *workload = (struct vp_workload){
+        path, format, device, VP_UNKNOWN, .given_bytes = VP_UNKNOWN, .refusal_count = VP_UNKNOWN};
     DL_APPEND(*list, workload);
     return workload;
 }
@@ -58,6 +60,18 @@ void vp_workload_note(struct vp_workload *workload, const char *text)
     struct vp_note *note = vp_model_allocate(sizeof *note);
     note->text = text;
     DL_APPEND(workload->notes, note);
+}
+
+void vp_workload_refuse(struct vp_workload *workload, int64_t bytes, double time_s)
+{
+    workload->refusal_count = MAX(workload->refusal_count, 0) + 1;
+    workload->refusals[vp_workload_listed_refusals(workload) - 1] =
+        (struct vp_refusal){bytes, workload->step_count, time_s};
+}
+
+int vp_workload_listed_refusals(const struct vp_workload *workload)
+{
+    return (int)MIN(MAX(workload->refusal_count, 0), VP_MOST_OOMS);
 }
 
 struct vp_workload_peak vp_workload_peak(const struct vp_workload *workload)

@@ -34,6 +34,12 @@ struct vp_note {
     struct vp_note *prev, *next;
 };
 
+struct vp_refusal {
+    int64_t bytes;
+    uint32_t steps_before;
+    double time_s;
+};
+
 struct vp_workload {
     const char *path;
     const char *format; /* "trace", "events", "intervals", "snapshot" or "xla" */
@@ -45,6 +51,9 @@ struct vp_workload {
     int64_t given_bytes;   /* the size of the file's own packing of these buffers, or VP_UNKNOWN */
     int64_t other_bytes;   /* that the file knows of and that no buffer here stands for */
     struct vp_note *notes; /* sentences on what the file cannot tell */
+    bool is_one_moment;    /* the file lists what was live, so the steps' order means nothing */
+    int64_t refusal_count; /* of requests that found no memory, or VP_UNKNOWN */
+    struct vp_refusal refusals[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
     struct vp_workload *prev, *next;
 };
 
@@ -56,6 +65,8 @@ struct vp_workload *vp_workload_add(struct vp_workload **list, const char *path,
 struct vp_buffer *vp_workload_alloc(struct vp_workload *workload, uint64_t size, double time_s);
 void vp_workload_free(struct vp_workload *workload, uint32_t buffer, double time_s);
 void vp_workload_note(struct vp_workload *workload, const char *text);
+void vp_workload_refuse(struct vp_workload *workload, int64_t bytes, double time_s);
+int vp_workload_listed_refusals(const struct vp_workload *workload);
 
 struct vp_workload_peak {
     uint64_t bytes;

@@ -23,9 +23,12 @@ reader_dependencies = [base, jansson, libdw, demangler, libm]
 command_sources = files('control.c', 'target.c')
 
 # Other tools' files
-foreach name : ['cells', 'csv', 'formats', 'live', 'own_trace', 'whole_number']
+foreach name : ['cells', 'csv', 'formats', 'live', 'own_trace', 'pickle', 'snapshot',
+                'snapshot_stacks', 'whole_number']
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
+reader_sources += files('../analyze/workload_leaks.c', '../analyze/workload_summary.c',
+                        '../report/other_file.c')
 command_sources += files('workload_input.c')
 
 # XLA

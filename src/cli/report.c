@@ -17,6 +17,8 @@ static void help(void)
          "pool and transfers. PATH is a log, a trace, a folder of them, or - for standard\n"
          "input. Without one, it shows the latest run in VRAMPOOL_DIR, or else in\n"
          "vrampool-logs. The process may be running, or killed.\n\n"
+         "PATH may also be a PyTorch memory snapshot, an XLA HloProto, or a CSV file with\n"
+         "the header op,id,bytes or id,lower,upper,size.\n\n"
          "Flags:");
     vp_help_entry("--json", "print JSON");
     vp_help_entry("--html FILE", "write a page that works offline");

@@ -67,8 +67,9 @@ static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
 }
 
 static void draw_timeline(const struct vp_page *page, const struct glyphs *glyphs,
-                          const struct vp_timeline *timeline)
+                          const struct vp_device *device)
 {
+    const struct vp_timeline *timeline = vp_device_levels(device);
     int64_t top = highest(vp_timeline_part(timeline, 0, 1).levels);
     for (int row = ROWS - 1; row >= 0; row--)
         draw_row(page, glyphs, timeline, top, row);
@@ -76,10 +77,17 @@ static void draw_timeline(const struct vp_page *page, const struct glyphs *glyph
     vp_page_repeat(page, glyphs->base, COLUMNS);
 
     struct vp_label start = vp_label_seconds(timeline->start_s);
+    struct vp_label end = vp_label_seconds(timeline->end_s);
+    if (device->is_by_step) {
+        start = (struct vp_label){"step 0"};
+        end = vp_label_count((int64_t)timeline->end_s);
+    }
     fprintf(page->out, "\n%*s%s%*s\n", VP_PAGE_MARGIN, "", start.text,
-            COLUMNS - (int)strlen(start.text), vp_label_seconds(timeline->end_s).text);
-    fprintf(page->out, "%*s%s live  %s owned  %s mapped  (each column at its highest)\n\n",
-            VP_PAGE_MARGIN, "", glyphs->live[EIGHTHS - 1], glyphs->owned, glyphs->mapped);
+            COLUMNS - (int)strlen(start.text), end.text);
+    fprintf(page->out, "%*s%s live  ", VP_PAGE_MARGIN, "", glyphs->live[EIGHTHS - 1]);
+    if (device->figures.peak_owned_bytes != VP_UNKNOWN || device->sample_count)
+        fprintf(page->out, "%s owned  %s mapped  ", glyphs->owned, glyphs->mapped);
+    fputs("(each column at its highest)\n\n", page->out);
 }
 
 static void draw_bar(const struct vp_page *page, const char *name, const char *glyph, int64_t bytes,
@@ -98,7 +106,7 @@ void vp_chart_draw(const struct vp_page *page, const struct vp_device *device)
     struct vp_levels peaks = {run->peak_live_bytes, run->peak_owned_bytes, run->peak_mapped_bytes};
     if ((device->sample_count >= FEWEST_SAMPLES || device->traced_levels) &&
         highest(vp_timeline_part(vp_device_levels(device), 0, 1).levels) > 0) {
-        draw_timeline(page, glyphs, vp_device_levels(device));
+        draw_timeline(page, glyphs, device);
     } else if (highest(peaks) > 0) {
         draw_bar(page, "Peak live", glyphs->live[EIGHTHS - 1], peaks.live, highest(peaks));
         draw_bar(page, "Peak owned", glyphs->owned, peaks.owned, highest(peaks));

@@ -45,6 +45,13 @@ static void add_integer(int64_t value, FILE *out)
         fprintf(out, "%" PRId64, value);
 }
 
+static void add_time(double time_s, FILE *out)
+{
+    fputc(',', out);
+    if (!isnan(time_s))
+        fprintf(out, "%.9f", time_s);
+}
+
 static void begin_row(const struct vp_process *process, int device, FILE *out)
 {
     print_texts((const char *[]){process->run_id}, 1, out);
@@ -103,8 +110,12 @@ static void take_event(void *out, const struct vp_process *process,
 {
     begin_row(process, event->device, out);
     const char *kind = vp_kind_name(event->kind);
-    fprintf(out, ",%.9f,%" PRIu64 ",%s,%s,0x%" PRIx64, event->time_s, event->thread, event->action,
-            kind ? kind : "", event->key);
+    add_time(event->time_s, out);
+    if (process->file)
+        fprintf(out, ",,%s,%s,", event->action, kind ? kind : "");
+    else
+        fprintf(out, ",%" PRIu64 ",%s,%s,0x%" PRIx64, event->thread, event->action,
+                kind ? kind : "", event->key);
     const int64_t sizes[] = {event->bytes,
                              event->additional_owned_bytes,
                              event->newly_mapped_bytes,
@@ -133,8 +144,9 @@ static void print_holders(const struct vp_process *process, int device, const ch
     for (size_t at = 0; at < holders->count; at++) {
         const struct vp_holder *holder = &holders->of[at];
         begin_row(process, device, out);
-        fprintf(out, ",%s,%.9f,%" PRId64 ",%" PRId64, moment, fmax(time_s, 0), holder->bytes,
-                holder->count);
+        fprintf(out, ",%s", moment);
+        add_time(time_s, out);
+        fprintf(out, ",%" PRId64 ",%" PRId64, holder->bytes, holder->count);
         add_text(vp_kind_name(holder->kind), out);
         add_text(holder->stack->library, out);
         add_text(holder->stack->where, out);

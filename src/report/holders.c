@@ -18,6 +18,8 @@ static const char *library_of(const struct vp_holder *holder)
 {
     if (holder->stack->library)
         return holder->stack->library;
+    if (holder->stack->where && !holder->stack->count)
+        return holder->stack->where;
     return holder->kind == VP_KIND_GRAPH ? "CUDA graphs" : "code without a stack";
 }
 
@@ -143,8 +145,14 @@ static void print_moment(const struct vp_page *page, const char *when,
 void vp_print_holders(const struct vp_page *page, const struct vp_device *device)
 {
     char when[128];
-    snprintf(when, sizeof when, "at the peak (%s)",
-             vp_label_seconds(device->live_peak_time_s).text);
+    if (!device->is_by_step)
+        snprintf(when, sizeof when, "at the peak (%s)",
+                 vp_label_seconds(device->live_peak_time_s).text);
+    else if (device->peak_step != VP_UNKNOWN)
+        snprintf(when, sizeof when, "at the peak (step %s)",
+                 vp_label_count(device->peak_step).text);
+    else
+        snprintf(when, sizeof when, "when the file was written");
     print_moment(page, when, &device->at_peak, &device->at_peak);
     for (int at = 0; at < device->listed_ooms; at++) {
         const struct vp_oom *oom = &device->ooms[at];

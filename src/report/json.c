@@ -115,6 +115,23 @@ static json_t *reconciliation_json(const struct vp_reconciliation *reconciliatio
     return object;
 }
 
+static void add_file_figures(const struct vp_device *device, json_t *object)
+{
+    json_t *notes = json_array(), *timeline = json_object_get(object, "timeline");
+    for (size_t at = 0; at < device->note_count; at++)
+        json_array_append_new(notes, vp_string_json(device->notes[at]));
+    vp_json_put(object, "sample_count", NULL);
+    vp_json_put(object, "peak_step", vp_integer_json(device->peak_step));
+    vp_json_put(object, "other_bytes", vp_integer_json(device->other_bytes));
+    vp_json_put(object, "given_bytes", vp_integer_json(device->given_bytes));
+    vp_json_put(object, "notes", notes);
+    if (timeline) {
+        vp_json_put(timeline, "by_step", json_boolean(device->is_by_step));
+        json_object_del(timeline, "owned");
+        json_object_del(timeline, "mapped");
+    }
+}
+
 static json_t *device_json(const struct writer *writer, const struct vp_device *device)
 {
     json_t *object = json_object();
@@ -158,7 +175,8 @@ static json_t *process_json(const struct writer *writer, const struct vp_process
     vp_json_put(object, "host", vp_string_json(process->host));
     vp_json_put(object, "rank", vp_integer_json(process->rank));
     vp_json_put(object, "program", vp_string_json(process->program));
-    vp_json_put(object, "ended", json_string(vp_ending_name(process->ended)));
+    vp_json_put(object, "ended",
+                process->file ? NULL : json_string(vp_ending_name(process->ended)));
     vp_json_put(object, "run_id", vp_string_json(process->run_id));
     vp_json_put(object, "time", vp_string_json(process->time));
     vp_json_put(object, "duration_s", vp_real_json(process->duration_s));
@@ -168,6 +186,10 @@ static json_t *process_json(const struct writer *writer, const struct vp_process
     vp_json_put(object, "driver_version", vp_integer_json(process->driver_version));
     vp_json_put(object, "log", vp_string_json(process->log));
     vp_json_put(object, "trace", vp_string_json(process->trace));
+    if (process->file) {
+        vp_json_put(object, "file", vp_string_json(process->file));
+        vp_json_put(object, "file_format", json_string(process->file_format));
+    }
 
     json_t *marks = json_array();
     size_t most_marks = writer->budget ? writer->budget->holders : SIZE_MAX;
@@ -180,8 +202,12 @@ static json_t *process_json(const struct writer *writer, const struct vp_process
     vp_json_put(object, "marks", marks);
 
     json_t *devices = json_array();
-    for (const struct vp_device *device = process->devices; device; device = device->next)
-        json_array_append_new(devices, device_json(writer, device));
+    for (const struct vp_device *device = process->devices; device; device = device->next) {
+        json_t *figures = device_json(writer, device);
+        if (process->file)
+            add_file_figures(device, figures);
+        json_array_append_new(devices, figures);
+    }
     vp_json_put(object, "devices", devices);
     return object;
 }

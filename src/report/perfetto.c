@@ -10,6 +10,7 @@
 #define MICROSECONDS 1e6
 #define LATEST_S 9e9
 #define COUNTER_STEP_S 1e-4
+#define UNTIMED_STEP_S 1e-3
 #define FIRST_TRACK 1000000 /* clear of the processes' numbers */
 #define MEBIBYTE 1048576.0
 
@@ -35,6 +36,7 @@ struct vp_perfetto {
     const struct vp_process *process;
     int number; /* stands for its PID, which another host may have too */
     double start_s;
+    uint64_t steps; /* of a file that has no times */
     struct counter counters[VP_TRACE_DEVICES];
     struct track *tracks;
     int track_count;
@@ -42,7 +44,7 @@ struct vp_perfetto {
 
 static int64_t stamp(const struct vp_perfetto *perfetto, double time_s)
 {
-    return llround(fmin(perfetto->start_s + time_s, LATEST_S) * MICROSECONDS);
+    return llround(fmin(perfetto->start_s + fmax(time_s, 0), LATEST_S) * MICROSECONDS);
 }
 
 static json_t *event(const struct vp_perfetto *perfetto, const char *phase, const char *name,
@@ -73,6 +75,8 @@ static void emit_counter(struct vp_perfetto *perfetto, int device, const char *w
 
 static json_t *levels_json(struct vp_levels levels)
 {
+    if (levels.owned == VP_UNKNOWN)
+        return json_pack("{sf}", "live", (double)levels.live / MEBIBYTE);
     return json_pack("{sfsfsf}", "live", (double)levels.live / MEBIBYTE, "owned",
                      (double)levels.owned / MEBIBYTE, "mapped", (double)levels.mapped / MEBIBYTE);
 }
@@ -126,6 +130,7 @@ static struct vp_perfetto *enter(void *self, const struct vp_process *process)
     leave_process(perfetto);
     perfetto->process = process;
     perfetto->number++;
+    perfetto->steps = 0;
     perfetto->start_s = fmax(vp_process_start_s(process), 0);
     char name[768], rank[32] = "";
     if (process->rank != VP_UNKNOWN)
@@ -133,6 +138,8 @@ static struct vp_perfetto *enter(void *self, const struct vp_process *process)
     snprintf(name, sizeof name, "%s%.255s, pid %" PRId64 " on %.255s", rank,
              process->program ? process->program : "unknown program", process->pid,
              process->host ? process->host : "an unknown host");
+    if (process->file)
+        snprintf(name, sizeof name, "%.255s", process->program);
     emit(perfetto, event(perfetto, "M", "process_name", 0),
          json_pack("{so}", "name", vp_string_json(name)));
     return perfetto;
@@ -161,11 +168,13 @@ static void take_memory(void *self, const struct vp_process *process,
 {
     struct vp_perfetto *perfetto = enter(self, process);
     struct counter *counter = &perfetto->counters[change->device];
-    if (change->time_s - counter->from_s > COUNTER_STEP_S)
+    double time_s =
+        isnan(change->time_s) ? (double)perfetto->steps++ * UNTIMED_STEP_S : change->time_s;
+    if (time_s - counter->from_s > COUNTER_STEP_S)
         close_counter(perfetto, change->device);
     if (!counter->is_open)
-        *counter = (struct counter){.is_open = true, .from_s = change->time_s};
-    counter->to_s = change->time_s;
+        *counter = (struct counter){.is_open = true, .from_s = time_s, .highest = change->after};
+    counter->to_s = time_s;
     counter->last = change->after;
     counter->highest = (struct vp_levels){MAX(counter->highest.live, change->after.live),
                                           MAX(counter->highest.owned, change->after.owned),
@@ -221,7 +230,7 @@ struct vp_perfetto *vp_perfetto_begin(FILE *out, struct vp_listener *listener)
     struct vp_perfetto *perfetto = vp_model_allocate(sizeof *perfetto);
     perfetto->out = out;
     *listener = (struct vp_listener){perfetto,  take_sample, take_memory,
-                                     take_work, take_mark,   listener->progress};
+                                     take_work, take_mark,   .progress = listener->progress};
     fputs("{\"traceEvents\":[", out);
     return perfetto;
 }

@@ -3,6 +3,7 @@
 #include "analyze/labels.h"
 #include "report/chart.h"
 #include "report/holders.h"
+#include "report/other_file.h"
 #include "report/report.h"
 
 #include <inttypes.h>
@@ -79,7 +80,8 @@ static void print_memory(const struct vp_page *page, const struct vp_device *dev
     if (run->pinned_host_bytes > 0)
         print_gauge(page, "pinned", "", run->pinned_host_bytes, "page-locked on the host");
     if (run->offloaded_bytes > 0)
-        print_gauge(page, "offloaded", "", run->offloaded_bytes, "on the host: the process is asleep");
+        print_gauge(page, "offloaded", "", run->offloaded_bytes,
+                    "on the host: the process is asleep");
     if (run->managed_bytes > 0)
         print_gauge(page, "managed", "", run->managed_bytes, "wherever the driver has put it");
     fputc('\n', page->out);
@@ -118,8 +120,9 @@ static void print_pool(const struct vp_page *page, const struct vp_figures *run)
                       PERCENT(vp_figures_hit_percent(run)), COUNT(run->pool_hits),
                       COUNT(run->alloc_count), plural(run->alloc_count));
         vp_page_entry(page, "", "%s driver allocation%s, for %s in all; %s free%s",
-                      COUNT(run->driver_alloc_count), plural(run->driver_alloc_count), BYTES(run->additional_owned_bytes),
-                      COUNT(run->free_count), plural(run->free_count));
+                      COUNT(run->driver_alloc_count), plural(run->driver_alloc_count),
+                      BYTES(run->additional_owned_bytes), COUNT(run->free_count),
+                      plural(run->free_count));
     }
     if (*run->pool_off_reason)
         vp_page_entry(page, "", "reuse was off: %s", run->pool_off_reason);
@@ -361,7 +364,7 @@ static const struct vp_process *print_run(const struct vp_page *page, const stru
     const struct vp_process *end = first;
     int processes = 0, devices = 0;
     bool simulated = false;
-    for (; end && strcmp(or_else(end->run_id, ""), run_id) == 0; end = end->next) {
+    for (; end && !end->file && strcmp(or_else(end->run_id, ""), run_id) == 0; end = end->next) {
         processes++;
         simulated |= vp_process_is_simulated(end);
         for (const struct vp_device *device = end->devices; device; device = device->next)
@@ -386,7 +389,9 @@ void vp_report_text(const struct vp_model *model, bool in_full, FILE *out)
     struct vp_page page = vp_page_open(out);
     page.in_full = in_full;
     for (const struct vp_process *next = model->processes; next;) {
-        next = print_run(&page, model, next);
+        if (next->file)
+            vp_print_other_file(&page, model, next);
+        next = next->file ? next->next : print_run(&page, model, next);
         if (next)
             fputs("\n\n", out);
     }

@@ -85,7 +85,7 @@ def test_messages_are_capped(vrampool):
     [
         (b"", "the file is empty"),
         (SAMPLE[:40], "cut off in its first line"),
-        (b"op,id,bytes\nalloc,1,512\n", "line 1: not a vrampool log"),
+        (b"step,loss\n1,0.3\n", "line 1: not a vrampool log"),
         (b'{"type": "start", "loss": 0.3}\n{"loss": 0.2}\n', "not a vrampool log"),
         (gzip.compress(SAMPLE), "compressed"),
         (SAMPLE.decode().encode("utf-16"), "UTF-16"),

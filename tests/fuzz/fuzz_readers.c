@@ -1,6 +1,7 @@
 /* A libFuzzer target for the log's reader, or with READS_TRACE the trace's, and all that is made
  * from what they read. */
 #include "analyze/findings.h"
+#include "analyze/formats/own_trace.h"
 #include "analyze/log.h"
 #include "analyze/trace_file.h"
 #include "report/exports.h"
@@ -24,13 +25,24 @@ static void repair(uint8_t *data, size_t size)
     }
 }
 
+static void hear(void *own, const struct vp_process *process, const struct vp_memory_event *event)
+{
+    vp_own_trace_hear(own, process, event);
+}
+
 static void read_input(uint8_t *data, size_t size, FILE *stream, struct vp_model *model)
 {
+    struct vp_own_trace own = {0};
+    const struct vp_listener *given = model->listener, for_workloads = {&own, .memory = hear};
     if (size % 8 < 4)
         repair(data, size);
+    if (!VP_LISTENS(model, memory))
+        model->listener = &for_workloads;
     struct vp_trace_file *trace = vp_trace_file_begin(model);
     vp_trace_file_read(trace, stream, "input");
     vp_trace_file_end(trace);
+    vp_workloads_free(vp_own_trace_finish(&own, "input", model));
+    model->listener = given;
 }
 #else
 static void read_input(uint8_t *data, size_t size, FILE *stream, struct vp_model *model)

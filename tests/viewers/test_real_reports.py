@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, TIMEOUT_S, output_of
+from harness import MIB, ROOT, TIMEOUT_S, output_of
 
 pytestmark = pytest.mark.viewers
 
@@ -113,3 +113,16 @@ def test_perfetto_loads_the_timeline(scenes, browser, tmp_path):
             assert ask(trouble) == []
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("sample", "axis", "holder"),
+    [("intervals.csv", "step 0 to step 10", "buffer b1"), ("snapshot.pickle", "ms", "snap.py:6")],
+)
+def test_the_page_of_another_tools_file(scenes, browser, tmp_path, sample, axis, holder):
+    scenes.command("report", "--html=page.html", ROOT / "tests/samples" / sample)
+    browser.open(tmp_path / "page.html")
+    assert axis in browser.text("#time-range")
+    assert holder in browser.text("#holders")
+    assert "Owned" not in browser.texts(".legend")
+    assert browser.console_errors() == []

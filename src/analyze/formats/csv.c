@@ -49,6 +49,7 @@ struct reader {
     struct vp_live *live;
     struct interval *intervals;
     size_t interval_count;
+    int64_t interval_bytes;
 };
 
 static const char *const column_names[COLUMNS] = {"op", "id", "size", "lower", "upper"};
@@ -255,17 +256,29 @@ static bool take_event(struct reader *reader)
     return frees ? end_buffer(reader, id, size) : begin_buffer(reader, id, size);
 }
 
+/* A spreadsheet's sums would pass for one more buffer. A buffer may have such a name too. */
+static bool is_row_of_sums(const struct reader *reader, int64_t size)
+{
+    struct vp_cell id = cell_of(reader, ID);
+    bool is_so_named = vp_cell_is(id, "total") || vp_cell_is(id, "totals") ||
+                       vp_cell_is(id, "sum") || vp_cell_is(id, "grand total");
+    return is_so_named && reader->interval_count > 1 && size == reader->interval_bytes;
+}
+
 static bool take_interval(struct reader *reader)
 {
     struct interval interval = {.line = reader->row.line};
     if (!read_id(reader, &interval.id) || !read_number(reader, LOWER, &interval.lower) ||
         !read_number(reader, UPPER, &interval.upper) || !read_number(reader, SIZE, &interval.size))
         return false;
+    if (is_row_of_sums(reader, interval.size))
+        return refuse(reader, "this looks like a row of sums. Remove it, or give it another id");
     if (interval.upper < interval.lower)
         return refuse(reader, "upper %" PRId64 " is below lower %" PRId64, interval.upper,
                       interval.lower);
     if (reader->interval_count == VP_MOST_BUFFERS)
         return refuse_more(reader);
+    reader->interval_bytes = vp_sum(reader->interval_bytes, interval.size);
     reader->intervals = vp_with_room(reader->intervals, reader->interval_count, sizeof interval);
     reader->intervals[reader->interval_count++] = interval;
     return true;
@@ -274,7 +287,8 @@ static bool take_interval(struct reader *reader)
 static bool is_skipped(const struct reader *reader)
 {
     const struct vp_row *row = &reader->row;
-    bool is_comment = row->filled == 1 && row->cells[0].text[0] == '#';
+    bool is_comment =
+        row->filled == 1 && (row->cells[0].text[0] == '#' || vp_cell_is(row->cells[0], "```"));
     bool repeats_header =
         vp_cell_is(cell_of(reader, ID), "id") &&
         (vp_cell_is(cell_of(reader, SIZE), "bytes") || vp_cell_is(cell_of(reader, SIZE), "size"));

@@ -47,6 +47,7 @@ static const struct vp_format archive_format = {is_archive, refuse_archive};
 /* Those with the surest signs come first. */
 static const struct vp_format *const formats[] = {
     &archive_format,
+    &vp_snapshot_format,
     &vp_csv_format,
 };
 

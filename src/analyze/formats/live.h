@@ -11,7 +11,7 @@ struct vp_live_key {
     uint64_t space, id; /* equal ids in different spaces are different buffers */
 };
 
-/* Both give VP_NEVER if there is none. */
+/* Both give one that has the key, or VP_NEVER. */
 uint32_t vp_live_find(struct vp_live *live, struct vp_live_key key);
 uint32_t vp_live_take(struct vp_live **live, struct vp_live_key key);
 

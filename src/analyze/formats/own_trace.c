@@ -50,13 +50,17 @@ void vp_own_trace_hear(struct vp_own_trace *trace, const struct vp_process *proc
     if (process != trace->process || event->kind > VP_KIND_ARRAY || !(allocates || frees))
         return;
     struct vp_own_device *device = &trace->devices[event->device];
-    struct vp_live_key key = {event->kind, event->key};
+    /* A handle that only its mapping keeps alive may see its value go to a newer one. */
+    bool is_handle = event->kind == VP_KIND_HANDLE;
+    struct vp_live_key key = {event->kind + (is_handle ? (uint64_t)event->bytes * VP_KINDS : 0),
+                              event->key};
     if (!device->workload)
         vp_workload_add(&device->workload, NULL, "trace", event->device);
     if (event->kind == VP_KIND_GRAPH) {
         trace->is_past_limits |= !resize_graphs(device, event, allocates);
     } else if (allocates) {
-        end_buffer(device, key, event->time_s); /* whose free was lost */
+        if (!is_handle)
+            end_buffer(device, key, event->time_s); /* whose free was lost */
         trace->is_past_limits |= !begin_buffer(device, key, event->bytes, event);
     } else if (!end_buffer(device, key, event->time_s)) {
         device->unknown_frees++;

@@ -6,6 +6,7 @@
 #define UNICODE_MINUS "\xe2\x88\x92"
 
 static const char not_whole[] = "is not a whole number";
+static const char too_large[] = "is too large";
 
 static bool take(struct vp_cell *rest, const char *text)
 {
@@ -57,12 +58,36 @@ static const char *group_mark_of(struct vp_cell rest)
     return NULL;
 }
 
-static bool has_exponent(struct vp_cell cell)
+/* Where its E is, or 0. */
+static int find_exponent(struct vp_cell cell)
 {
     int at = 0;
     while (at < cell.length && cell.text[at] && strchr("0123456789.,", cell.text[at]))
         at++;
-    return at + 1 < cell.length && tolower((unsigned char)cell.text[at]) == 'e';
+    return at + 1 < cell.length && tolower((unsigned char)cell.text[at]) == 'e' ? at : 0;
+}
+
+/* Spreadsheets round what they show this way, so every digit must be there. */
+static const char *read_scientific(struct vp_cell cell, int e_place, int64_t *number)
+{
+    struct vp_cell rest = {cell.text, e_place};
+    struct vp_cell power = {cell.text + e_place + 1, cell.length - e_place - 1};
+    int64_t exponent = 0;
+    take(&power, "+");
+    if (!count_digits(power) || !take_digits(&power, &exponent) || power.length)
+        return not_whole;
+    bool fits = take_digits(&rest, number);
+    if (!take(&rest, "."))
+        take(&rest, ",");
+    if (count_digits(rest) != rest.length)
+        return not_whole;
+    if (rest.length < exponent)
+        return "has an exponent, so digits may be lost. Save the column as plain whole numbers";
+    while (rest.length > exponent && rest.text[rest.length - 1] == '0')
+        rest.length--;
+    if (rest.length > exponent)
+        return not_whole;
+    return fits && take_digits(&rest, number) ? NULL : too_large;
 }
 
 /* Whether nothing is left but a fraction of zeros. */
@@ -77,27 +102,34 @@ static bool ends_whole(struct vp_cell rest, const char *group_mark)
     return !rest.length;
 }
 
-const char *vp_whole_number(struct vp_cell cell, char separator, int64_t *number)
+static const char *read_plain(struct vp_cell cell, char separator, int64_t *number)
 {
-    bool is_negative = take(&cell, "-") || take(&cell, UNICODE_MINUS);
-    if (!is_negative)
-        take(&cell, "+");
     int leading = count_digits(cell), groups = 0;
-    *number = 0;
-    if (!leading)
-        return not_whole;
-    if (has_exponent(cell))
-        return "has an exponent, so digits may be lost. Save the column as plain whole numbers";
     bool fits = take_digits(&cell, number);
     const char *mark = leading <= GROUP_DIGITS && *number ? group_mark_of(cell) : NULL;
     for (; fits && mark && take_group_mark(&cell, mark); groups++)
         fits = take_digits(&cell, number);
     if (!fits)
-        return "is too large";
+        return too_large;
     if (groups == 1 && !cell.length && (*mark == '.' || (*mark == ',' && separator != ',')))
         return "is ambiguous: its mark may be a decimal one or stand for thousands. Save the "
                "column "
                "as plain whole numbers";
-    *number = is_negative ? -*number : *number;
     return ends_whole(cell, mark) ? NULL : not_whole;
+}
+
+const char *vp_whole_number(struct vp_cell cell, char separator, int64_t *number)
+{
+    bool is_negative = take(&cell, "-") || take(&cell, UNICODE_MINUS);
+    if (!is_negative)
+        take(&cell, "+");
+    *number = 0;
+    if (!count_digits(cell))
+        return not_whole;
+    int e_place = find_exponent(cell);
+    const char *fault =
+        e_place ? read_scientific(cell, e_place, number) : read_plain(cell, separator, number);
+    if (!fault && is_negative)
+        *number = -*number;
+    return fault;
 }

@@ -86,6 +86,7 @@ function summarySection(entry) {
         process.ended === "killed" ? "badge bad" : "badge", ENDINGS.get(process.ended)) : null),
     html("h1", "", headline),
     figures && keyFigures(figures),
+    figures && figures.notes && figures.notes.map((text) => note(text)),
   ];
 }
 

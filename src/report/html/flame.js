@@ -34,8 +34,8 @@ function labelFrame(text) {
 }
 
 /** @param {Holder} holder @param {boolean} foldsNative @returns {Frame[]} outermost first */
-function flamePath({ stack, library, kind }, foldsNative) {
-  if (!stack.length) return [labelFrame(library || (kind ? NO_STACK : THE_REST))];
+function flamePath({ stack, library, kind, where }, foldsNative) {
+  if (!stack.length) return [labelFrame(library || where || (kind ? NO_STACK : THE_REST))];
   const path = stack.slice().reverse();
   if (!foldsNative) return path;
   return path.filter((frame) => frame.kind === "python")

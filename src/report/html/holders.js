@@ -26,7 +26,7 @@ function momentsOf({ process, figures }) {
   };
   const stops = figures.trace_stop_s != null;
   const end = stops ? `when the trace stops${at(figures.trace_stop_s)}`
-    : process.ended === "exit" ? "at the end" : "when the log ends";
+    : process.ended === "exit" || process.file ? "at the end" : "when the log ends";
   return [
     { name: "Peak", holders: figures.at_peak,
       summary: held(`at the peak${at(figures.live_peak_time_s)}`, figures.at_peak) },

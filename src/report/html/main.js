@@ -49,12 +49,13 @@ function showReport(report) {
   function choose(entry) {
     const { figures, process } = entry;
     const caption = entries.length > 1 ? describePlace(entry) : "";
+    const isLogged = figures && !process.file;
     timeline = figures && timelineSection(entry, caption);
     showSection("summary", summarySection(entry));
     showSection("timeline", timeline && timeline.content);
     showSection("holders", figures && holdersSection(entry, caption));
-    showSection("reconciliation", figures && reconciliationSection(entry));
-    showSection("transfers", figures && transfersSection(entry));
+    showSection("reconciliation", isLogged && reconciliationSection(entry));
+    showSection("transfers", isLogged && transfersSection(entry));
     showSection("details", detailsSection(entry, caption));
     if (timeline) timeline.draw();
     job.markChosen(entry);

@@ -1,6 +1,6 @@
 // Draws series on a shared time axis as SVG. It keeps no state: timeline.js does.
-/* global svg, highestOf, formatBytes, formatSeconds */
-/* exported drawPlot, slotsOf, peakBetween, timeScale, byteTicks, decimalTicks */
+/* global svg, highestOf, formatBytes, formatCount, formatSeconds */
+/* exported drawPlot, slotsOf, peakBetween, timeScale, byteTicks, decimalTicks, formatMoment */
 "use strict";
 
 /**
@@ -11,7 +11,7 @@
  * @typedef {{title?: string, height: number, series: Series[], ticks: function(number): Tick[]}}
  *   Panel
  * @typedef {{limit: ?number, peakTime: ?number, peakBytes: ?number, marks: Object[],
- *            ooms: Object[]}} Annotations
+ *            ooms: Object[], byStep: ?boolean}} Annotations A file without times is drawn by step.
  */
 
 const PLOT_MARGIN = { left: 62, right: 10, top: 26, between: 38, bottom: 26 };
@@ -91,17 +91,23 @@ function decimalTicks(highest) {
   return ticksUpTo(highest, step, (value) => String(Number(value.toPrecision(6))));
 }
 
-function drawTimeAxis(span, scale, bottom) {
+/** @param {number} moment @param {number} resolution @param {?boolean} byStep */
+function formatMoment(moment, resolution, byStep) {
+  return byStep ? `step ${formatCount(Math.floor(moment))}` : formatSeconds(moment, resolution);
+}
+
+function drawTimeAxis(span, scale, bottom, byStep) {
   const least = scale.perPixel * (span.to < 120 ? 70 : 110); // minutes make longer labels
   const clockSteps = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-  const step = least <= 10 ? roundStep(least)
+  const step = byStep ? roundStep(Math.max(1, least)) : least <= 10 ? roundStep(least)
     : clockSteps.find((seconds) => seconds >= least) || 3600 * roundStep(least / 3600);
   const ticks = [];
   for (let index = Math.ceil(span.from / step); index * step <= span.to; index++) {
     const x = scale.x(index * step);
     const anchor = x > scale.right - 24 ? "end" : "middle";
     ticks.push(svg("line", { class: "axis", x1: x, x2: x, y1: bottom, y2: bottom + 4 }),
-      svg("text", { x, y: bottom + 18, "text-anchor": anchor }, formatSeconds(index * step, step)));
+      svg("text", { x, y: bottom + 18, "text-anchor": anchor },
+        formatMoment(index * step, step, byStep)));
   }
   return svg("g", "time-axis", ticks);
 }
@@ -205,5 +211,5 @@ function drawPlot(panels, annotations, span, width) {
       index === 0 && drawAnnotations(annotations, scale, y, top));
   });
   return svg("svg", { width, height: bottom + PLOT_MARGIN.bottom }, drawn,
-    drawTimeAxis(span, scale, bottom));
+    drawTimeAxis(span, scale, bottom, annotations.byStep));
 }

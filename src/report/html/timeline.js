@@ -1,7 +1,7 @@
 // The timeline section: what is plotted, zooming, and the readout.
 /* global html, fill, button, heading, note, swatch, showTooltip, hideTooltip, drawPlot, slotsOf,
    peakBetween, timeScale, byteTicks, decimalTicks, highestOf, formatBytes, formatCount,
-   formatPercent, formatRate, formatSeconds, joinKnown, describeOom, utilizationScope */
+   formatPercent, formatRate, formatMoment, joinKnown, describeOom, utilizationScope */
 /* exported timelineSection */
 "use strict";
 
@@ -94,7 +94,8 @@ class Timeline {
   draw() {
     const { from, to } = this.span;
     fill(this.drawing, drawPlot(this.panels, this.annotations, this.span, this.plot.clientWidth));
-    fill(this.range, [from, to].map((time) => formatSeconds(time, (to - from) / 100)).join(" to "));
+    const label = (time) => formatMoment(time, (to - from) / 100, this.annotations.byStep);
+    fill(this.range, `${label(from)} to ${label(to)}`);
     this.reset.disabled = this.span === this.whole;
   }
 
@@ -214,7 +215,7 @@ class Timeline {
       html("div", "row", html("span", "", swatch(series.color), series.name),
         series.format(peakBetween(series.slots, time(x - 1), time(x + 1)))));
     showTooltip(this.plot.getBoundingClientRect().left + x, clientY,
-      html("strong", "", formatSeconds(time(x), perPixel)), rows,
+      html("strong", "", formatMoment(time(x), perPixel, this.annotations.byStep)), rows,
       lastMark && html("div", "muted", "Last mark: ", lastMark.name),
       ooms.filter(isNear).slice(0, 3).map((oom) => html("div", "bad", describeOom(oom))));
   }
@@ -231,7 +232,8 @@ function timelineSection({ process, figures }, caption) {
   if (!panels.length) return { content: [title, note("No timeline was recorded.")], draw() {} };
   const timeline = new Timeline(panels, {
     limit: figures.limit_bytes,
-    peakTime: figures.live_peak_time_s,
+    byStep: figures.timeline.by_step,
+    peakTime: figures.timeline.by_step ? figures.peak_step : figures.live_peak_time_s,
     peakBytes: figures.peak_live_bytes,
     marks: process.marks,
     ooms: figures.ooms,

@@ -1,0 +1,196 @@
+#include "analyze/workload_summary.h"
+
+#include "analyze/listener.h"
+#include "analyze/workload_leaks.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define MOST_HOLDERS_BY_ID 10000
+#define MOST_OOM_HOLDERS 256
+
+/* Buffers that share an offset count once, as vp_workload_peak counts them. */
+struct place {
+    uint32_t users, largest;
+};
+
+struct walk {
+    const struct vp_workload *workload;
+    struct vp_model *model;
+    struct vp_process *process;
+    struct vp_device *device;
+    struct place *places;
+    int64_t live_bytes;
+};
+
+static int64_t bytes_at(const struct walk *walk, const struct place *place)
+{
+    return place->users ? (int64_t)walk->workload->buffers[place->largest].size : 0;
+}
+
+static const struct vp_stack *stack_for_id(struct vp_model *model, const struct vp_buffer *buffer)
+{
+    const char *name = buffer->name ? vp_model_text(model, "buffer %s", buffer->name)
+                                    : vp_model_text(model, "buffer %" PRId64, buffer->number);
+    struct vp_stack stack = {.where = name, .routine = name};
+    return vp_model_keep(model, &stack, sizeof stack);
+}
+
+static int largest_buffer_first(const void *first, const void *second, void *buffers)
+{
+    uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
+    const struct vp_buffer *of = buffers;
+    return of[a].size != of[b].size ? (of[a].size < of[b].size ? 1 : -1) : (a > b) - (a < b);
+}
+
+static struct vp_holders holders_now(const struct walk *walk)
+{
+    const struct vp_workload *workload = walk->workload;
+    uint32_t *live = vp_model_allocate((workload->buffer_count + 1) * sizeof *live), count = 0;
+    for (uint32_t at = 0; at < workload->buffer_count; at++) {
+        if (bytes_at(walk, &walk->places[at]))
+            live[count++] = walk->places[at].largest;
+    }
+    qsort_r(live, count, sizeof *live, largest_buffer_first, workload->buffers);
+    struct vp_holders holders = {0};
+    struct vp_holder rest = {.kind = VP_KIND_NONE, .stack = &vp_no_stack};
+    for (uint32_t at = 0, named = 0; at < count; at++) {
+        const struct vp_buffer *buffer = &workload->buffers[live[at]];
+        const struct vp_stack *stack = buffer->stack;
+        if (!stack && named++ < MOST_HOLDERS_BY_ID)
+            stack = stack_for_id(walk->model, buffer);
+        if (stack) {
+            vp_holders_add(&holders,
+                           (struct vp_holder){(int64_t)buffer->size, 1, buffer->kind, stack});
+        } else {
+            rest.bytes += (int64_t)buffer->size;
+            rest.count++;
+        }
+    }
+    free(live);
+    vp_holders_group(&holders, VP_BY_STACK);
+    if (rest.count)
+        vp_holders_add(&holders, rest);
+    return holders;
+}
+
+static struct vp_levels levels_of(const struct walk *walk)
+{
+    return (struct vp_levels){walk->live_bytes, VP_UNKNOWN, VP_UNKNOWN};
+}
+
+static void tell(const struct walk *walk, const struct vp_step *step)
+{
+    const struct vp_buffer *buffer = &walk->workload->buffers[step->buffer];
+    struct vp_memory_event event = {.device = walk->device->ordinal,
+                                    .time_s = step->time_s,
+                                    .action = step->frees ? "free" : "alloc",
+                                    .kind = buffer->kind,
+                                    .bytes = (int64_t)buffer->size,
+                                    .additional_owned_bytes = VP_UNKNOWN,
+                                    .newly_mapped_bytes = VP_UNKNOWN,
+                                    .after = levels_of(walk),
+                                    .stack = buffer->stack ? buffer->stack
+                                                           : stack_for_id(walk->model, buffer)};
+    VP_TELL(walk->model, memory, walk->process, &event);
+}
+
+static void take_step(struct walk *walk, uint32_t index)
+{
+    const struct vp_workload *workload = walk->workload;
+    const struct vp_step *step = &workload->steps[index];
+    const struct vp_buffer *buffer = &workload->buffers[step->buffer];
+    struct place *place = &walk->places[buffer->canonical];
+    walk->live_bytes -= bytes_at(walk, place);
+    if (!step->frees && (int64_t)buffer->size >= bytes_at(walk, place))
+        place->largest = step->buffer;
+    place->users = step->frees ? place->users - 1 : place->users + 1;
+    walk->live_bytes += bytes_at(walk, place);
+
+    const struct vp_step *next = index + 1 < workload->step_count ? step + 1 : step;
+    bool by_step = walk->device->is_by_step;
+    vp_timeline_add(walk->device->traced_levels, by_step ? index : step->time_s,
+                    by_step ? index + 1 : next->time_s, levels_of(walk), NULL);
+    if (VP_LISTENS(walk->model, memory))
+        tell(walk, step);
+}
+
+static void take_refusals(const struct walk *walk, uint32_t steps_done)
+{
+    struct vp_device *device = walk->device;
+    while (device->listed_ooms < vp_workload_listed_refusals(walk->workload)) {
+        const struct vp_refusal *refusal = &walk->workload->refusals[device->listed_ooms];
+        if (refusal->steps_before > steps_done)
+            return;
+        struct vp_oom *oom = &device->ooms[device->listed_ooms++];
+        *oom = (struct vp_oom){refusal->time_s,  refusal->bytes, walk->live_bytes,
+                               VP_UNKNOWN,       VP_UNKNOWN,     "",
+                               holders_now(walk)};
+        vp_holders_cut(&oom->holders, MOST_OOM_HOLDERS);
+    }
+}
+
+static void describe(const struct walk *walk, struct vp_workload_peak peak)
+{
+    const struct vp_workload *workload = walk->workload;
+    struct vp_device *device = walk->device;
+    struct vp_figures *figures = &device->figures;
+    device->total_bytes = workload->total_bytes;
+    device->other_bytes = workload->other_bytes;
+    device->given_bytes = workload->given_bytes;
+    device->traced = true;
+    figures->live_bytes = walk->live_bytes;
+    figures->peak_live_bytes = figures->window_peak_live_bytes = (int64_t)peak.bytes;
+    figures->alloc_count = workload->buffer_count;
+    figures->free_count = workload->step_count - workload->buffer_count;
+    figures->oom_count = workload->refusal_count;
+    if (workload->is_one_moment || !workload->step_count) {
+        free(device->traced_levels);
+        device->traced_levels = NULL;
+    } else {
+        device->peak_step = peak.step;
+        device->live_peak_time_s = workload->steps[peak.step].time_s;
+        figures->time_s = figures->window_s = workload->steps[workload->step_count - 1].time_s;
+        walk->process->duration_s = fmax(walk->process->duration_s, figures->time_s);
+    }
+    for (const struct vp_note *note = workload->notes; note; note = note->next) {
+        device->notes = vp_with_room(device->notes, device->note_count, sizeof *device->notes);
+        device->notes[device->note_count++] = note->text;
+    }
+}
+
+static void summarize(struct walk walk)
+{
+    const struct vp_workload *workload = walk.workload;
+    struct vp_device *device = walk.device = vp_process_device(walk.process, workload->device);
+    struct vp_workload_peak peak = vp_workload_peak(workload);
+    walk.places = vp_model_allocate((workload->buffer_count + 1) * sizeof *walk.places);
+    device->traced_levels = vp_model_allocate(sizeof *device->traced_levels);
+    device->is_by_step = !workload->step_count || isnan(workload->steps[0].time_s);
+    take_refusals(&walk, 0);
+    for (uint32_t index = 0; index < workload->step_count; index++) {
+        take_step(&walk, index);
+        if (index == peak.step)
+            device->at_peak = holders_now(&walk);
+        take_refusals(&walk, index + 1);
+    }
+    device->at_end = holders_now(&walk);
+    describe(&walk, peak);
+    vp_workload_find_leaks(workload, walk.process, walk.model);
+    free(walk.places);
+}
+
+void vp_workloads_summarize(const struct vp_workload *list, struct vp_model *model)
+{
+    struct vp_process *process = vp_model_add_process(model, NULL);
+    process->file = list->path;
+    process->file_format = list->format;
+    process->program = vp_model_copy(basename(list->path));
+    process->duration_s = NAN;
+    if (VP_LISTENS(model, sample) && !VP_LISTENS(model, memory))
+        vp_model_add_problem(model, list->path, VP_UNKNOWN,
+                             "only a vrampool log has samples. Try --table events or holders");
+    for (const struct vp_workload *workload = list; workload; workload = workload->next)
+        summarize((struct walk){.workload = workload, .model = model, .process = process});
+}
