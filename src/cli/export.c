@@ -1,6 +1,7 @@
 #include "analyze/follow.h"
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "cli/export_xla.h"
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/pace.h"
@@ -30,9 +31,9 @@ static void help(void)
     puts("Usage: vrampool export [FLAG...] [PATH...] --format FORMAT [-o FILE]\n\n"
          "Writes a run in another tool's format. PATH is as for 'vrampool report'.\n\n"
          "Flags:");
-    vp_help_entry(
-        "--format FORMAT",
-        "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; or csv");
+    vp_help_entry("--format FORMAT",
+                  "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; csv; "
+                  "or xla, packed buffers for xprof's memory viewer, as NAME.hlo_proto.pb");
     vp_help_entry("-o, --output FILE", "write there, and not to standard output");
     vp_help_entry("--table TABLE", "for csv: samples (the default), events or holders");
     vp_help_entry("--follow", "for prometheus: keep FILE up to date with the running processes, "
@@ -49,8 +50,15 @@ static bool is(const char *text, const char *word)
 static int check(const struct order *order, int paths)
 {
     const char *format = order->format, *table = order->table;
-    if (!is(format, "perfetto") && !is(format, "prometheus") && !is(format, "csv"))
-        return vp_usage_error(&vp_export_command, "--format must be perfetto, prometheus or csv");
+    if (!is(format, "perfetto") && !is(format, "prometheus") && !is(format, "csv") &&
+        !is(format, "xla"))
+        return vp_usage_error(&vp_export_command,
+                              "--format must be perfetto, prometheus, csv or xla");
+    if (is(format, "xla") && paths > 1)
+        return vp_usage_error(&vp_export_command, "--format xla takes at most one PATH");
+    if (is(format, "xla") && (!order->path || is(order->path, "-")) && isatty(STDOUT_FILENO))
+        return vp_usage_error(&vp_export_command,
+                              "--format xla is binary: give -o NAME.hlo_proto.pb");
     if (table && !(is(format, "csv") &&
                    (is(table, "samples") || is(table, "events") || is(table, "holders"))))
         return vp_usage_error(&vp_export_command,
@@ -152,6 +160,8 @@ static int export_run(int argc, char **argv)
         return status;
     if (order.follows)
         return follow(&order, optind < argc ? argv[optind] : vp_input_default_folder());
+    if (is(order.format, "xla"))
+        return vp_export_xla(&order.input, optind < argc ? argv[optind] : NULL, order.path);
     if (!vp_output_open(&output, order.path))
         return VP_EXIT_FAILURE;
     bool succeeded = write_all(&order, argv + optind, argc - optind, output.stream);
@@ -161,4 +171,4 @@ static int export_run(int argc, char **argv)
 }
 
 const struct vp_command vp_export_command = {
-    "export", "write a run for Perfetto, Prometheus or a spreadsheet", help, export_run};
+    "export", "write a run for Perfetto, Prometheus, xprof or a spreadsheet", help, export_run};

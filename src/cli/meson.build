@@ -42,6 +42,10 @@ reader_sources += custom_target(
   input: '../analyze/formats/xla.proto', output: ['xla.pb-c.c', 'xla.pb-c.h'],
   command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/../analyze/formats',
             '@PLAINNAME@'])
+foreach name : ['xla', 'xla_message', 'xla_names', 'xla_packing']
+  reader_sources += files('../analyze/formats' / name + '.c')
+endforeach
+command_sources += files('export_xla.c')
 reader_sources += files('../report/xla.c', '../report/xla_frames.c')
 
 # Planning

@@ -311,7 +311,7 @@ void vp_xla_write(const struct vp_xla_arena *arenas, size_t count, const char *m
                   FILE *out)
 {
     struct vp_xla_frames frames = {0};
-    struct writer writer = {{append}, out, 0, arenas, count, module_name, &frames};
+    struct writer writer = {{append}, out, 0, arenas, count, module_name, .frames = &frames};
     frames.stream = open_memstream(&writer.frame_index, &writer.frame_index_length);
     if (frames.stream)
         for_each_arena(&writer, add_stacks);

@@ -3,6 +3,7 @@
 #include "analyze/model.h"
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -74,15 +75,27 @@ static int32_t add_place(struct vp_xla_frames *frames, const char *frame)
     return entry->id;
 }
 
+/* xprof gives the innermost frame as a buffer's source, and no stack at all if that has no file. */
+static size_t first_frame(const struct vp_stack *stack)
+{
+    for (size_t at = stack->where_index; at < stack->count; at++) {
+        if (fnmatch("* (*)", stack->frames[at], 0) == 0)
+            return at;
+    }
+    return 0;
+}
+
 int32_t vp_xla_frames_add(struct vp_xla_frames *frames, const struct vp_stack *stack)
 {
     if (!stack)
         return 0;
     struct vp_xla_id *entry = entry_of(&frames->stacks, stack);
-    for (size_t left = entry->id ? 0 : stack->count; left--;) {
+    if (entry->id)
+        return entry->id;
+    for (size_t first = first_frame(stack), at = stack->count; at-- > first;) {
         Xla__Frame frame = XLA__FRAME__INIT;
         Xla__FrameIndex part = XLA__FRAME_INDEX__INIT;
-        frame.place_id = add_place(frames, stack->frames[left]);
+        frame.place_id = add_place(frames, stack->frames[at]);
         frame.parent_id = entry->id;
         part.n_frames = 1;
         part.frames = (Xla__Frame *[]){&frame};

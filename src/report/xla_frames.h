@@ -13,7 +13,8 @@ struct vp_xla_frames {
     int32_t frame_count;
 };
 
-/* The id of its innermost frame, or 0. Only the first call for a stack writes. */
+/* The id of the frame where a user would look first, or 0. Only the first call for a stack writes.
+ */
 int32_t vp_xla_frames_add(struct vp_xla_frames *frames, const struct vp_stack *stack);
 
 void vp_xla_frames_free(struct vp_xla_frames *frames);

@@ -48,6 +48,7 @@ static const struct vp_format archive_format = {is_archive, refuse_archive};
 static const struct vp_format *const formats[] = {
     &archive_format,
     &vp_snapshot_format,
+    &vp_xla_format,
     &vp_csv_format,
 };
 

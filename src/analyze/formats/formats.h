@@ -18,7 +18,7 @@ struct vp_format {
     struct vp_workload *(*read)(struct vp_content content, struct vp_model *model);
 };
 
-extern const struct vp_format vp_csv_format, vp_snapshot_format;
+extern const struct vp_format vp_csv_format, vp_snapshot_format, vp_xla_format;
 
 /* The whole file is held in memory. */
 #define VP_LARGEST_FILE ((size_t)1 << 30)

@@ -1,0 +1,7 @@
+import pytest
+from xla_support import Commands
+
+
+@pytest.fixture
+def xla(scenes):
+    return Commands(scenes)
