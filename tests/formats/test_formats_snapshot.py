@@ -14,6 +14,10 @@ def frame(name, filename="??", line=0):
 
 
 NATIVE = [frame("torch::unwind::unwind()"), frame("at::mul()", "Mul.cpp", 7), frame("PyEval_X")]
+NATIVE += [
+    frame("slot_tp_call", "Objects/typeobject.c", 7623),
+    frame("??", "/lib/libc.so.6", 160329),
+]
 PYTHON = [frame("call", "/v/site-packages/torch/nn.py", 9), frame("step", "/home/train.py", 88)]
 
 

@@ -48,7 +48,7 @@ static struct frame python_frame(struct vp_model *model, const char *name, const
 
 static enum role native_role(const char *name, const char *path)
 {
-    if (!*name || matches(path, "*/@(Python|Objects|Modules)/*.[ch]") ||
+    if (!*name || matches(path, "?(*/)@(Python|Objects|Modules|Include)/*.[ch]") ||
         matches(name, "@(?(_)Py[A-Z_]*|_start|__libc_*|start_thread|?(__)clone?(3)|[?][?]|"
                       "torch::unwind::*|torch::CapturedTraceback::*|*::gather_with_cpp*)"))
         return NOISE;
@@ -88,7 +88,8 @@ static const struct frame *frame_of(struct vp_snapshot_stacks *stacks, vp_pickle
     line = line == VP_UNKNOWN ? 0 : line;
     /* The snapshot does not say which language a frame is in. */
     bool is_python = matches(path, "*.py") ||
-                     (line && !matches(path, "@(|[?][?]|*.@(c|cc|cpp|cu|cuh|h|hpp|inc|tcc|S|so))"));
+                     (line && strcmp(name, "??") != 0 &&
+                      !matches(path, "@(|[?][?]|*.@(c|cc|cpp|cu|cuh|h|hpp|inc|tcc|S|so?(.*)))"));
     struct frame frame = (is_python ? python_frame : native_frame)(stacks->model, name, path, line);
     stacks->text_bytes += strlen(frame.text);
     stacks->is_past_limit = stacks->text_bytes > MOST_TEXT_BYTES;
