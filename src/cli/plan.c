@@ -5,11 +5,13 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/workload_input.h"
+#include "report/xla.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define DEFAULT_SECONDS 5
 
@@ -47,6 +49,7 @@ static void help(void)
     vp_help_entry("--align SIZE", "make each offset a multiple of this power of two");
     vp_help_entry("--device N", "the device to plan for; default the fullest");
     vp_help_entry("--json", "print JSON, with each buffer's offset");
+    vp_help_entry("--xla FILE", "also write the plan as an HloProto, for XLA's tools");
     vp_input_help();
 }
 
@@ -115,20 +118,38 @@ static bool take_flag(struct order *order, int flag)
     }
 }
 
+static bool prints_xla(const struct order *order)
+{
+    return order->xla_path && strcmp(order->xla_path, "-") == 0;
+}
+
+static bool write_xla(const struct vp_workload *workload, const struct vp_plan *plan,
+                      const char *path)
+{
+    struct vp_output output;
+    if (!vp_output_open(&output, path))
+        return false;
+    vp_xla_write(&(struct vp_xla_arena){workload, plan->offsets, plan->packed_bytes}, 1,
+                 "vrampool_plan", output.stream);
+    return vp_output_close(&output, true);
+}
+
 static bool show_plan(const struct order *order, const struct vp_workload *workload)
 {
     struct vp_plan plan = vp_plan_make_with(workload, &order->options);
+    bool written = !order->xla_path || write_xla(workload, &plan, order->xla_path);
     if (order->json)
         vp_plan_print_json(workload, &plan, stdout);
-    else
+    else if (!prints_xla(order))
         vp_plan_print_text(workload, &plan, stdout);
     vp_plan_free(&plan);
-    return true;
+    return written;
 }
 
 static int plan_file(int argc, char **argv)
 {
     static const struct option flags[] = {{"json", no_argument, NULL, FLAG_JSON},
+                                          {"xla", required_argument, NULL, FLAG_XLA},
                                           {"device", required_argument, NULL, FLAG_DEVICE},
                                           {"seconds", required_argument, NULL, FLAG_SECONDS},
                                           {"rounds", required_argument, NULL, FLAG_ROUNDS},
@@ -144,6 +165,8 @@ static int plan_file(int argc, char **argv)
     }
     if (argc - optind != 1)
         return vp_usage_error(&vp_plan_command, "name one file to plan");
+    if (order.json && prints_xla(&order))
+        return vp_usage_error(&vp_plan_command, "--json and --xla - cannot share standard output");
     if (isnan(order.options.seconds))
         order.options.seconds = order.options.rounds == VP_ANY_ROUNDS ? DEFAULT_SECONDS : INFINITY;
 

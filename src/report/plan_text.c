@@ -5,8 +5,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define SHOWN_BUFFERS 10
+#define NAME_COLUMN 24
+#define ID_COLUMN (NAME_COLUMN + sizeof "buffer")
 
 #define BYTES(value) vp_label_bytes((int64_t)(value)).text
 #define COUNT(value) vp_label_count((int64_t)(value)).text
@@ -60,8 +63,13 @@ static void print_buffer(const struct vp_page *page, const struct vp_buffer *buf
     snprintf(number, sizeof number, "%" PRId64, buffer->number);
     const char *id = buffer->name ? buffer->name : number;
     const char *where = buffer->stack ? buffer->stack->where : NULL;
+    bool is_beside =
+        where && strlen(id) + strlen(", ") + strlen(where) <= VP_PAGE_WIDTH - ID_COLUMN;
     vp_page_text(page, 4, "%11s %6s  buffer %.200s%s%s", BYTES(buffer->size),
-                 share(buffer->size, total).text, id, where ? ", " : "", where ? where : "");
+                 share(buffer->size, total).text, id, is_beside ? ", " : "",
+                 is_beside ? where : "");
+    if (where && !is_beside)
+        vp_page_text(page, NAME_COLUMN, "%s", where);
 }
 
 static void print_peak(const struct vp_page *page, const struct vp_workload *workload,

@@ -7,7 +7,19 @@ import pytest
 
 from harness import ROOT
 
-COMMANDS = ["run", "report", "top", "diff", "export", "replay", "plan", "trim", "sleep", "wake", "probe"]
+COMMANDS = [
+    "run",
+    "report",
+    "top",
+    "diff",
+    "export",
+    "replay",
+    "plan",
+    "trim",
+    "sleep",
+    "wake",
+    "probe",
+]
 
 
 def test_version(vrampool):
@@ -57,6 +69,7 @@ def test_help_pages_agree_fit_and_are_documented(vrampool, name):
         (["plan", "a", "--align", "0"], "expected a power of two"),
         (["plan", "a", "--align", "48"], "expected a power of two"),
         (["plan", "a", "--align", "2G"], "expected a power of two"),
+        (["plan", "a", "--json", "--xla", "-"], "cannot share standard output"),
         (["trim"], "name a process"),
         (["sleep", "0"], "'0' is not a PID"),
         (["wake", "12x"], "'12x' is not a PID"),
