@@ -18,6 +18,7 @@ NATIVE += [
     frame("slot_tp_call", "Objects/typeobject.c", 7623),
     frame("??", "/lib/libc.so.6", 160329),
 ]
+NATIVE += [frame("_start", "/usr/bin/python3.11", 4224)]
 PYTHON = [frame("call", "/v/site-packages/torch/nn.py", 9), frame("step", "/home/train.py", 88)]
 
 

@@ -73,6 +73,16 @@ static struct frame native_frame(struct vp_model *model, const char *name, const
     return frame;
 }
 
+/* The snapshot does not say, and a native frame may have its module and offset for file and line.
+ */
+static bool is_python(const char *name, const char *path, int64_t line)
+{
+    return matches(path, "*.py") ||
+           (line && !matches(name, "@([?][?]|_start|*::*)") &&
+            !matches(basename(path),
+                     "@(|[?][?]|python*([0-9.])|*.@(c|cc|cpp|cu|cuh|h|hpp|inc|tcc|S|so?(.*)))"));
+}
+
 /* NULL if it is none, or past the limit. */
 static const struct frame *frame_of(struct vp_snapshot_stacks *stacks, vp_pickled dict)
 {
@@ -86,11 +96,8 @@ static const struct frame *frame_of(struct vp_snapshot_stacks *stacks, vp_pickle
     copy_text(pickle, dict, "filename", path);
     int64_t line = vp_pickle_figure(pickle, dict, "line");
     line = line == VP_UNKNOWN ? 0 : line;
-    /* The snapshot does not say which language a frame is in. */
-    bool is_python = matches(path, "*.py") ||
-                     (line && strcmp(name, "??") != 0 &&
-                      !matches(path, "@(|[?][?]|*.@(c|cc|cpp|cu|cuh|h|hpp|inc|tcc|S|so?(.*)))"));
-    struct frame frame = (is_python ? python_frame : native_frame)(stacks->model, name, path, line);
+    struct frame frame = (is_python(name, path, line) ? python_frame : native_frame)(
+        stacks->model, name, path, line);
     stacks->text_bytes += strlen(frame.text);
     stacks->is_past_limit = stacks->text_bytes > MOST_TEXT_BYTES;
     return stacks->made[dict] = vp_model_keep(stacks->model, &frame, sizeof frame);
