@@ -60,9 +60,10 @@ static bool take_card(uint64_t *bytes)
     if (vpsim_model_find(optarg, &model))
         *bytes = model.memory_bytes;
     else if (!vp_parse_size(optarg, bytes) || !*bytes || *bytes > VP_LARGEST_CARD)
-        return !vp_usage_error(&vp_replay_command,
-                               "--device-memory \"%s\": expected a size up to 4T, such as 24G, or one of %s",
-                               optarg, vpsim_model_names());
+        return !vp_usage_error(
+            &vp_replay_command,
+            "--device-memory \"%s\": expected a size up to 4T, such as 24G, or one of %s", optarg,
+            vpsim_model_names());
     return true;
 }
 
@@ -95,8 +96,8 @@ static void compare_pools(const struct vp_workload *workload, const struct reque
         const char *name;
     } pools[] = {{VP_POOL_OFF, "off"}, {VP_POOL_CACHE, "cache"}, {VP_POOL_VMM, "vmm"}};
     const struct vp_settings *settings = &request->settings;
-    struct vp_replays replays = {
-        workload, .card_bytes = request->card_bytes ? request->card_bytes : card_for(workload)};
+    struct vp_replays replays = {workload, .card_bytes = request->card_bytes ? request->card_bytes
+                                                                             : card_for(workload)};
     for (int at = 0; at < VP_POOL_MODES; at++) {
         struct vp_card_setup setup = {pools[at].mode, replays.card_bytes, settings->cache_bytes,
                                       settings->decay_ns};

@@ -88,9 +88,9 @@ static bool is_ready(const struct vp_vmm *pool, struct place place)
         if (~vp_group_of(pool, page)->is[VP_PAGE_READY] & vp_group_mask(page, touched.end))
             return false;
     }
-    return !(vp_page_is(pool, touched.first, VP_PAGE_INNER) |
-             vp_page_is(pool, touched.end, VP_PAGE_INNER) |
-             vp_page_is(pool, covered.first, VP_PAGE_INNER) |
+    return !(vp_page_is(pool, touched.first, VP_PAGE_INNER) ||
+             vp_page_is(pool, touched.end, VP_PAGE_INNER) ||
+             vp_page_is(pool, covered.first, VP_PAGE_INNER) ||
              vp_page_is(pool, covered.end, VP_PAGE_INNER));
 }
 

@@ -37,7 +37,8 @@ static struct vp_label cell(const struct vp_pool_replay *pool, enum row row)
     if (row == PEAK_OWNED)
         return vp_label_bytes((int64_t)replay->peaks.owned);
     if (row == ABOVE_LIVE)
-        return vp_label_percent(percent(replay->peaks.owned - replay->peaks.live, replay->peaks.owned));
+        return vp_label_percent(
+            percent(replay->peaks.owned - replay->peaks.live, replay->peaks.owned));
     if (row == HITS)
         return vp_label_percent(percent(replay->counts.pool_hits, replay->counts.allocs));
     return vp_label_count(
@@ -46,11 +47,13 @@ static struct vp_label cell(const struct vp_pool_replay *pool, enum row row)
 
 static void print_table(const struct vp_replays *replays, FILE *out)
 {
-    static const char *const names[] = {"Fits",      "Smallest card",      "Peak owned",  "Of that, waste",
-                                        "Pool hits", "Driver allocations", "Driver calls"};
+    static const char *const names[] = {"Fits",           "Smallest card", "Peak owned",
+                                        "Of that, waste", "Pool hits",     "Driver allocations",
+                                        "Driver calls"};
     fprintf(out, "\n%20s", "");
     for (int at = 0; at < replays->count; at++)
-        fprintf(out, "%14s", strcmp(replays->of[at].pool, "off") ? replays->of[at].pool : "no pool");
+        fprintf(out, "%14s",
+                strcmp(replays->of[at].pool, "off") ? replays->of[at].pool : "no pool");
     for (int row = 0; row < ROWS; row++) {
         fprintf(out, "\n%-20s", names[row]);
         for (int at = 0; at < replays->count; at++)
@@ -69,8 +72,9 @@ void vp_replays_text(const struct vp_replays *replays, FILE *out)
 {
     const struct vp_workload *workload = replays->workload;
     struct vp_page page = vp_page_open(out);
-    vp_page_text(&page, 0, "%s: %s allocations, and %s live at the peak. On a card of %s:",
-                 workload->path, vp_label_count(workload->buffer_count).text,
+    vp_page_text(&page, 0,
+                 "%s: %s allocations, and %s live at the peak. On a card of %s:", workload->path,
+                 vp_label_count(workload->buffer_count).text,
                  vp_label_bytes((int64_t)vp_workload_peak(workload).bytes).text,
                  vp_label_bytes((int64_t)replays->card_bytes).text);
     print_table(replays, out);
@@ -89,7 +93,8 @@ void vp_replays_text(const struct vp_replays *replays, FILE *out)
                      vp_label_bytes(workload->other_bytes).text);
     for (const struct vp_note *note = workload->notes; note; note = note->next)
         vp_page_text(&page, 0, "%s", note->text);
-    vp_page_text(&page, 0, "These figures are simulated. A real card also holds the context and code.");
+    vp_page_text(&page, 0,
+                 "These figures are simulated. A real card also holds the context and code.");
 }
 
 static void put_figures(json_t *object, const struct vp_workload *workload,
@@ -121,11 +126,11 @@ void vp_replays_json(const struct vp_replays *replays, FILE *out)
 {
     const struct vp_workload *workload = replays->workload;
     json_t *pools = json_array(), *notes = json_array();
-    json_t *top = json_pack("{sisosisIsIso}", "format", 1, "path", vp_string_json(workload->path),
-                            "device", workload->device, "device_memory_bytes",
-                            (json_int_t)replays->card_bytes, "needed_bytes",
-                            (json_int_t)vp_workload_peak(workload).bytes, "other_bytes",
-                            vp_integer_json(workload->other_bytes));
+    json_t *top =
+        json_pack("{sisosisIsIso}", "format", 1, "path", vp_string_json(workload->path), "device",
+                  workload->device, "device_memory_bytes", (json_int_t)replays->card_bytes,
+                  "needed_bytes", (json_int_t)vp_workload_peak(workload).bytes, "other_bytes",
+                  vp_integer_json(workload->other_bytes));
     put_figures(top, workload, &replays->of[replays->chosen]);
     for (int at = 0; at < replays->count; at++) {
         json_t *pool = json_object();

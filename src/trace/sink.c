@@ -59,7 +59,8 @@ static bool begin_segment(struct vp_sink *sink)
     sink->bytes = bytes;
     sink->in_file = sink->opening_bytes = 0;
     sink->used = sizeof header;
-    sink->is_full = sink->was_cut = false;
+    sink->is_full = false;
+    sink->was_cut = false;
     if (append(sink, &header, sizeof header))
         return true;
     unmap(sink);

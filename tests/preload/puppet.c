@@ -121,7 +121,7 @@ static word perform(const char *name, const word *a)
         return start_thread(a[0]);
 
     __typeof__(&dlsym) look_up =
-        *name == '!' ? dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
+        *name == '!' ? (__typeof__(&dlsym))dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
     any_function *function = (any_function *)look_up(driver, name + (*name == '!'));
     if (!function)
         function = (any_function *)dlsym(RTLD_DEFAULT, name);
