@@ -5,11 +5,21 @@
 #include <time.h>
 #include <unistd.h>
 
-int64_t vp_clock_now(void)
+static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * VP_SECOND + now.tv_nsec;
+}
+
+int64_t vp_clock_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t vp_clock_coarse(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 void vp_clock_sleep(int64_t ns)

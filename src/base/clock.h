@@ -10,6 +10,9 @@
 /* Nanoseconds on the monotonic clock. */
 int64_t vp_clock_now(void);
 
+/* The same clock, up to 10 ms behind, for a fraction of the cost. */
+int64_t vp_clock_coarse(void);
+
 /* May return early. Keeps errno, and is no cancellation point. */
 void vp_clock_sleep(int64_t ns);
 

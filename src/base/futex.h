@@ -1,4 +1,4 @@
-/* Waits on a flag without a lock, which a fork could inherit. Both keep errno. */
+/* Waits on a flag without a lock, which a fork could inherit. All keep errno. */
 #ifndef VP_BASE_FUTEX_H
 #define VP_BASE_FUTEX_H
 
@@ -11,20 +11,24 @@
 #include <time.h>
 #include <unistd.h>
 
-static inline void vp_wait_while(atomic_int *flag, int value, int64_t deadline)
+static inline void vp_futex(atomic_int *flag, int operation, int value, const struct timespec *span)
 {
     int saved_errno = errno;
-    for (int64_t left; *flag == value && (left = deadline - vp_clock_now()) > 0;) {
-        struct timespec span = {left / VP_SECOND, left % VP_SECOND};
-        syscall(SYS_futex, flag, FUTEX_WAIT_PRIVATE, value, &span, NULL, 0);
-    }
+    syscall(SYS_futex, flag, operation, value, span, NULL, 0);
     errno = saved_errno;
+}
+
+static inline void vp_wait_while(atomic_int *flag, int value, int64_t deadline)
+{
+    for (int64_t left; *flag == value && (left = deadline - vp_clock_now()) > 0;)
+        vp_futex(flag, FUTEX_WAIT_PRIVATE, value,
+                 &(struct timespec){left / VP_SECOND, left % VP_SECOND});
 }
 
 static inline void vp_set_and_wake(atomic_int *flag, int value)
 {
     *flag = value;
-    syscall(SYS_futex, flag, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL, NULL, 0);
+    vp_futex(flag, FUTEX_WAKE_PRIVATE, INT32_MAX, NULL);
 }
 
 #endif

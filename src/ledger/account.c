@@ -22,11 +22,19 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     gauges->pinned_host += after->pinned_host - before->pinned_host;
     gauges->managed += after->managed - before->managed;
     gauges->offloaded += after->offloaded - before->offloaded;
-    if (account->observe)
-        account->observe(account, change);
-    raise_peaks(&account->peaks, gauges);
-    raise_peaks(&account->window_peaks, gauges);
-    account->peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account));
+    if (account->observe && (account->observes_all || before->owned != after->owned ||
+                             change->cause == VP_CAUSE_DRIVER_ALLOC)) {
+        struct vp_change copy = *change; /* so that the caller's can stay in registers */
+        account->observe(account, &copy);
+    }
+    /* No peak of the run is passed before the window's. */
+    if ((after->live && gauges->live > account->window_peaks.live) ||
+        after->owned != before->owned || after->mapped != before->mapped) {
+        raise_peaks(&account->peaks, gauges);
+        raise_peaks(&account->window_peaks, gauges);
+    }
+    if (change->cause != VP_CAUSE_FREE)
+        account->peak_unpooled = vp_max(account->peak_unpooled, vp_account_unpooled(account));
     if (change->cause == VP_CAUSE_UNDO)
         return;
 

@@ -28,8 +28,9 @@ struct vp_change {
 };
 
 struct vp_account {
-    /* Optional. Hears of each change once the gauges have it. */
+    /* Optional. Hears of a change once the gauges have it: of all, or of those in what is owned. */
     void (*observe)(struct vp_account *account, const struct vp_change *change);
+    bool observes_all;
     struct vp_gauges gauges;
     struct vp_peaks peaks;
     uint64_t peak_unpooled; /* the peak that owned would have had without a pool */

@@ -3,7 +3,6 @@
 #define VP_LEDGER_BLOCKS_H
 
 #include "base/ranges.h"
-#include "base/table.h"
 #include "ledger/account.h"
 
 #include <stdbool.h>
@@ -11,7 +10,7 @@
 enum vp_block_state {
     VP_BLOCK_ABSENT, /* in no table and no gauge */
     VP_BLOCK_LIVE,
-    VP_BLOCK_SETTLING, /* the program is inside its free; still counts as live */
+    VP_BLOCK_SETTLING, /* the program is inside its free; counts as live, so just set it */
     VP_BLOCK_PENDING,  /* freed while work may still touch it; counts as idle */
     VP_BLOCK_IDLE,
     VP_BLOCK_STRANDED,  /* the driver refused to take it back; owned until its context ends */
@@ -24,23 +23,35 @@ struct vp_block {
     uint64_t requested;    /* as the program asked; change it only while the block is idle */
     struct vp_site *site;  /* likewise */
     enum vp_block_state state;
-    bool is_carved; /* from handles that are booked apart; see pool_handles.h */
-    bool is_in_order;
-    struct vp_block *prev, *next; /* until it is */
-    UT_hash_handle hh;
+    bool is_carved;   /* from handles that are booked apart; see pool_handles.h */
+    bool is_in_order; /* and so are all older ones */
+    struct vp_block *same_bucket, *prev, *next;
 };
 
+#define VP_FIRST_BUCKETS 1024
+
+/* The table is its own, since adding to it must be quick and may not fail. */
 struct vp_blocks {
     struct vp_account *account;
-    struct vp_block *by_base;
+    struct vp_block **buckets;
+    size_t bucket_mask, count;
+    struct vp_block *all; /* the newest first */
     struct vp_ranges by_range;
-    struct vp_block *unordered; /* most are gone before anyone asks about a range */
+    struct vp_block *first_buckets[VP_FIRST_BUCKETS];
 };
 
-/* Books the change of state. Leaving ABSENT needs a range that overlaps no other, and fails,
- * changing nothing, when there is no memory for the table. */
-bool vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block, enum vp_block_state state,
+void vp_blocks_start(struct vp_blocks *blocks, struct vp_account *account);
+void vp_blocks_end(struct vp_blocks *blocks);
+
+/* Books the change of state. Leaving ABSENT needs a range that overlaps no other. */
+void vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block, enum vp_block_state state,
                     enum vp_cause cause);
+
+/* The same for a caller that knows the block, so that the compiler can work most of it out. */
+void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_carved,
+                       enum vp_block_state from, enum vp_block_state to, enum vp_cause cause);
+
+struct vp_block *vp_blocks_at(const struct vp_blocks *blocks, uint64_t base);
 
 /* The block that holds this address, in constant time for a base. */
 struct vp_block *vp_blocks_find(struct vp_blocks *blocks, uint64_t address);

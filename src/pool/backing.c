@@ -99,7 +99,7 @@ static struct vp_pages spare_below(const struct vp_vmm *pool, const struct vp_he
 }
 
 /* With VP_PAGE_BUSY, any spare handle. High ones go first, since blocks are placed there last. */
-static struct vp_pages spare_lacking(const struct vp_vmm *pool, enum vp_page_flag flag)
+VP_APART static struct vp_pages spare_lacking(const struct vp_vmm *pool, enum vp_page_flag flag)
 {
     struct vp_pages found = no_pages;
     for (int kind = VP_HEAPS; kind-- && !found.end;)

@@ -1,6 +1,7 @@
 #include "pool/cache.h"
 
 #include "base/figures.h"
+#include "base/hot.h"
 #include "base/table.h"
 
 #define NO_BIN SIZE_MAX
@@ -124,7 +125,7 @@ void vp_cache_remove(struct vp_cache *cache, struct vp_cache_entry *entry)
     cache->unearned_bytes -= is_earned(entry, entry->idle_since) ? 0 : entry->capacity;
 }
 
-struct vp_cache_entry *vp_cache_largest(const struct vp_cache *cache)
+VP_APART struct vp_cache_entry *vp_cache_largest(const struct vp_cache *cache)
 {
     for (size_t top = TOP_WORDS; top--;) {
         if (!cache->used_words[top])

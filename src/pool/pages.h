@@ -3,6 +3,7 @@
 #define VP_POOL_PAGES_H
 
 #include "base/figures.h"
+#include "base/hot.h"
 #include "pool/vmm.h"
 
 #include <stddef.h>

@@ -13,7 +13,7 @@
 
 static int status_for(uint64_t devices)
 {
-    if (!*vp_watching)
+    if (!vp_process_page->is_watched)
         return vp_process_enabled() && !vp_used_devices ? VRAMPOOL_UNUSED : VRAMPOOL_ABSENT;
     return devices & vp_used_devices ? VRAMPOOL_OK : VRAMPOOL_UNUSED;
 }

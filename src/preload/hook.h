@@ -9,7 +9,8 @@
 #include "runtime/turnstile.h"
 #include "runtime/work.h"
 
-#define VP_DECLARE_HOOK(name) __attribute__((visibility("default"))) vp_##name##_fn vp_hook_##name;
+#define VP_DECLARE_HOOK(name)                                                                      \
+    __attribute__((visibility("default"), used)) vp_##name##_fn vp_hook_##name;
 VP_HOOKS(VP_DECLARE_HOOK)
 
 /* A hidden version: the linker binds to it, yet dlsym cannot see it, so a probe for a function that
@@ -21,11 +22,11 @@ struct vp_call {
     bool watched;
 };
 
-struct vp_call vp_hook_enter_slowly(enum vp_function_id id);
+VP_RARE struct vp_call vp_hook_enter_slowly(enum vp_function_id id);
 
 static inline struct vp_call vp_hook_enter(enum vp_function_id id)
 {
-    struct vp_call call = vp_hook_depth++ == 0 && *vp_watching
+    struct vp_call call = vp_hook_depth++ == 0 && vp_process_page->is_watched
                               ? (struct vp_call){vp_next.by_id[id], true}
                               : vp_hook_enter_slowly(id);
     if (call.watched && vp_turnstile_is_used())
@@ -70,9 +71,10 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
     static CUresult body_##name(vp_##name##_fn *real, CUstream stream_0 VP_UNUSED,                 \
                                 VP_PARAMETERS(__VA_ARGS__))
 
-#define VP_ENTRY(name, body, stream_0, ...)                                                        \
-    VP_EXPORT(name)                                                                                \
-    CUresult vp_hook_##name(VP_PARAMETERS(__VA_ARGS__))                                            \
+#define VP_ENTRY(name, ...) VP_EXPORT(name) VP_ENTRY_AS(vp_hook_##name, name, __VA_ARGS__)
+
+#define VP_ENTRY_AS(function, name, body, stream_0, ...)                                           \
+    CUresult function(VP_PARAMETERS(__VA_ARGS__))                                                  \
     {                                                                                              \
         struct vp_call call = vp_hook_enter(VP_ID_##name);                                         \
         vp_##name##_fn *real = call.real;                                                          \

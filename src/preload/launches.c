@@ -1,12 +1,14 @@
 /* Hooks for kernels and graphs, and for all else that can keep a stream from being idle. */
-#include "preload/hook.h"
+#include "preload/kernel_hook.h"
 
-#define GRID_AND_BLOCK                                                                             \
+#define GRID_AND_WIDTH                                                                             \
     (unsigned, grid_x), (unsigned, grid_y), (unsigned, grid_z), (unsigned, block_x),               \
-        (unsigned, block_y), (unsigned, block_z), (unsigned, shared_bytes)
+        (unsigned, block_y)
+#define DEPTH_AND_SHARED (unsigned, block_z), (unsigned, shared_bytes)
+#define GRID_AND_BLOCK GRID_AND_WIDTH, DEPTH_AND_SHARED
 
-VP_WORK_HOOK_PAIR(cuLaunchKernel, _ptsz, (CUfunction, kernel), GRID_AND_BLOCK, (CUstream, stream),
-                  (void **, arguments), (void **, extra))
+VP_KERNEL_HOOK_PAIR(cuLaunchKernel, ((CUfunction, kernel), GRID_AND_WIDTH),
+                    (DEPTH_AND_SHARED, (CUstream, stream), (void **, arguments), (void **, extra)))
 {
     vp_work_launch(work, kernel, stream);
 }
@@ -17,8 +19,9 @@ VP_WORK_HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz, (CUfunction, kernel), GRID_A
     vp_work_launch(work, kernel, stream);
 }
 
-VP_WORK_HOOK_PAIR(cuLaunchKernelEx, _ptsz, (const CUlaunchConfig *, config), (CUfunction, kernel),
-                  (void **, arguments), (void **, extra))
+VP_KERNEL_HOOK_PAIR(cuLaunchKernelEx,
+                    ((const CUlaunchConfig *, config), (CUfunction, kernel), (void **, arguments)),
+                    ((void **, extra)))
 {
     if (config)
         vp_work_launch(work, kernel, config->hStream);

@@ -3,7 +3,7 @@ preload_sources = base_sources + core_sources + files('dlsym.S')
 foreach folder, names : {
   'driver': ['driver', 'loader', 'nvml_card'],
   'runtime': ['alloc', 'allocation', 'arena', 'arena_backend', 'carve', 'carved_free', 'host',
-              'offload', 'quarantine', 'quiesce', 'turnstile',
+              'lone_fence', 'offload', 'quarantine', 'quick_launch', 'quiesce', 'turnstile',
               'array_size', 'capture', 'context', 'context_end', 'deferred',
               'device', 'driver_pools', 'fence', 'free', 'give_back', 'holdings', 'idle', 'limit',
               'ordered', 'peers', 'physical', 'pointers', 'process', 'request', 'retry', 'reuse',
@@ -23,17 +23,20 @@ foreach name : ['control', 'control_request', 'own_socket', 'sleep', 'trim']
   preload_sources += files('../runtime' / name + '.c')
 endforeach
 
+# One partition, since the symbol versions are set by top-level assembly.
+whole_program = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
 exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(
   'vrampool', preload_sources,
-  c_args: ['-include', meson.project_source_root() / 'src/driver/old_glibc.h'],
+  c_args: ['-include', meson.project_source_root() / 'src/driver/old_glibc.h', '-fno-plt',
+           whole_program],
   include_directories: [src_include, api_include],
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',
   # Before glibc 2.34, the dl and pthread functions are in these two.
   link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete', '-Wl,-z,now',
               '-Wl,-Bsymbolic-functions', '-Wl,--push-state,--no-as-needed', '-l:libdl.so.2',
-              '-l:libpthread.so.0', '-Wl,--pop-state'],
+              '-l:libpthread.so.0', '-Wl,--pop-state', whole_program],
   link_depends: exports,
   install: true)
 

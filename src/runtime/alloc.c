@@ -17,18 +17,34 @@ static bool take_idle_block(struct vp_context *context, struct vp_site *site, si
     bool limited = device->facts.limit_bytes != VP_NO_LIMIT;
     uint64_t slack = limited ? VP_CACHE_ALLOWANCE : device->account.gauges.slack;
     struct vp_cache_entry *entry =
-        vp_cache_take(&device->cache, vp_footprint(bytes), slack, vp_clock_now());
+        vp_cache_take(&device->cache, vp_footprint(bytes), slack, vp_clock_coarse());
     if (!entry)
         return false;
     struct vp_block *block = &vp_allocation_of(entry)->block;
     block->requested = bytes;
     block->site = site;
-    vp_blocks_move(&device->blocks, block, VP_BLOCK_LIVE, VP_CAUSE_POOL_HIT);
+    vp_blocks_move_as(&device->blocks, block, false, VP_BLOCK_IDLE, VP_BLOCK_LIVE,
+                      VP_CAUSE_POOL_HIT);
     *address = block->range.base;
     return true;
 }
 
-CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t bytes)
+VP_APART static CUresult ask_driver(vp_cuMemAlloc_v2_fn *real, struct vp_context *context,
+                                    struct vp_site *site, CUdeviceptr *address, size_t bytes,
+                                    bool reusable)
+{
+    struct vp_device *device = context->device;
+    /* The whole footprint, so that any request of this size class fits the block later. */
+    size_t size = reusable ? vp_footprint(bytes) : bytes;
+    struct vp_request request = vp_request_begin(device, site, bytes, vp_footprint(bytes), NULL);
+    while (vp_request_due(&request))
+        request.result = real(address, size);
+    if (request.result == CUDA_SUCCESS)
+        vp_allocation_add(context, site, *address, size, bytes, reusable);
+    return vp_request_end(&request);
+}
+
+VP_HOT CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t bytes)
 {
     struct vp_context *context = address && bytes ? vp_context_current() : NULL;
     if (!context)
@@ -51,14 +67,7 @@ CUresult vp_allocate(vp_cuMemAlloc_v2_fn *real, CUdeviceptr *address, size_t byt
         return CUDA_SUCCESS;
     }
 
-    /* The whole footprint, so that any request of this size class fits the block later. */
-    size_t size = reusable ? vp_footprint(bytes) : bytes;
-    struct vp_request request = vp_request_begin(device, site, bytes, vp_footprint(bytes), NULL);
-    while (vp_request_due(&request))
-        request.result = real(address, size);
-    if (request.result == CUDA_SUCCESS)
-        vp_allocation_add(context, site, *address, size, bytes, reusable);
-    return vp_request_end(&request);
+    return ask_driver(real, context, site, address, bytes, reusable);
 }
 
 CUresult vp_allocate_pitched(vp_cuMemAllocPitch_v2_fn *real, CUdeviceptr *address, size_t *pitch,

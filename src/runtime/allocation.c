@@ -56,17 +56,12 @@ void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdevic
     allocation->generation = allocation->context->generation;
     bool explained = drop_stale(device, allocation->block.range);
     if (reusable)
-        vp_cache_adopt(&device->cache, size, vp_clock_now(), &allocation->entry);
-    bool booked =
-        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
+        vp_cache_adopt(&device->cache, size, vp_clock_coarse(), &allocation->entry);
+    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
     vp_unlock(&device->lock);
 
     if (!explained)
         vp_reuse_stop("a block was freed out of our sight");
-    if (!booked) {
-        free(allocation);
-        vp_reuse_stop_for_no_memory();
-    }
 }
 
 static struct vp_allocation *lock_on(struct vp_device *device, CUdeviceptr address)
@@ -118,15 +113,16 @@ void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state
     struct vp_blocks *blocks = &allocation->context->device->blocks;
     struct vp_block *block = &allocation->block;
     if (allocation->generation != allocation->context->generation ||
-        vp_blocks_overlap(blocks, block->range.base, block->range.size) ||
-        !vp_blocks_move(blocks, block, state, VP_CAUSE_UNDO))
+        vp_blocks_overlap(blocks, block->range.base, block->range.size))
         free(allocation);
+    else
+        vp_blocks_move(blocks, block, state, VP_CAUSE_UNDO);
 }
 
 void vp_allocations_forget(struct vp_context *context)
 {
     struct vp_block *block, *next;
-    HASH_ITER (hh, context->device->blocks.by_base, block, next) {
+    DL_FOREACH_SAFE (context->device->blocks.all, block, next) {
         if (allocation_of(block)->context == context)
             drop(context->device, allocation_of(block));
     }

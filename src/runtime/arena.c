@@ -7,6 +7,11 @@
 
 #include <stdlib.h>
 
+/* Far from the driver's, which count up from 0. */
+#define FIRST_BUFFER_ID (UINT64_C(1) << 62)
+#define BUFFER_IDS_A_DEVICE (UINT64_C(1) << 55)
+
+#define MOST_SPARE_RECORDS 1024
 #define FALLBACK "; it gets VRAMPOOL_POOL=cache"
 
 struct vp_arena *vp_arena_new(struct vp_device *device)
@@ -23,11 +28,34 @@ struct vp_arena *vp_arena_new(struct vp_device *device)
         return NULL;
     }
     arena->device = device;
+    arena->next_buffer_id = FIRST_BUFFER_ID + (uint64_t)device->facts.ordinal * BUFFER_IDS_A_DEVICE;
     arena->span = vp_vmm_span(device->facts.total_bytes);
     arena->pool.backend = vp_arena_backend(arena);
     arena->pool.most_idle = vp_settings.decay_ns ? vp_settings.cache_bytes : 0;
     arena->pool.decay = vp_settings.decay_ns;
     return arena;
+}
+
+struct vp_allocation *vp_arena_take_record(struct vp_arena *arena)
+{
+    struct vp_allocation *record = arena->spare_records;
+    if (VP_LIKELY(record)) {
+        arena->spare_records = record->next;
+        arena->spare_record_count--;
+    } else if ((record = calloc(1, sizeof *record))) {
+        record->block.is_carved = true;
+    }
+    return record;
+}
+
+void vp_arena_give_record(struct vp_arena *arena, struct vp_allocation *record)
+{
+    if (arena->spare_record_count == MOST_SPARE_RECORDS) {
+        free(record);
+        return;
+    }
+    LL_PREPEND(arena->spare_records, record);
+    arena->spare_record_count++;
 }
 
 bool vp_arenas_hold(CUdeviceptr address)
@@ -116,6 +144,7 @@ bool vp_arena_start(struct vp_arena *arena)
     }
     arena->base = base;
     arena->is_unusable = !base;
+    vp_reuse_reconsider(device);
     return base;
 }
 

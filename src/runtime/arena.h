@@ -20,7 +20,9 @@ struct vp_arena {
     struct vp_allocation *quarantined, *streamed; /* see quarantine.h */
     atomic_int unready_blocks, batches;
     _Atomic CUdeviceptr unfreed_stand_in;
-    uint64_t blocks_made;
+    uint64_t next_buffer_id;
+    struct vp_allocation *spare_records;
+    int spare_record_count;
 
     /* These belong to the holder of the turn. */
     CUmemAllocationProp properties;
@@ -37,6 +39,10 @@ static inline bool vp_arena_serves(const struct vp_device *device)
 {
     return device->arena && !device->arena->is_unusable;
 }
+
+/* Under the device's lock. A record that is taken, if there is memory, has stale members. */
+struct vp_allocation *vp_arena_take_record(struct vp_arena *arena);
+void vp_arena_give_record(struct vp_arena *arena, struct vp_allocation *record);
 
 /* Whether the address lies in any arena, in a block or not. It takes no lock. */
 bool vp_arenas_hold(CUdeviceptr address);

@@ -1,5 +1,7 @@
 #include "runtime/capture.h"
 
+#include "runtime/lone_fence.h"
+#include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
@@ -34,10 +36,16 @@ void vp_gate_leave(uint64_t devices)
         device->fencers--;
 }
 
+static void count_captures(int change)
+{
+    vp_launch_detours += change;
+    vp_captures += change;
+}
+
 void vp_gate_await(const struct vp_context *context)
 {
     VP_EACH_DEVICE (device, context ? context->device->bit : VP_ALL_DEVICES) {
-        while (device->fencers)
+        while (device->fencers || vp_lone_fences_record(device))
             vp_pause();
     }
 }
@@ -59,7 +67,7 @@ struct vp_context *vp_capture_beginning(CUstream stream)
 {
     bool begins_again = vp_captures && vp_stream_is_capturing(stream);
     struct vp_context *context = begins_again ? NULL : vp_context_of_stream(stream);
-    vp_captures++;
+    count_captures(+1);
     vp_gate_await(context);
     return context;
 }
@@ -73,7 +81,7 @@ CUresult vp_capture_begun(struct vp_context *context, CUstream stream, CUresult 
     } else if (result == CUDA_SUCCESS) {
         vp_reuse_stop_for_no_memory(); /* and it counts as live for good */
     } else {
-        vp_captures--;
+        count_captures(-1);
     }
     return result;
 }
@@ -111,7 +119,7 @@ struct vp_capture *vp_capture_ending(CUstream stream)
 void vp_capture_settle(struct vp_capture *capture, bool ended)
 {
     if (capture && ended) {
-        vp_captures--;
+        count_captures(-1);
         free(capture);
     } else if (capture) {
         list(capture);

@@ -1,17 +1,11 @@
 #include "runtime/carve.h"
 
 #include "runtime/arena.h"
-#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
+#include "runtime/quarantine.h"
 #include "runtime/retained.h"
 #include "runtime/reuse.h"
-
-#include <stdlib.h>
-
-/* Far from the driver's, which count up from 0. */
-#define FIRST_BUFFER_ID (UINT64_C(1) << 62)
-#define BUFFER_IDS_A_DEVICE (UINT64_C(1) << 55)
 
 #define STREAMED_BLOCKS_A_MISS 64
 
@@ -27,27 +21,23 @@ static void serve(struct order *order, struct vp_extent *extent, enum vp_cause c
 {
     struct vp_device *device = order->context->device;
     struct vp_arena *arena = device->arena;
-    struct vp_allocation *allocation = malloc(sizeof *allocation);
-    if (allocation) {
-        *allocation = (struct vp_allocation){
-            .block = {.range = {.base = arena->base + extent->offset, .size = extent->size},
-                      .requested = order->bytes,
-                      .site = order->site,
-                      .is_carved = true},
-            .context = order->context,
-            .generation = order->context->generation,
-            .reusable = true,
-            .extent = extent,
-            .buffer_id = FIRST_BUFFER_ID + (uint64_t)device->facts.ordinal * BUFFER_IDS_A_DEVICE +
-                         arena->blocks_made++};
-    }
-    if (allocation && vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, cause)) {
-        order->address = allocation->block.range.base;
+    struct vp_allocation *allocation = vp_arena_take_record(arena);
+    if (!allocation) {
+        vp_vmm_give(&arena->pool, extent);
+        vp_reuse_stop_for_no_memory();
         return;
     }
-    free(allocation);
-    vp_vmm_give(&arena->pool, extent);
-    vp_reuse_stop_for_no_memory();
+    struct vp_block *block = &allocation->block;
+    order->address = block->range.base = arena->base + extent->offset;
+    block->range.size = extent->size;
+    block->requested = order->bytes;
+    block->site = order->site;
+    allocation->context = order->context;
+    allocation->reusable = true;
+    allocation->syncs_memops = false;
+    allocation->extent = extent;
+    allocation->buffer_id = arena->next_buffer_id++;
+    vp_blocks_move_as(&device->blocks, block, true, VP_BLOCK_ABSENT, VP_BLOCK_LIVE, cause);
 }
 
 /* Under the device's lock. */
@@ -94,6 +84,18 @@ static bool make_room(struct vp_device *device, int attempt)
     return attempt < 2;
 }
 
+VP_APART static CUdeviceptr serve_a_miss(struct order order)
+{
+    struct vp_context *context = order.context;
+    if (!vp_context_pin(context))
+        return 0;
+    for (int attempt = 0;
+         serve_in_turn(&order) == VP_VMM_NO_MEMORY && make_room(context->device, attempt);)
+        attempt++;
+    vp_context_unpin(context);
+    return order.address;
+}
+
 bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CUdeviceptr *address)
 {
     struct vp_device *device = context->device;
@@ -102,18 +104,15 @@ bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CU
     vp_lock(&device->lock);
     bool allowed =
         may_serve(context) && bytes <= vp_min(device->facts.total_bytes, device->facts.limit_bytes);
-    struct vp_extent *ready =
-        allowed && arena->context && !arena->has_exported_pages ? vp_vmm_take_ready(&arena->pool, bytes) : NULL;
+    struct vp_extent *ready = allowed && arena->context && !arena->has_exported_pages
+                                  ? vp_vmm_take_ready(&arena->pool, bytes)
+                                  : NULL;
     if (ready)
         serve(&order, ready, VP_CAUSE_POOL_HIT);
     vp_unlock(&device->lock);
 
-    if (allowed && !ready && vp_context_pin(context)) {
-        for (int attempt = 0;
-             serve_in_turn(&order) == VP_VMM_NO_MEMORY && make_room(device, attempt);)
-            attempt++;
-        vp_context_unpin(context);
-    }
+    if (allowed && !ready)
+        order.address = serve_a_miss(order);
     if (order.address)
         *address = order.address;
     return order.address;

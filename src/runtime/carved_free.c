@@ -45,12 +45,24 @@ static CUresult ask_driver(vp_cuMemFree_v2_fn *real, struct vp_context *context,
     return fence.sticky;
 }
 
+CUresult vp_carved_after_fence(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                               struct vp_fence_outcome fence)
+{
+    CUresult result = fence.sticky;
+    if (!fence.complete && result == CUDA_SUCCESS)
+        result = ask_driver(real, allocation->context, &fence.complete);
+    if (result != CUDA_SUCCESS)
+        return refuse(allocation, result);
+    vp_carved_settle(allocation, fence.complete, VP_CAUSE_FREE);
+    return CUDA_SUCCESS;
+}
+
 CUresult vp_carved_free(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation, bool deferred)
 {
     struct vp_context *context = allocation->context;
     struct vp_device *device = context->device;
     bool is_plain = vp_reuse_allowed(context);
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_SETTLING, VP_CAUSE_OTHER);
+    allocation->block.state = VP_BLOCK_SETTLING;
     vp_unlock(&device->lock);
 
     struct vp_fence_outcome fence = {0};
@@ -58,20 +70,14 @@ CUresult vp_carved_free(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocati
         fence = deferred ? vp_deferred_free(allocation) : vp_fence(context);
     if (deferred && fence.complete)
         return CUDA_SUCCESS;
-    CUresult result = fence.sticky;
-    if (!fence.complete && result == CUDA_SUCCESS)
-        result = ask_driver(real, context, &fence.complete);
-    if (result != CUDA_SUCCESS)
-        return refuse(allocation, result);
-    vp_carved_settle(allocation, fence.complete, VP_CAUSE_FREE);
-    return CUDA_SUCCESS;
+    return vp_carved_after_fence(real, allocation, fence);
 }
 
 CUresult vp_carved_free_async(vp_cuMemFreeAsync_fn *real, struct vp_allocation *allocation,
                               CUstream stream)
 {
     struct vp_device *device = allocation->context->device;
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_SETTLING, VP_CAUSE_OTHER);
+    allocation->block.state = VP_BLOCK_SETTLING;
     vp_unlock(&device->lock);
 
     CUstreamCaptureStatus status;

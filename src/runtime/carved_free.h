@@ -4,11 +4,16 @@
 #define VP_RUNTIME_CARVED_FREE_H
 
 #include "runtime/allocation.h"
+#include "runtime/fence.h"
 
 /* For a live carved block. Both start with its device locked and its context pinned, and unlock
  * the device. */
 CUresult vp_carved_free(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation, bool deferred);
 CUresult vp_carved_free_async(vp_cuMemFreeAsync_fn *real, struct vp_allocation *allocation,
                               CUstream stream);
+
+/* The rest of a free whose caller has made the block settling, and tried the fence. */
+CUresult vp_carved_after_fence(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                               struct vp_fence_outcome fence);
 
 #endif

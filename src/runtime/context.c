@@ -1,13 +1,15 @@
 #include "runtime/context.h"
 
 #include "runtime/device.h"
+#include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 
 #include <stdlib.h>
 
+static VP_THREAD_LOCAL struct vp_context *last;
+
 static struct vp_context *find_record(CUcontext handle)
 {
-    static VP_THREAD_LOCAL struct vp_context *last;
     if (last && last->handle == handle)
         return last;
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
@@ -23,6 +25,7 @@ void vp_context_renew_code_epoch(struct vp_context *context)
 {
     static atomic_uint_fast64_t epochs;
     context->code_epoch = ++epochs << 48; /* above the bits of a handle */
+    vp_quick_launch_forget_kernels(context);
 }
 
 /* Under the device's lock. */
@@ -124,7 +127,7 @@ struct vp_context *vp_context_find(CUcontext handle)
     return context && (context->alive || revive(context)) ? context : NULL;
 }
 
-static struct vp_context *find_or_adopt(CUcontext handle)
+VP_APART static struct vp_context *find_or_adopt(CUcontext handle)
 {
     struct vp_context *context = vp_context_find(handle);
     if (context || !handle)
@@ -147,7 +150,14 @@ struct vp_context *vp_context_find_green(CUgreenCtx green)
 struct vp_context *vp_context_current(void)
 {
     CUcontext handle;
-    return vp_driver.cuCtxGetCurrent(&handle) == CUDA_SUCCESS ? find_or_adopt(handle) : NULL;
+    if (vp_driver.cuCtxGetCurrent(&handle) != CUDA_SUCCESS || !handle)
+        return NULL;
+    return VP_LIKELY(last && last->handle == handle && last->alive) ? last : find_or_adopt(handle);
+}
+
+struct vp_context *vp_context_recent(void)
+{
+    return last;
 }
 
 struct vp_context *vp_context_of_stream(CUstream stream)

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define VP_SPARE_FENCES 16
+#define VP_KNOWN_KERNEL_BITS 12
 
 enum vp_context_kind {
     VP_CONTEXT_PRIMARY,
@@ -20,7 +21,8 @@ enum vp_context_kind {
 /* What has been submitted, and how much of it is known to have ended. */
 struct vp_activity {
     atomic_uint_fast64_t begun;    /* submitting calls */
-    atomic_uint_fast64_t returned; /* of those */
+    atomic_uint_fast64_t returned; /* of those, but for the next */
+    atomic_uint_fast64_t launched; /* by the short way, and with success */
     atomic_uint_fast64_t drained;  /* the work of this many has ended */
     atomic_bool probing;           /* its holder owns the next two */
     CUevent probe;
@@ -47,6 +49,7 @@ enum vp_side {
 };
 
 struct vp_context {
+    _Atomic(const void *) known_kernels[1 << VP_KNOWN_KERNEL_BITS]; /* see quick_launch.h */
     struct vp_device *device;
     enum vp_context_kind kind;
     _Atomic(struct vp_context *) next;
@@ -77,6 +80,9 @@ struct vp_context *vp_context_find(CUcontext handle);
 struct vp_context *vp_context_find_green(CUgreenCtx green);
 struct vp_context *vp_context_current(void);
 struct vp_context *vp_context_of_stream(CUstream stream);
+
+/* The last that this thread looked for, living or not; or NULL. */
+struct vp_context *vp_context_recent(void);
 
 /* The primary for a green context, else the context itself. */
 struct vp_context *vp_context_root(struct vp_context *context);

@@ -3,10 +3,11 @@
 #include "runtime/allocation.h"
 #include "runtime/arena.h"
 #include "runtime/capture.h"
-#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/holdings.h"
+#include "runtime/lone_fence.h"
 #include "runtime/peers.h"
+#include "runtime/quarantine.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
 #include "runtime/timer.h"
@@ -16,7 +17,8 @@ static void close_to_us(struct vp_ending *ending)
 {
     struct vp_context *context = ending->context;
     context->closing = true;
-    while (context->pins)
+    /* In this order, since a lone fence can turn into a pin. */
+    while (vp_lone_fences_remain(context->device, context) || context->pins)
         vp_pause();
     ending->closed = true;
 }

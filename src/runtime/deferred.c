@@ -15,9 +15,11 @@ static bool enqueue(struct vp_allocation *allocation, bool is_quarantined)
 {
     struct vp_device *device = allocation->context->device;
     vp_lock(&device->lock);
-    bool is_ours = allocation->extent || (allocation->block.state == VP_BLOCK_SETTLING && allocation->reusable);
+    bool is_ours = allocation->extent ||
+                   (allocation->block.state == VP_BLOCK_SETTLING && allocation->reusable);
     if (is_ours) {
-        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_PENDING, is_quarantined ? VP_CAUSE_OTHER : VP_CAUSE_FREE);
+        vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_PENDING,
+                       is_quarantined ? VP_CAUSE_OTHER : VP_CAUSE_FREE);
         DL_APPEND(allocation->context->pending, allocation);
         device->pending_blocks++;
     }
@@ -37,7 +39,8 @@ static struct vp_fence_outcome defer(struct vp_allocation *allocation, bool is_q
     vp_activity_begin(context);
     if (stream)
         outcome = vp_fence_stream(context, stream, is_quarantined);
-    outcome.complete = outcome.complete && vp_allocation_queue_clear(allocation, stream) && enqueue(allocation, is_quarantined);
+    outcome.complete = outcome.complete && vp_allocation_queue_clear(allocation, stream) &&
+                       enqueue(allocation, is_quarantined);
     vp_activity_end(context);
     if (!outcome.complete)
         vp_fence_give_event(context, allocation->cleared);
@@ -65,7 +68,7 @@ static void dequeue(struct vp_context *context, struct vp_allocation *allocation
         free(allocation);
     } else if (!allocation->extent) {
         vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_OTHER);
-        vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
+        vp_cache_keep(&device->cache, &allocation->entry, vp_clock_coarse());
     } else if (has_passed) {
         vp_carved_recycle(allocation, VP_CAUSE_OTHER);
     } else {

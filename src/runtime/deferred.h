@@ -17,7 +17,7 @@ struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation);
 bool vp_deferred_adopt(struct vp_allocation *allocation);
 
 /* Moves into the pool those that are ready; or, if it may wait, all that are pending now. */
-void vp_deferred_reap(struct vp_device *device, bool may_wait);
+VP_APART void vp_deferred_reap(struct vp_device *device, bool may_wait);
 
 static inline void vp_deferred_poll(struct vp_device *device)
 {

@@ -86,10 +86,11 @@ static struct vp_device *new_device(CUdevice ordinal)
     device->room_bytes = vp_min(device->facts.total_bytes, device->facts.limit_bytes);
     device->untracked = (struct vp_untracked){VP_UNMEASURED, VP_UNMEASURED, VP_UNMEASURED, false};
     device->account.observe = observe;
-    device->blocks.account = &device->account;
+    vp_blocks_start(&device->blocks, &device->account);
     device->cache.most_idle = vp_settings.cache_bytes;
     device->cache.decay = vp_settings.decay_ns;
     device->arena = vp_arena_new(device);
+    vp_reuse_reconsider(device);
     return device;
 }
 
@@ -112,6 +113,7 @@ static struct vp_device *publish(struct vp_device *device)
         free(device);
     } else {
         vp_meter_start(&device->meter, is_first ? vp_session_origin : vp_clock_now());
+        device->account.observes_all = vp_tracing;
         devices[ordinal] = device;
         vp_session_add_device(device);
     }

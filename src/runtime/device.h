@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/table.h"
 #include "ledger/blocks.h"
 #include "pool/cache.h"
 #include "runtime/context.h"
@@ -26,6 +27,7 @@ struct vp_reserve {
 };
 
 struct vp_arena;
+struct vp_lone_fence;
 
 struct vp_device {
     struct vp_device_facts facts;
@@ -44,11 +46,13 @@ struct vp_device {
     struct vp_lock lock; /* for all below */
     int context_count;   /* living ones, green ones aside */
     int foreign_count;
-    const char *past_obstacle;
-    uint64_t returning_bytes; /* out of the ledger, and not yet back with the driver */
-    uint64_t leaving_bytes;   /* the same, inside a call of the program's */
-    uint64_t claimed_bytes;   /* as a reserve's, for all other memory */
-    uint64_t room_bytes;      /* the most that we could own, when last asked */
+    struct vp_lone_fence *lone_fences;
+    uint64_t counted_launches;            /* see quick_launch.h */
+    const char *obstacle, *past_obstacle; /* of its own; see reuse.h */
+    uint64_t returning_bytes;             /* out of the ledger, and not yet back with the driver */
+    uint64_t leaving_bytes;               /* the same, inside a call of the program's */
+    uint64_t claimed_bytes;               /* as a reserve's, for all other memory */
+    uint64_t room_bytes;                  /* the most that we could own, when last asked */
     int64_t room_asked_at;
     struct vp_reserve graphs;
     struct vp_untracked untracked;

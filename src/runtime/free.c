@@ -7,6 +7,7 @@
 #include "runtime/holdings.h"
 #include "runtime/idle.h"
 #include "runtime/limit.h"
+#include "runtime/lone_fence.h"
 #include "runtime/quarantine.h"
 #include "runtime/reuse.h"
 
@@ -36,7 +37,7 @@ static CUresult settle(struct vp_allocation *allocation, struct vp_departure *de
     vp_lock(&device->lock);
     if (result == CUDA_SUCCESS) {
         if (allocation->reusable)
-            vp_cache_note_free(&device->cache, &allocation->entry, vp_clock_now());
+            vp_cache_note_free(&device->cache, &allocation->entry, vp_clock_coarse());
         struct vp_change counted = {VP_CAUSE_FREE, .site = allocation->block.site,
                                     .key = allocation->block.range.base};
         vp_account_apply(&device->account, &counted);
@@ -58,11 +59,20 @@ static CUresult forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocati
 }
 
 /* Under the device's lock. */
-static bool is_worth_keeping(const struct vp_allocation *allocation)
+static bool is_worth_keeping(const struct vp_allocation *allocation, int64_t now)
 {
     const struct vp_device *device = allocation->context->device;
     return allocation->reusable && !vp_reuse_obstacle(device) &&
-           vp_cache_admits(&device->cache, &allocation->entry, vp_clock_now());
+           vp_cache_admits(&device->cache, &allocation->entry, now);
+}
+
+/* Likewise. */
+static void keep(struct vp_allocation *allocation, int64_t now)
+{
+    struct vp_device *device = allocation->context->device;
+    vp_blocks_move_as(&device->blocks, &allocation->block, false, VP_BLOCK_SETTLING, VP_BLOCK_IDLE,
+                      VP_CAUSE_FREE);
+    vp_cache_keep(&device->cache, &allocation->entry, now);
 }
 
 /* Inside a visit: a capture that began during our wait must not mind a free that is older. */
@@ -72,27 +82,20 @@ static CUresult keep_or_forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *
     struct vp_device *device = allocation->context->device;
     bool ready = fenced && vp_allocation_clear(allocation->context, range);
     vp_lock(&device->lock);
-    if (!ready || allocation->block.state != VP_BLOCK_SETTLING || !is_worth_keeping(allocation))
+    if (!ready || allocation->block.state != VP_BLOCK_SETTLING ||
+        !is_worth_keeping(allocation, vp_clock_coarse()))
         return forward(real, allocation);
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_IDLE, VP_CAUSE_FREE);
-    vp_cache_keep(&device->cache, &allocation->entry, vp_clock_now());
+    keep(allocation, vp_clock_coarse());
     vp_unlock(&device->lock);
     return CUDA_SUCCESS;
 }
 
-/* Starts with the device locked and the block's context pinned. */
-static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                             bool deferred)
+/* For a settling block of a pinned context. */
+static CUresult after_fence(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                            struct vp_range range, struct vp_fence_outcome fence)
 {
     struct vp_context *context = allocation->context;
     struct vp_device *device = context->device;
-    struct vp_range range = allocation->block.range;
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_SETTLING, VP_CAUSE_OTHER);
-    vp_unlock(&device->lock);
-
-    struct vp_fence_outcome fence = deferred ? vp_deferred_free(allocation) : vp_fence(context);
-    if (deferred && fence.complete)
-        return CUDA_SUCCESS;
     struct vp_visit visit;
     if (fence.waited && !fence.sticky && vp_visit_enter(context, &visit)) {
         CUresult result = keep_or_forward(real, allocation, range, fence.complete);
@@ -107,6 +110,22 @@ static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *all
     return settle(allocation, &departure, fence.sticky);
 }
 
+/* Starts with the device locked and the block's context pinned. */
+static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                             bool deferred)
+{
+    struct vp_context *context = allocation->context;
+    struct vp_device *device = context->device;
+    struct vp_range range = allocation->block.range;
+    allocation->block.state = VP_BLOCK_SETTLING;
+    vp_unlock(&device->lock);
+
+    struct vp_fence_outcome fence = deferred ? vp_deferred_free(allocation) : vp_fence(context);
+    if (deferred && fence.complete)
+        return CUDA_SUCCESS;
+    return after_fence(real, allocation, range, fence);
+}
+
 /* A carved block comes with its context pinned, since its free cannot go to the driver instead. */
 static struct vp_allocation *lock_for_free(CUdeviceptr address)
 {
@@ -119,7 +138,14 @@ static struct vp_allocation *lock_for_free(CUdeviceptr address)
     return allocation;
 }
 
-CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
+static void note_stall(struct vp_site *site, int64_t start)
+{
+    int64_t spent = site ? vp_clock_now() - start : 0;
+    if (spent >= SHORTEST_STALL)
+        vp_trace_stall(site, spent);
+}
+
+VP_APART static CUresult free_any(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
 {
     struct vp_allocation *allocation = lock_for_free(address);
     if (!allocation) {
@@ -146,7 +172,8 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     if (allocation->extent) {
         result = vp_carved_free(real, allocation, deferred);
         vp_context_unpin(context);
-    } else if (vp_reuse_allowed(context) && (deferred || is_worth_keeping(allocation)) &&
+    } else if (vp_reuse_allowed(context) &&
+               (deferred || is_worth_keeping(allocation, vp_clock_coarse())) &&
                vp_context_pin(context)) {
         result = free_to_pool(real, allocation, deferred);
         vp_context_unpin(context);
@@ -159,9 +186,77 @@ CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
         vp_give_back_surplus(device);
     vp_idle_release(held);
     vp_quarantine_defer(device);
-    int64_t spent = site ? vp_clock_now() - start : 0;
-    if (spent >= SHORTEST_STALL)
-        vp_trace_stall(site, spent);
+    note_stall(site, start);
+    return result;
+}
+
+/* Under the device's lock: whether a lone fence is all that the free needs first. The time is
+ * left out here, and heeded after the wait. */
+static bool is_ordinary(const struct vp_allocation *allocation)
+{
+    return allocation->block.state == VP_BLOCK_LIVE && vp_settings.free_mode == VP_FREE_WAIT &&
+           vp_reuse_allowed(allocation->context) &&
+           (allocation->extent || is_worth_keeping(allocation, 0));
+}
+
+/* All but the commonest ends of an ordinary free. It starts with the device locked. */
+VP_APART static CUresult end_slowly(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
+                                    CUresult waited, CUevent unreturned)
+{
+    struct vp_context *context = allocation->context;
+    struct vp_range range = allocation->block.range;
+    struct vp_fence_outcome fence = {waited == CUDA_SUCCESS, true,
+                                     vp_result_is_sticky(waited) ? waited : CUDA_SUCCESS};
+    context->pins++; /* in the place of the fence, so even if it is closing */
+    vp_unlock(&context->device->lock);
+    vp_fence_give_event(context, unreturned);
+    CUresult result = allocation->extent ? vp_carved_after_fence(real, allocation, fence)
+                                         : after_fence(real, allocation, range, fence);
+    vp_context_unpin(context);
+    vp_quarantine_defer(context->device);
+    return result;
+}
+
+/* The same steps as free_any's, for a block of the device that this thread last used. */
+VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
+{
+    const struct vp_context *recent = vp_context_recent();
+    if (!recent)
+        return free_any(real, address);
+    struct vp_device *device = recent->device;
+    vp_lock(&device->lock);
+    struct vp_block *block = vp_blocks_at(&device->blocks, address);
+    struct vp_allocation *allocation =
+        block ? VP_CONTAINER(block, struct vp_allocation, block) : NULL;
+    struct vp_lone_fence fence;
+    if (!block || !is_ordinary(allocation) || !vp_lone_fence_begin(allocation->context, &fence)) {
+        vp_unlock(&device->lock);
+        return free_any(real, address);
+    }
+    struct vp_site *site = block->site;
+    block->state = VP_BLOCK_SETTLING;
+    vp_unlock(&device->lock);
+
+    int64_t start = site ? vp_clock_now() : 0;
+    CUresult result = vp_lone_fence_wait(&fence);
+    int64_t now = vp_clock_coarse();
+    vp_lock(&device->lock);
+    bool may_have_surplus = true, is_returned = vp_lone_fence_end(&fence);
+    if (VP_LIKELY(!result && is_returned && !vp_reuse_clears(block->range.size) &&
+                  block->state == VP_BLOCK_SETTLING &&
+                  (allocation->extent || is_worth_keeping(allocation, now)))) {
+        if (allocation->extent)
+            vp_carved_recycle(allocation, VP_CAUSE_FREE);
+        else
+            keep(allocation, now);
+        may_have_surplus = vp_give_back_may_be_due(device, now);
+        vp_unlock(&device->lock);
+    } else {
+        result = end_slowly(real, allocation, result, is_returned ? NULL : fence.event);
+    }
+    if (may_have_surplus && result == CUDA_SUCCESS)
+        vp_give_back_surplus(device);
+    note_stall(site, start);
     return result;
 }
 

@@ -3,10 +3,10 @@
 #include "runtime/allocation.h"
 #include "runtime/arena.h"
 #include "runtime/capture.h"
-#include "runtime/quarantine.h"
 #include "runtime/deferred.h"
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
+#include "runtime/quarantine.h"
 #include "runtime/retained.h"
 #include "runtime/reuse.h"
 
@@ -29,7 +29,7 @@ struct demand {
 };
 
 /* Under the device's lock. */
-static struct vp_allocation *choose(struct vp_device *device, struct demand demand)
+static struct vp_allocation *choose(struct vp_device *device, struct demand demand, int64_t now)
 {
     const struct vp_account *account = &device->account;
     struct vp_cache_entry *entry = NULL;
@@ -38,9 +38,9 @@ static struct vp_allocation *choose(struct vp_device *device, struct demand dema
     if (demand.blocks == ANY || vp_reuse_obstacle(device)) {
         entry = vp_cache_largest(&device->cache);
     } else {
-        struct vp_cache_pressure pressure = vp_cache_pressure_of(
-            demand.blocks == OVER_BOUNDS ? 0 : vp_clock_now(), &account->gauges,
-            account->peak_unpooled, device->room_bytes, demand.coming);
+        struct vp_cache_pressure pressure =
+            vp_cache_pressure_of(demand.blocks == OVER_BOUNDS ? 0 : now, &account->gauges,
+                                 account->peak_unpooled, device->room_bytes, demand.coming);
         entry = vp_cache_surplus(&device->cache, &pressure);
     }
     return entry ? vp_allocation_of(entry) : NULL;
@@ -52,14 +52,28 @@ static uint64_t spare_bytes(const struct vp_device *device)
     return device->cache.idle_bytes + vp_arena_spare_bytes(device->arena);
 }
 
+/* Likewise. */
+static bool is_room_stale(const struct vp_device *device, int64_t now)
+{
+    return spare_bytes(device) > VP_CACHE_ALLOWANCE &&
+           now - device->room_asked_at > ROOM_STAYS_FRESH;
+}
+
+bool vp_give_back_may_be_due(struct vp_device *device, int64_t now)
+{
+    const struct vp_arena *arena = device->arena;
+    return is_room_stale(device, now) || device->pending_blocks ||
+           choose(device, (struct demand){.blocks = OVER_BOUNDS_OR_OLD}, now) ||
+           (arena && (arena->unready_blocks || vp_arena_has_surplus(arena, true)));
+}
+
 /* Other processes change the device's free figure. Unless forced, it matters only past the
  * allowance. */
 static void refresh_room(struct vp_device *device, bool forced)
 {
     vp_lock(&device->lock);
-    bool is_due = forced ? device->account.gauges.cached > 0
-                         : spare_bytes(device) > VP_CACHE_ALLOWANCE &&
-                               vp_clock_now() - device->room_asked_at > ROOM_STAYS_FRESH;
+    bool is_due =
+        forced ? device->account.gauges.cached > 0 : is_room_stale(device, vp_clock_coarse());
     vp_unlock(&device->lock);
     size_t free_bytes, total;
     if (!is_due || !vp_device_ask_memory(device, &free_bytes, &total))
@@ -67,7 +81,7 @@ static void refresh_room(struct vp_device *device, bool forced)
     vp_lock(&device->lock);
     device->room_bytes =
         vp_min(free_bytes + device->account.gauges.owned, device->facts.limit_bytes);
-    device->room_asked_at = vp_clock_now();
+    device->room_asked_at = vp_clock_coarse();
     vp_unlock(&device->lock);
 }
 
@@ -75,7 +89,7 @@ static bool has_surplus(struct vp_device *device, struct demand demand)
 {
     refresh_room(device, false);
     vp_lock(&device->lock);
-    bool found = choose(device, demand) != NULL;
+    bool found = choose(device, demand, vp_clock_coarse()) != NULL;
     if (device->arena && !found)
         found = device->arena->quarantined ||
                 (demand.blocks == ANY
@@ -89,7 +103,7 @@ static bool has_surplus(struct vp_device *device, struct demand demand)
 static struct vp_allocation *withdraw(struct vp_device *device, struct demand demand)
 {
     vp_lock(&device->lock);
-    struct vp_allocation *allocation = choose(device, demand);
+    struct vp_allocation *allocation = choose(device, demand, vp_clock_coarse());
     if (allocation && vp_context_pin(allocation->context)) {
         vp_cache_remove(&device->cache, &allocation->entry);
         vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
@@ -161,7 +175,7 @@ void vp_give_back_if_idle(struct vp_device *device, uint64_t coming)
     give_back_if_idle(device, (struct demand){OVER_BOUNDS_OR_OLD, .coming = coming});
 }
 
-void vp_give_back_surplus(struct vp_device *device)
+VP_APART void vp_give_back_surplus(struct vp_device *device)
 {
     /* Other threads may have submitted work during the free's own wait. Only the bounds, and no
      * mere age, are worth waiting for that too; and never with a capture held back. */

@@ -11,6 +11,9 @@ extern atomic_uint_fast64_t vp_blocks_given_back;
 /* Only inside the program's own free: whatever the pool's rules do not allow it to keep. */
 void vp_give_back_surplus(struct vp_device *device);
 
+/* Under the device's lock: if not, that call would find nothing to do. `now` is coarse. */
+bool vp_give_back_may_be_due(struct vp_device *device, int64_t now);
+
 /* At any time: the same, if that needs no wait. `coming` bytes are about to be allocated. */
 void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/capture.h"
 #include "runtime/peers.h"
+#include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 
 /* An event on an idle device completes within microseconds. A slower one is read next time. */
@@ -23,7 +24,7 @@ void vp_activity_end(struct vp_context *context)
 uint64_t vp_activity_mark(const struct vp_context *context)
 {
     /* A fence may or may not cover a call that has not returned, so it then proves nothing. */
-    uint64_t returned = context->activity.returned;
+    uint64_t returned = context->activity.returned + context->activity.launched;
     return returned == context->activity.begun ? returned : 0;
 }
 
@@ -125,6 +126,7 @@ static uint64_t hold(const struct vp_device *device, bool may_probe)
         vp_gate_leave(devices);
         return 0;
     }
+    vp_launch_detours++;
     VP_EACH_DEVICE (member, devices)
         member->holds++;
     if (all_contexts(devices, false))
@@ -147,5 +149,7 @@ void vp_idle_release(uint64_t held)
 {
     VP_EACH_DEVICE (device, held)
         device->holds--;
+    if (held)
+        vp_launch_detours--;
     vp_gate_leave(held);
 }

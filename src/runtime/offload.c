@@ -129,7 +129,7 @@ enum vp_move vp_offload_save(struct vp_arena *arena)
 static void move_blocks(struct vp_arena *arena, enum vp_block_state from, enum vp_block_state to)
 {
     struct vp_blocks *blocks = &arena->device->blocks;
-    for (struct vp_block *block = blocks->by_base; block; block = block->hh.next) {
+    for (struct vp_block *block = blocks->all; block; block = block->next) {
         if (block->is_carved && block->state == from)
             vp_blocks_move(blocks, block, to, VP_CAUSE_SLEEP);
     }

@@ -44,6 +44,11 @@ uint64_t vp_peers_neighbours(const struct vp_device *device)
     return (device->neighbours | roamers) & vp_used_devices & ~device->bit;
 }
 
+bool vp_peers_any(const struct vp_device *device)
+{
+    return (device->accessors | device->neighbours | roamers) & vp_used_devices & ~device->bit;
+}
+
 void vp_peers_forget(struct vp_device *device)
 {
     device->accessors = 0;

@@ -20,6 +20,7 @@ void vp_peers_roam(struct vp_device *device);
 /* Both leave out the device itself and devices that are not in use. */
 uint64_t vp_peers_accessors(const struct vp_device *device);
 uint64_t vp_peers_neighbours(const struct vp_device *device);
+bool vp_peers_any(const struct vp_device *device);
 
 /* When the device's last context has ended. */
 void vp_peers_forget(struct vp_device *device);

@@ -5,11 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static atomic_bool unwiped_flag;
+static struct vp_process_page unwiped_page;
 static atomic_int driver_started_in; /* a PID */
 
 struct vp_settings vp_settings;
-_Atomic(atomic_bool *) vp_watching = &unwiped_flag;
+_Atomic(struct vp_process_page *) vp_process_page = &unwiped_page;
 VP_THREAD_LOCAL int vp_hook_depth;
 atomic_bool vp_exiting;
 
@@ -21,18 +21,19 @@ static void warn_of_setting(void *self, const char *complaint)
 
 static void stop_watching(void)
 {
-    *vp_watching = false;
+    vp_process_page->is_watched = false;
+    vp_process_page->sole_context = NULL;
 }
 
 /* A raw clone runs no fork handlers, but the kernel wipes this page for any child. */
-static void move_flag_to_wiped_page(void)
+static void move_to_wiped_page(void)
 {
     size_t size = (size_t)sysconf(_SC_PAGESIZE);
     void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return;
     madvise(page, size, MADV_WIPEONFORK);
-    vp_watching = page;
+    vp_process_page = page;
 }
 
 static void start(void)
@@ -40,7 +41,7 @@ static void start(void)
     int saved_errno = errno;
     vp_settings_read(environ, warn_of_setting, NULL, &vp_settings);
     if (!vp_settings.disable) {
-        move_flag_to_wiped_page();
+        move_to_wiped_page();
         pthread_atfork(NULL, NULL, stop_watching);
     }
     errno = saved_errno;
@@ -58,7 +59,7 @@ bool vp_process_watch(void)
     int starter = driver_started_in;
     if (!vp_process_enabled() || (starter && starter != getpid()))
         return false;
-    *vp_watching = true;
+    vp_process_page->is_watched = true;
     return true;
 }
 
@@ -75,5 +76,5 @@ bool vp_process_saw_driver_start(void)
 
 bool vp_process_is_original(void)
 {
-    return *vp_watching && driver_started_in == getpid();
+    return vp_process_page->is_watched && driver_started_in == getpid();
 }

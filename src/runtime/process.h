@@ -18,8 +18,14 @@ extern struct vp_settings vp_settings;
             vp_say(__VA_ARGS__);                                                                   \
     } while (0)
 
-/* Points to true while hooks may use our state. A fork clears it. */
-extern _Atomic(atomic_bool *) vp_watching;
+struct vp_context;
+
+/* A fork clears it. */
+struct vp_process_page {
+    atomic_bool is_watched;                    /* hooks may use our state */
+    _Atomic(struct vp_context *) sole_context; /* see quick_launch.h */
+};
+extern _Atomic(struct vp_process_page *) vp_process_page;
 
 /* Above 0 inside a hook, and on our own threads. */
 extern VP_THREAD_LOCAL int vp_hook_depth;
@@ -30,7 +36,7 @@ extern atomic_bool vp_exiting;
 /* Reads the settings, the first time. */
 bool vp_process_enabled(void);
 
-/* For a hook that found vp_watching false. It stays so in a child forked after cuInit. */
+/* For a hook that found the process unwatched. It stays so in a child forked after cuInit. */
 bool vp_process_watch(void);
 
 void vp_process_note_driver_started(void);

@@ -11,10 +11,13 @@
 void vp_carved_recycle(struct vp_allocation *allocation, enum vp_cause cause)
 {
     struct vp_device *device = allocation->context->device;
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, cause);
+    /* Only the program's free itself finds a block that is still live. */
+    vp_blocks_move_as(&device->blocks, &allocation->block, true,
+                      cause == VP_CAUSE_FREE ? VP_BLOCK_SETTLING : VP_BLOCK_PENDING,
+                      VP_BLOCK_ABSENT, cause);
     vp_vmm_give(&device->arena->pool, allocation->extent);
     device->arena->has_exported_pages |= !allocation->reusable;
-    free(allocation);
+    vp_arena_give_record(device->arena, allocation);
 }
 
 void vp_carved_quarantine(struct vp_allocation *allocation, enum vp_cause cause)

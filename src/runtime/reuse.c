@@ -3,6 +3,7 @@
 #include "driver/loader.h"
 #include "runtime/arena.h"
 #include "runtime/capture.h"
+#include "runtime/quick_launch.h"
 
 static _Atomic(const char *) stopped_because;
 static atomic_bool saw_sticky_error;
@@ -66,9 +67,16 @@ void vp_reuse_count_context(struct vp_context *context, int change)
     device->contexts_changed = true;
     if (!device->past_obstacle)
         device->past_obstacle = context_obstacle(device);
+    vp_reuse_reconsider(device);
+    vp_quick_launch_count_context(change);
 }
 
 const char *vp_reuse_obstacle(const struct vp_device *device)
+{
+    return device->obstacle ? device->obstacle : stopped_because;
+}
+
+static const char *own_obstacle(const struct vp_device *device)
 {
     if (vp_settings.pool == VP_POOL_OFF)
         return "VRAMPOOL_POOL is off";
@@ -77,8 +85,12 @@ const char *vp_reuse_obstacle(const struct vp_device *device)
         return "VRAMPOOL_CACHE is 0";
     if (vp_settings.decay_ns == 0 && !vp_arena_serves(device))
         return "VRAMPOOL_DECAY is 0";
-    const char *reason = stopped_because;
-    return reason ? reason : context_obstacle(device);
+    return context_obstacle(device);
+}
+
+void vp_reuse_reconsider(struct vp_device *device)
+{
+    device->obstacle = own_obstacle(device);
 }
 
 bool vp_reuse_allowed(const struct vp_context *context)

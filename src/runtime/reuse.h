@@ -7,14 +7,14 @@
 
 /* For the whole process, and for good. `reason` must outlive it. */
 void vp_reuse_stop(const char *reason);
-void vp_reuse_stop_for_no_memory(void);
+VP_RARE void vp_reuse_stop_for_no_memory(void);
 
 /* Stops reuse if a library is loaded that cannot bear it. This takes the loader's lock, which a
  * fork can inherit and Python can hold while it waits, so keep it off the paths of allocation. */
 void vp_reuse_check_libraries(void);
 
 bool vp_result_is_sticky(CUresult result);
-void vp_reuse_note_failure(CUresult result);
+VP_RARE void vp_reuse_note_failure(CUresult result);
 bool vp_reuse_saw_sticky_error(void);
 
 /* Every result of the driver's passes through here. */
@@ -34,6 +34,7 @@ static inline bool vp_reuse_clears(uint64_t bytes)
 
 /* The rest need the device's lock. */
 void vp_reuse_count_context(struct vp_context *context, int change);
+void vp_reuse_reconsider(struct vp_device *device); /* when its pool has changed */
 
 /* NULL, or what rules out reuse on this device. A capture only pauses it, and is not named. */
 const char *vp_reuse_obstacle(const struct vp_device *device);

@@ -2,6 +2,7 @@
 
 #include "runtime/capture.h"
 #include "runtime/control.h"
+#include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 #include "runtime/sampler.h"
 #include "stack/python.h"
@@ -122,7 +123,8 @@ static struct vp_sample log_window(struct vp_device *device, int64_t now)
     struct vp_sample sample = state_of(device);
     window->memory = device->account.window_counts;
     window->peaks = device->account.window_peaks;
-    window->operations = atomic_exchange(&device->operations, 0);
+    window->operations =
+        atomic_exchange(&device->operations, 0) + vp_quick_launch_take_count(device);
     window->captured = atomic_exchange(&device->captured, 0);
     window->untimed = atomic_exchange(&device->untimed, 0);
     vp_account_start_window(&device->account);

@@ -67,7 +67,7 @@ static bool has_exported_block(struct vp_device *device)
 {
     bool found = false;
     vp_lock(&device->lock);
-    for (struct vp_block *block = device->blocks.by_base; block && !found; block = block->hh.next)
+    for (struct vp_block *block = device->blocks.all; block && !found; block = block->next)
         found = block->is_carved && !VP_CONTAINER(block, struct vp_allocation, block)->reusable;
     vp_unlock(&device->lock);
     return found;

@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "base/futex.h"
+#include "runtime/quick_launch.h"
 
-#define LANES 64
+#define PRIVATE_LANES 64 /* for the first threads, which then need no barrier to leave */
+#define SHARED_LANES 16
+#define LANES (PRIVATE_LANES + SHARED_LANES)
 
 enum {
     OPEN,
@@ -21,7 +24,7 @@ static struct lane {
 
 static VP_THREAD_LOCAL struct lane *own_lane;
 
-static void wait_until_open(void)
+VP_RARE static void wait_until_open(void)
 {
     for (int seen; (seen = state) != OPEN;) {
         int64_t deadline = seen == CLOSED ? opens_at : vp_clock_now() + 3600 * VP_SECOND;
@@ -34,8 +37,10 @@ static void wait_until_open(void)
 void vp_turnstile_enter(void)
 {
     static atomic_uint threads;
-    if (!own_lane)
-        own_lane = &lanes[threads++ % LANES];
+    if (!own_lane) {
+        unsigned number = threads++;
+        own_lane = &lanes[number < PRIVATE_LANES ? number : PRIVATE_LANES + number % SHARED_LANES];
+    }
     /* Counted first: a sleeper either sees this call, or is seen here. */
     for (own_lane->calls++; state != OPEN; own_lane->calls++) {
         own_lane->calls--;
@@ -45,12 +50,16 @@ void vp_turnstile_enter(void)
 
 void vp_turnstile_leave(void)
 {
-    own_lane->calls--;
+    if (own_lane < lanes + PRIVATE_LANES)
+        atomic_store_explicit(&own_lane->calls, 0, memory_order_release);
+    else
+        own_lane->calls--;
 }
 
 void vp_turnstile_close_until(int64_t deadline)
 {
     opens_at = deadline;
+    vp_launch_detours++;
     state = CLOSED;
 }
 
@@ -71,5 +80,6 @@ bool vp_turnstile_lock(void)
 
 void vp_turnstile_open(void)
 {
+    vp_launch_detours--;
     vp_set_and_wake(&state, OPEN);
 }

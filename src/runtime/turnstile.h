@@ -20,6 +20,8 @@ bool vp_turnstile_is_empty(void);
 
 /* For good. Returns false if it has opened since it was closed. */
 bool vp_turnstile_lock(void);
+
+/* Once for each closing. */
 void vp_turnstile_open(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
 #include "runtime/peers.h"
+#include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 #include "runtime/timer.h"
 
@@ -117,6 +118,8 @@ CUresult vp_work_end(struct vp_work *work, CUresult result)
         vp_weighing_end(&work->weighing, false);
     if (work->readies_graph)
         refresh_graph_memory();
+    if (result == CUDA_SUCCESS && work->kernel && !work->captured)
+        vp_quick_launch_learn(work->context, work->kernel);
     if (result == CUDA_SUCCESS && work->operations)
         count(work, timed);
     return result;

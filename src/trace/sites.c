@@ -1,5 +1,6 @@
 #include "trace/sites.h"
 
+#include "base/hot.h"
 #include "base/message.h"
 #include "base/quantity.h"
 #include "stack/native.h"
@@ -74,7 +75,7 @@ static struct vp_site *intern(const struct vp_site *wanted)
     return found;
 }
 
-struct vp_site *vp_site_here(int device, enum vp_kind kind)
+VP_APART struct vp_site *vp_site_here(int device, enum vp_kind kind)
 {
     struct vp_native_frame *native[VP_MOST_FRAMES];
     struct vp_python_frame *python[VP_MOST_FRAMES];

@@ -269,7 +269,7 @@ int64_t vp_trace_oom(struct vp_site *site, uint64_t requested_bytes, bool by_lim
     return time;
 }
 
-void vp_trace_stall(struct vp_site *site, int64_t ns)
+VP_RARE void vp_trace_stall(struct vp_site *site, int64_t ns)
 {
     record(&(struct event){VP_RECORD_STALL, site, NULL, 1, {(uint64_t)ns}});
 }

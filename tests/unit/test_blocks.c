@@ -3,7 +3,7 @@
 #include "unit/suite.h"
 
 static struct vp_account account;
-static struct vp_blocks blocks = {.account = &account};
+static struct vp_blocks blocks;
 
 START_TEST(footprints)
 {
@@ -18,6 +18,7 @@ START_TEST(a_lent_block_is_owned_whole_and_live_in_part)
 {
     struct vp_block block = {.range = {.base = VP_GIB, .size = 8 * VP_MIB},
                              .requested = 7 * VP_MIB};
+    vp_blocks_start(&blocks, &account);
     vp_blocks_move(&blocks, &block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
     vp_blocks_move(&blocks, &block, VP_BLOCK_IDLE, VP_CAUSE_FREE);
     ck_assert(account.gauges.cached == 8 * VP_MIB && account.gauges.live == 0);

@@ -74,7 +74,7 @@ struct vp_card *vp_card_open(struct vp_card_setup setup)
     struct vp_card *card = vp_model_allocate(sizeof *card);
     card->setup = setup;
     card->next_address = vp_vmm_span(setup.memory_bytes);
-    card->blocks.account = &card->account;
+    vp_blocks_start(&card->blocks, &card->account);
     card->cache.most_idle = setup.most_idle;
     card->vmm.most_idle = setup.decay_ns ? setup.most_idle : 0;
     card->cache.decay = card->vmm.decay = setup.decay_ns;
@@ -88,12 +88,11 @@ struct vp_card *vp_card_open(struct vp_card_setup setup)
 
 void vp_card_close(struct vp_card *card)
 {
-    struct vp_block *block = card->blocks.by_base;
-    HASH_CLEAR(hh, card->blocks.by_base);
-    for (struct vp_block *next; block; block = next) {
-        next = block->hh.next;
+    for (struct vp_block *block = card->blocks.all, *next; block; block = next) {
+        next = block->next;
         free(block);
     }
+    vp_blocks_end(&card->blocks);
     vp_vmm_end(&card->vmm);
     free(card);
 }
@@ -114,9 +113,8 @@ static void evict(struct vp_card *card, struct vp_cache_entry *entry)
 static struct vp_cache_entry *surplus(const struct vp_card *card, uint64_t coming)
 {
     const struct vp_account *account = &card->account;
-    struct vp_cache_pressure pressure =
-        vp_cache_pressure_of(card->now, &account->gauges, account->peak_unpooled,
-                             card->setup.memory_bytes, coming);
+    struct vp_cache_pressure pressure = vp_cache_pressure_of(
+        card->now, &account->gauges, account->peak_unpooled, card->setup.memory_bytes, coming);
     return vp_cache_surplus(&card->cache, &pressure);
 }
 
@@ -140,8 +138,7 @@ static struct vp_card_block *book(struct vp_card *card, struct vp_card_block mod
 {
     struct vp_card_block *block = vp_model_allocate(sizeof *block);
     *block = model;
-    if (!vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_LIVE, cause))
-        vp_model_out_of_memory();
+    vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_LIVE, cause);
     return block;
 }
 
@@ -180,8 +177,8 @@ static struct vp_card_block *ask_driver(struct vp_card *card, uint64_t bytes, bo
         card->driver_calls++;
     }
     struct vp_block model = {{card->next_address++, .size = footprint}, .requested = bytes};
-    struct vp_card_block *block =
-        book(card, (struct vp_card_block){model, .is_reusable = is_reusable}, VP_CAUSE_DRIVER_ALLOC);
+    struct vp_card_block *block = book(
+        card, (struct vp_card_block){model, .is_reusable = is_reusable}, VP_CAUSE_DRIVER_ALLOC);
     if (is_reusable)
         vp_cache_adopt(&card->cache, footprint, card->now, &block->entry);
     return block;
