@@ -1,5 +1,7 @@
 #include "analyze/workload.h"
 
+#include "analyze/sharers.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -74,27 +76,19 @@ int vp_workload_listed_refusals(const struct vp_workload *workload)
     return (int)MIN(MAX(workload->refusal_count, 0), VP_MOST_OOMS);
 }
 
-struct vp_workload_peak vp_workload_peak(const struct vp_workload *workload)
+struct vp_workload_peak vp_workload_aligned_peak(const struct vp_workload *workload,
+                                                 uint64_t alignment)
 {
-    struct place {
-        uint64_t bytes;
-        uint32_t users;
-    } *places = vp_model_allocate((workload->buffer_count + 1) * sizeof *places);
+    struct vp_sharers sharers = vp_sharers_open(workload);
     struct vp_workload_peak peak = {0};
     uint64_t live = 0;
     for (uint32_t at = 0; at < workload->step_count; at++) {
-        const struct vp_buffer *buffer = &workload->buffers[workload->steps[at].buffer];
-        struct place *place = &places[buffer->canonical];
-        live -= place->bytes;
-        if (workload->steps[at].frees)
-            place->bytes = --place->users ? place->bytes : 0;
-        else
-            *place = (struct place){vp_max(place->bytes, buffer->size), place->users + 1};
-        live += place->bytes;
+        struct vp_resize resize = vp_sharers_step(&sharers);
+        live += vp_aligned(resize.after, alignment) - vp_aligned(resize.before, alignment);
         if (live > peak.bytes)
             peak = (struct vp_workload_peak){live, at};
     }
-    free(places);
+    vp_sharers_close(&sharers);
     return peak;
 }
 

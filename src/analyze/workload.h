@@ -73,8 +73,20 @@ struct vp_workload_peak {
     uint32_t step; /* the first after which so many are live */
 };
 
-/* Buffers that share an offset count once while several live, as the largest of those. */
-struct vp_workload_peak vp_workload_peak(const struct vp_workload *workload);
+static inline uint64_t vp_aligned(uint64_t bytes, uint64_t alignment)
+{
+    return (bytes + alignment - 1) & ~(alignment - 1);
+}
+
+/* The bytes that live at once, each size rounded up to `alignment`. No packing is
+ * smaller. Buffers that share an offset count as in sharers.h. */
+struct vp_workload_peak vp_workload_aligned_peak(const struct vp_workload *workload,
+                                                 uint64_t alignment);
+
+static inline struct vp_workload_peak vp_workload_peak(const struct vp_workload *workload)
+{
+    return vp_workload_aligned_peak(workload, 1);
+}
 
 static inline bool vp_buffer_is_live_after(const struct vp_buffer *buffer, uint32_t step)
 {

@@ -1,6 +1,7 @@
 #include "analyze/workload_summary.h"
 
 #include "analyze/listener.h"
+#include "analyze/sharers.h"
 #include "analyze/workload_leaks.h"
 
 #include <inttypes.h>
@@ -10,24 +11,14 @@
 #define MOST_HOLDERS_BY_ID 10000
 #define MOST_OOM_HOLDERS 256
 
-/* Buffers that share an offset count once, as vp_workload_peak counts them. */
-struct place {
-    uint32_t users, largest;
-};
-
 struct walk {
     const struct vp_workload *workload;
     struct vp_model *model;
     struct vp_process *process;
     struct vp_device *device;
-    struct place *places;
+    struct vp_sharers sharers;
     int64_t live_bytes;
 };
-
-static int64_t bytes_at(const struct walk *walk, const struct place *place)
-{
-    return place->users ? (int64_t)walk->workload->buffers[place->largest].size : 0;
-}
 
 static const struct vp_stack *stack_for_id(struct vp_model *model, const struct vp_buffer *buffer)
 {
@@ -37,22 +28,10 @@ static const struct vp_stack *stack_for_id(struct vp_model *model, const struct 
     return vp_model_keep(model, &stack, sizeof stack);
 }
 
-static int largest_buffer_first(const void *first, const void *second, void *buffers)
-{
-    uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
-    const struct vp_buffer *of = buffers;
-    return of[a].size != of[b].size ? (of[a].size < of[b].size ? 1 : -1) : (a > b) - (a < b);
-}
-
 static struct vp_holders holders_now(const struct walk *walk)
 {
     const struct vp_workload *workload = walk->workload;
-    uint32_t *live = vp_model_allocate((workload->buffer_count + 1) * sizeof *live), count = 0;
-    for (uint32_t at = 0; at < workload->buffer_count; at++) {
-        if (bytes_at(walk, &walk->places[at]))
-            live[count++] = walk->places[at].largest;
-    }
-    qsort_r(live, count, sizeof *live, largest_buffer_first, workload->buffers);
+    uint32_t count, *live = vp_sharers_live(&walk->sharers, &count);
     struct vp_holders holders = {0};
     struct vp_holder rest = {.kind = VP_KIND_NONE, .stack = &vp_no_stack};
     for (uint32_t at = 0, named = 0; at < count; at++) {
@@ -100,13 +79,8 @@ static void take_step(struct walk *walk, uint32_t index)
 {
     const struct vp_workload *workload = walk->workload;
     const struct vp_step *step = &workload->steps[index];
-    const struct vp_buffer *buffer = &workload->buffers[step->buffer];
-    struct place *place = &walk->places[buffer->canonical];
-    walk->live_bytes -= bytes_at(walk, place);
-    if (!step->frees && (int64_t)buffer->size >= bytes_at(walk, place))
-        place->largest = step->buffer;
-    place->users = step->frees ? place->users - 1 : place->users + 1;
-    walk->live_bytes += bytes_at(walk, place);
+    struct vp_resize resize = vp_sharers_step(&walk->sharers);
+    walk->live_bytes += (int64_t)resize.after - (int64_t)resize.before;
 
     const struct vp_step *next = index + 1 < workload->step_count ? step + 1 : step;
     bool by_step = walk->device->is_by_step;
@@ -165,7 +139,7 @@ static void summarize(struct walk walk)
     const struct vp_workload *workload = walk.workload;
     struct vp_device *device = walk.device = vp_process_device(walk.process, workload->device);
     struct vp_workload_peak peak = vp_workload_peak(workload);
-    walk.places = vp_model_allocate((workload->buffer_count + 1) * sizeof *walk.places);
+    walk.sharers = vp_sharers_open(workload);
     device->traced_levels = vp_model_allocate(sizeof *device->traced_levels);
     device->is_by_step = !workload->step_count || isnan(workload->steps[0].time_s);
     take_refusals(&walk, 0);
@@ -178,7 +152,7 @@ static void summarize(struct walk walk)
     device->at_end = holders_now(&walk);
     describe(&walk, peak);
     vp_workload_find_leaks(workload, walk.process, walk.model);
-    free(walk.places);
+    vp_sharers_close(&walk.sharers);
 }
 
 void vp_workloads_summarize(const struct vp_workload *list, struct vp_model *model)

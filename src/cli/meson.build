@@ -10,8 +10,8 @@ reader_sources = files('../ledger/account.c', '../trace/reader.c')
 foreach folder, names : {
   'analyze': ['cards', 'comparison', 'family', 'figures', 'findings', 'follow', 'habits',
               'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
-              'reconciliation', 'records', 'sources', 'stacks', 'symbols', 'timeline', 'trace_file',
-              'workload'],
+              'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
+              'trace_file', 'workload'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
   foreach name : names
@@ -49,7 +49,7 @@ command_sources += files('export_xla.c')
 reader_sources += files('../report/xla.c', '../report/xla_frames.c')
 
 # Planning
-foreach name : ['bound', 'gaps', 'order', 'plan', 'puzzle', 'search', 'settle', 'skyline', 'waiting']
+foreach name : ['gaps', 'order', 'plan', 'puzzle', 'search', 'settle', 'skyline', 'waiting']
   reader_sources += files('../analyze/plan' / name + '.c')
 endforeach
 reader_sources += files('../report/plan_json.c', '../report/plan_text.c')

@@ -1,4 +1,4 @@
-#include "analyze/plan/bound.h"
+#include "analyze/sharers.h"
 #include "report/plan.h"
 
 #include <inttypes.h>
@@ -36,7 +36,7 @@ static void begin_buffer(const struct vp_buffer *buffer, uint64_t offset, bool i
 
 static void print_peak(const struct vp_workload *workload, const struct vp_plan *plan, FILE *out)
 {
-    uint32_t count, *live = vp_plan_live_buffers(workload, plan->peak_step, &count);
+    uint32_t count, *live = vp_workload_live_after(workload, plan->peak_step, &count);
     print_member("peak_step", count ? json_integer(plan->peak_step) : json_null(), out);
     fputs("  \"at_peak\": [", out);
     for (uint32_t at = 0; at < count; at++) {

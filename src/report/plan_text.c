@@ -1,5 +1,5 @@
 #include "analyze/labels.h"
-#include "analyze/plan/bound.h"
+#include "analyze/sharers.h"
 #include "report/page.h"
 #include "report/plan.h"
 
@@ -75,7 +75,7 @@ static void print_buffer(const struct vp_page *page, const struct vp_buffer *buf
 static void print_peak(const struct vp_page *page, const struct vp_workload *workload,
                        const struct vp_plan *plan)
 {
-    uint32_t count, *live = vp_plan_live_buffers(workload, plan->peak_step, &count);
+    uint32_t count, *live = vp_workload_live_after(workload, plan->peak_step, &count);
     uint32_t shown = count <= SHOWN_BUFFERS + 1 ? count : SHOWN_BUFFERS;
     uint64_t total = 0, rest = 0;
     for (uint32_t at = 0; at < count; at++) {

@@ -1,5 +1,7 @@
 """What is read from XLA's buffer assignments."""
 
+import json
+
 import pytest
 from xla_support import (
     CONSTANT,
@@ -153,3 +155,26 @@ def test_frames_that_loop_or_lead_nowhere(xla, frames, count):
 
 def test_a_csv_that_opens_with_line_feeds_is_not_taken_for_protobuf(xla):
     assert xla.plan(b"\n\n\n\nop,id,bytes\nalloc,1,8\n")["source"] == "events"
+
+
+def test_every_command_gives_a_larger_sharers_bytes_back_at_its_free(xla):
+    buffers = buffer(1, 4096) + buffer(2, 1024) + buffer(3, 3584)
+    placed = allocation(4608, {1: 0, 2: 0, 3: 1024})
+    path = xla.path(whole(buffers + placed + trace("+1 2=1 -1 +3 -2 -3")))
+    plan = xla.plan(path)
+    assert figures(plan) == (4608, 4608, 0)
+    assert plan["packed_bytes"] == 4608
+    replay = json.loads(xla.run("replay", "--json", path).stdout)
+    assert replay["needed_bytes"] == replay["peak_live_bytes"] == 4608
+    (device,) = json.loads(xla.run("report", "--json", path).stdout)["processes"][0]["devices"]
+    assert device["peak_live_bytes"] == sum(held["bytes"] for held in device["at_peak"]) == 4608
+    assert device["peak_step"] == plan["peak_step"]
+
+
+def test_report_and_plan_name_the_same_live_sharer(xla):
+    buffers = buffer(1, 64) + buffer(2, 64) + buffer(3, 8)
+    names = [instruction(n, f"op{n}", array(4)) for n in (1, 2, 3)]
+    placed = allocation(72, {1: 0, 2: 0, 3: 64})
+    data = whole(buffers + placed + trace("+1 2=1 -2 +3 -1 -3"), *names)
+    assert [held["id"] for held in xla.plan(data)["at_peak"]] == ["op1", "op3"]
+    assert [stack[0].split()[0] for stack in xla.stacks(data)] == ["op1", "op3"]

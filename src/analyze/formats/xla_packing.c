@@ -1,12 +1,13 @@
 #include "analyze/formats/xla_packing.h"
 
+#include "analyze/sharers.h"
+
 #include <search.h>
 #include <stdlib.h>
 
-/* The bytes of a buffer and its sharers, counted as vp_workload_peak counts them. */
+/* The bytes of a buffer and its sharers. */
 struct place {
     uint64_t begin, end;
-    uint32_t users;
 };
 
 /* Places that overlap are equal. */
@@ -21,17 +22,12 @@ static void keep(void *place)
     (void)place;
 }
 
-static bool apply(void **tree, struct place *place, const struct vp_buffer *buffer, bool frees)
+static bool apply(void **tree, struct place *place, uint64_t offset, uint64_t bytes)
 {
     if (place->end > place->begin)
         tdelete(place, tree, compare);
-    if (frees)
-        place->end = --place->users ? place->end : 0;
-    else
-        *place = (struct place){buffer->given_offset,
-                                vp_max(place->end, buffer->given_offset + buffer->size),
-                                place->users + 1};
-    if (place->end <= place->begin)
+    *place = (struct place){offset, offset + bytes};
+    if (!bytes)
         return true;
     struct place **found = tsearch(place, tree, compare);
     return found && *found == place;
@@ -40,15 +36,17 @@ static bool apply(void **tree, struct place *place, const struct vp_buffer *buff
 bool vp_xla_packing_is_sound(const struct vp_workload *workload)
 {
     struct place *places = vp_model_allocate((workload->buffer_count + 1) * sizeof *places);
+    struct vp_sharers sharers = vp_sharers_open(workload);
     void *tree = NULL;
     bool is_sound = true;
     for (uint32_t at = 0; is_sound && at < workload->step_count; at++) {
-        const struct vp_step *step = &workload->steps[at];
-        const struct vp_buffer *buffer = &workload->buffers[step->buffer];
+        const struct vp_buffer *buffer = &workload->buffers[workload->steps[at].buffer];
         is_sound = buffer->given_offset == workload->buffers[buffer->canonical].given_offset &&
-                   apply(&tree, &places[buffer->canonical], buffer, step->frees);
+                   apply(&tree, &places[buffer->canonical], buffer->given_offset,
+                         vp_sharers_step(&sharers).after);
     }
     tdestroy(tree, keep);
+    vp_sharers_close(&sharers);
     free(places);
     return is_sound;
 }

@@ -1,6 +1,5 @@
 #include "analyze/plan/plan.h"
 
-#include "analyze/plan/bound.h"
 #include "analyze/plan/placers.h"
 #include "analyze/plan/search.h"
 
@@ -38,7 +37,7 @@ struct vp_plan vp_plan_make_with(const struct vp_workload *workload,
                                  const struct vp_plan_options *options)
 {
     int64_t deadline = deadline_after(options->seconds);
-    struct vp_workload_peak peak = vp_plan_bound(workload, options->alignment);
+    struct vp_workload_peak peak = vp_workload_aligned_peak(workload, options->alignment);
     struct vp_plan plan = {vp_plan_array(workload->buffer_count, sizeof *plan.offsets),
                            .lower_bound_bytes = peak.bytes, .peak_step = peak.step,
                            .alignment = options->alignment};

@@ -36,11 +36,6 @@ static inline const struct vp_span *vp_piece_spans(const struct vp_puzzle *puzzl
     return puzzle->spans + puzzle->pieces[piece].first_span;
 }
 
-static inline uint64_t vp_aligned(uint64_t bytes, uint64_t alignment)
-{
-    return (bytes + alignment - 1) & ~(alignment - 1);
-}
-
 /* Zeroed, and never NULL, even for no items. */
 static inline void *vp_plan_array(size_t count, size_t item_bytes)
 {

@@ -1,42 +1,29 @@
 #include "analyze/replay/replay.h"
 
+#include "analyze/sharers.h"
+
 #include <stdlib.h>
 
 #define LONGEST_RUN_S 1e9
 
-/* Of buffers that share memory. */
-struct place {
-    struct vp_card_block *block;
-    uint64_t size;
-    uint32_t users;
-};
-
-static void empty(struct vp_card *card, struct place *place)
+/* Buffers that share an offset have one block, which is replaced when their size changes. */
+static bool take_step(struct vp_card *card, const struct vp_buffer *buffer, struct vp_resize resize,
+                      struct vp_card_block **block)
 {
-    if (place->block)
-        vp_card_free(card, place->block);
-    place->block = NULL;
-    place->size = 0;
-}
-
-static bool take_step(struct vp_card *card, const struct vp_buffer *buffer, bool frees,
-                      struct place *place)
-{
-    place->users += frees ? UINT32_MAX : 1;
-    if (frees ? place->users : buffer->size <= place->size)
+    if (resize.after == resize.before)
         return true;
-    empty(card, place);
-    if (frees)
-        return true;
-    place->size = buffer->size;
-    place->block = vp_card_alloc(card, buffer->size, buffer->kind == VP_KIND_BLOCK);
-    return place->block;
+    if (resize.before)
+        vp_card_free(card, *block);
+    *block = resize.after ? vp_card_alloc(card, resize.after, buffer->kind == VP_KIND_BLOCK) : NULL;
+    return *block || !resize.after;
 }
 
 struct vp_replay vp_replay(const struct vp_workload *workload, struct vp_card_setup setup)
 {
     struct vp_card *card = vp_card_open(setup);
-    struct place *places = vp_model_allocate((workload->buffer_count + 1) * sizeof *places);
+    struct vp_card_block **blocks =
+        vp_model_allocate((workload->buffer_count + 1) * sizeof(struct vp_card_block *));
+    struct vp_sharers sharers = vp_sharers_open(workload);
     uint32_t at = 0;
     for (; at < workload->step_count; at++) {
         const struct vp_step *step = &workload->steps[at];
@@ -44,13 +31,14 @@ struct vp_replay vp_replay(const struct vp_workload *workload, struct vp_card_se
         double time_s = step->time_s - workload->steps[0].time_s;
         if (time_s >= 0 && time_s < LONGEST_RUN_S)
             vp_card_advance(card, (int64_t)(time_s * 1e9));
-        if (!take_step(card, buffer, step->frees, &places[buffer->canonical]))
+        if (!take_step(card, buffer, vp_sharers_step(&sharers), &blocks[buffer->canonical]))
             break;
     }
     const struct vp_account *account = vp_card_account(card);
     struct vp_replay replay = {at == workload->step_count, at, account->peaks,
                                account->window_counts, vp_card_driver_calls(card)};
-    free(places);
+    free(blocks);
+    vp_sharers_close(&sharers);
     vp_card_close(card);
     return replay;
 }
