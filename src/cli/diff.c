@@ -106,8 +106,11 @@ static void print_text(const struct vp_comparison *comparison)
         vp_page_heading(&page, false, "Holders at the peak that differ");
     for (size_t at = 0; at < vp_min(comparison->holder_count, SHOWN_HOLDERS); at++) {
         const struct vp_difference *holder = &comparison->holders[at];
-        vp_page_text(&page, 0, "%s, under %s", holder->name ? holder->name : "unknown code",
-                     holder->routine ? holder->routine : "no stack");
+        const char *routine = holder->routine ? holder->routine : "no stack";
+        if (holder->name)
+            vp_page_text(&page, 0, "%s, under %s", holder->name, routine);
+        else
+            vp_page_text(&page, 0, "%s", routine);
         print_row(&page, "", holder, true);
     }
     if (comparison->holder_count > SHOWN_HOLDERS)

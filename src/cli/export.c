@@ -158,6 +158,8 @@ static int export_run(int argc, char **argv)
     int status = read_flags(argc, argv, &order);
     if (status != GO_ON)
         return status;
+    if (vp_input_is_at_risk(argv + optind, argc - optind, order.path))
+        return VP_EXIT_FAILURE;
     if (order.follows)
         return follow(&order, optind < argc ? argv[optind] : vp_input_default_folder());
     if (is(order.format, "xla"))

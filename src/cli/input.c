@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define BAR_COLUMNS 30
@@ -109,6 +110,22 @@ bool vp_input_read(struct vp_input *input, char **paths, int count)
     model->symbols = NULL;
     vp_model_sort(model);
     return all_found;
+}
+
+bool vp_input_is_at_risk(char **paths, int count, const char *output)
+{
+    struct stat written, given;
+    if (!output || strcmp(output, "-") == 0 || stat(output, &written) != 0 ||
+        !S_ISREG(written.st_mode))
+        return false;
+    for (int i = 0; i < count; i++) {
+        if (stat(paths[i], &given) == 0 && given.st_dev == written.st_dev &&
+            given.st_ino == written.st_ino) {
+            vp_say("will not overwrite %s, which is an input", output);
+            return true;
+        }
+    }
+    return false;
 }
 
 void vp_input_close(struct vp_input *input)

@@ -34,6 +34,10 @@ bool vp_input_take_flag(struct vp_input *input, int flag);
 /* With no path, the latest run. Returns whether each path gave something. */
 bool vp_input_read(struct vp_input *input, char **paths, int count);
 
+/* Whether writing `output`, which may be NULL, would destroy one of the paths. If so, it says so.
+ */
+bool vp_input_is_at_risk(char **paths, int count, const char *output);
+
 /* Says the model's problems, and frees it. Call it last, so that they stay on the screen. */
 void vp_input_close(struct vp_input *input);
 

@@ -7,8 +7,6 @@
 #include "cli/workload_input.h"
 #include "report/xla.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,27 +53,8 @@ static void help(void)
 
 static bool refuse(const char *flag, const char *text, const char *expected)
 {
-    vp_usage_error(&vp_plan_command, "cannot read %s \"%s\": expected %s", flag, text, expected);
+    vp_usage_error(&vp_plan_command, "%s \"%s\": expected %s", flag, text, expected);
     return false;
-}
-
-static bool take_number(const char *flag, const char *text, uint64_t most, uint64_t *number)
-{
-    char *end;
-    errno = 0;
-    *number = strtoull(text, &end, 10);
-    if (isdigit((unsigned char)*text) && !*end && !errno && *number <= most)
-        return true;
-    return refuse(flag, text, "a whole number from 0");
-}
-
-static bool take_device(const char *text, int *device)
-{
-    uint64_t number;
-    if (!take_number("--device", text, INT_MAX, &number))
-        return false;
-    *device = (int)number;
-    return true;
 }
 
 static bool take_seconds(const char *text, double *seconds)
@@ -104,13 +83,14 @@ static bool take_flag(struct order *order, int flag)
         order->xla_path = optarg;
         return true;
     case FLAG_DEVICE:
-        return take_device(optarg, &order->device);
+        return vp_take_device(&vp_plan_command, &order->device);
     case FLAG_SECONDS:
         return take_seconds(optarg, &order->options.seconds);
     case FLAG_ROUNDS:
-        return take_number("--rounds", optarg, VP_ANY_ROUNDS - 1, &order->options.rounds);
+        return vp_take_number(&vp_plan_command, "--rounds", VP_ANY_ROUNDS - 1,
+                              &order->options.rounds);
     case FLAG_SEED:
-        return take_number("--seed", optarg, UINT64_MAX, &order->options.seed);
+        return vp_take_number(&vp_plan_command, "--seed", UINT64_MAX, &order->options.seed);
     case FLAG_ALIGN:
         return take_alignment(optarg, &order->options.alignment);
     default:
@@ -167,6 +147,8 @@ static int plan_file(int argc, char **argv)
         return vp_usage_error(&vp_plan_command, "name one file to plan");
     if (order.json && prints_xla(&order))
         return vp_usage_error(&vp_plan_command, "--json and --xla - cannot share standard output");
+    if (vp_input_is_at_risk(argv + optind, 1, order.xla_path))
+        return VP_EXIT_FAILURE;
     if (isnan(order.options.seconds))
         order.options.seconds = order.options.rounds == VP_ANY_ROUNDS ? DEFAULT_SECONDS : INFINITY;
 

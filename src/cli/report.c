@@ -57,6 +57,8 @@ static int report(int argc, char **argv)
         else if (!vp_input_take_flag(&input, flag))
             return vp_help_or_refuse(&vp_report_command, flag);
     }
+    if (vp_input_is_at_risk(argv + optind, argc - optind, page))
+        return VP_EXIT_FAILURE;
 
     bool succeeded = vp_input_read(&input, argv + optind, argc - optind);
     if (page)

@@ -1,6 +1,7 @@
 #include "cli/workload_input.h"
 
 #include "analyze/formats/own_trace.h"
+#include "analyze/labels.h"
 
 struct hearing {
     struct vp_own_trace trace;
@@ -20,6 +21,23 @@ static void hear_workloads(void *self, struct vp_workload *list)
     hearing->list = list;
 }
 
+/* Without this, a run that died for want of memory would seem to fit its card. */
+static struct vp_workload *note_refusals(struct vp_workload *list, struct vp_model *model)
+{
+    for (struct vp_workload *workload = list; workload; workload = workload->next) {
+        if (workload->refusal_count > 0)
+            vp_workload_note(
+                workload,
+                vp_model_text(
+                    model,
+                    "The run was refused memory %s time%s. Those requests, and what would have "
+                    "followed them, are left out: 'vrampool report' lists them.",
+                    vp_label_count(workload->refusal_count).text,
+                    workload->refusal_count == 1 ? "" : "s"));
+    }
+    return list;
+}
+
 struct vp_workload *vp_input_read_workloads(struct vp_input *input, const char *path)
 {
     struct hearing hearing = {0};
@@ -30,10 +48,9 @@ struct vp_workload *vp_input_read_workloads(struct vp_input *input, const char *
     input->listener = (struct vp_listener){0};
     struct vp_workload *traced =
         vp_own_trace_finish(&hearing.trace, path ? path : vp_input_default_folder(), &input->model);
-    if (!traced)
-        return hearing.list;
-    vp_workloads_free(hearing.list);
-    return traced;
+    if (traced)
+        hear_workloads(&hearing, traced);
+    return note_refusals(hearing.list, &input->model);
 }
 
 static struct vp_workload *choose(struct vp_workload *list, int device)

@@ -1,6 +1,8 @@
+#include "base/text.h"
 #include "report/exports.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 
 #define GIGA 1e9
@@ -73,6 +75,27 @@ static void print_label(const char *name, const char *value, FILE *out)
     fputc('"', out);
 }
 
+/* A path is any bytes, and a collector refuses a label that is not UTF-8. */
+static void print_file_label(const char *path, FILE *out)
+{
+    char printable[4 * PATH_MAX];
+    struct vp_text text = vp_text_over(printable, sizeof printable);
+    vp_text_printable(&text, path, PATH_MAX);
+    print_label("file", printable, out);
+}
+
+static void print_process_labels(const struct vp_process *process, const struct vp_device *device,
+                                 FILE *out)
+{
+    fprintf(out, ",pid=\"%" PRId64 "\"", process->pid);
+    if (process->rank != VP_UNKNOWN)
+        fprintf(out, ",rank=\"%" PRId64 "\"", process->rank);
+    print_label("uuid", device->uuid, out);
+    print_label("host", process->host, out);
+    print_label("program", process->program, out);
+    print_label("run_id", process->run_id, out);
+}
+
 static double integer_in(const void *base, size_t offset)
 {
     int64_t value;
@@ -95,7 +118,7 @@ static double value_of(const struct metric *metric, const struct vp_process *pro
         memcpy(&real, (const char *)&device->latest + metric->offset, sizeof real);
         return real * metric->scale;
     default:
-        return process->ended == VP_ENDED_RUNNING;
+        return process->file ? NAN : (double)(process->ended == VP_ENDED_RUNNING);
     }
 }
 
@@ -106,14 +129,11 @@ static void print_series(const struct metric *metric, const struct vp_process *p
         double value = value_of(metric, process, device, way);
         if (isnan(value))
             continue;
-        fprintf(out, "vrampool_%s{device=\"%d\",pid=\"%" PRId64 "\"", metric->name, device->ordinal,
-                process->pid);
-        if (process->rank != VP_UNKNOWN)
-            fprintf(out, ",rank=\"%" PRId64 "\"", process->rank);
-        print_label("uuid", device->uuid, out);
-        print_label("host", process->host, out);
-        print_label("program", process->program, out);
-        print_label("run_id", process->run_id, out);
+        fprintf(out, "vrampool_%s{device=\"%d\"", metric->name, device->ordinal);
+        if (process->file)
+            print_file_label(process->file, out);
+        else
+            print_process_labels(process, device, out);
         if (device->simulated)
             print_label("simulated", "true", out);
         if (metric->source == BY_DIRECTION)
@@ -129,7 +149,8 @@ static bool is_superseded(const struct vp_process *const *processes, size_t coun
     while (++index < count) {
         const struct vp_process *later = processes[index];
         if (later->pid == process->pid && !vp_text_compare(later->host, process->host) &&
-            !vp_text_compare(later->run_id, process->run_id))
+            !vp_text_compare(later->run_id, process->run_id) &&
+            !vp_text_compare(later->file, process->file))
             return true;
     }
     return false;

@@ -80,3 +80,37 @@ def test_exports(files):
     assert "--table events" in export("--format=csv").stderr
     events = json.loads(export("--format=perfetto").stdout)["traceEvents"]
     assert [(event["ts"], event["args"]) for event in events][-1] == (2000, {"live": 1})
+
+
+def test_prometheus_keeps_each_file_under_a_valid_label(files):
+    names = [files.write(EVENTS, name) for name in ("a", "b\udcff")]
+    lines = files.command("export", "--format=prometheus", *names).stdout.splitlines()
+    assert [line for line in lines if line.startswith(("vrampool_live", "vrampool_running"))] == [
+        f'vrampool_live_bytes{{device="0",file="{name}"}} 1048576' for name in ("a", r"b\\xff")
+    ]
+
+
+def test_diff_names_a_buffer_plainly(files):
+    before, after = files.write(EVENTS, "a"), files.write(EVENTS + "alloc,3,9999\n", "b")
+    assert "\nbuffer 3\n" in files.command("diff", before, after).stdout
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["plan", "--xla"],
+        ["report", "--html"],
+        ["export", "--format=xla", "-o"],
+        ["export", "--format=csv", "--table=events", "-o"],
+    ],
+    ids=" ".join,
+)
+def test_an_input_is_not_overwritten(files, argv):
+    assert "is an input" in files.command(*argv, "./input", files.write(EVENTS), status=1).stderr
+    assert (files.folder / "input").read_text() == EVENTS
+
+
+def test_only_an_empty_interval_gets_the_note_on_them(files):
+    intervals = "id,lower,upper,size\na,0,2,8\n"
+    notes = [files.device(text)["notes"] for text in (EVENTS, intervals, intervals + "b,1,1,8\n")]
+    assert ["lower equals" in " ".join(each) for each in notes] == [False, False, True]

@@ -112,3 +112,23 @@ def test_real_files(files, name, allocations, peak):
     device = files.device(files.shared(name))
     assert (device["alloc_count"], device["peak_live_bytes"]) == (allocations, peak)
     assert sum(holder["bytes"] for holder in device["at_peak"]) == peak
+
+
+@pytest.mark.parametrize(
+    ("text", "peak"),
+    [
+        ("op,id,bytes\n# a note, with commas, too, many\n# alloc,2,8\nalloc,1,4\n", 4),
+        ("id,lower,upper,size\n# model x, batch 4\n#1,0,1,4\n# 2,0,1,8\n", 12),
+    ],
+)
+def test_a_comment_may_hold_the_separator(files, text, peak):
+    assert files.device(text)["peak_live_bytes"] == peak
+
+
+def test_a_spreadsheets_error_is_no_comment(files):
+    assert "line 2" in files.refusal("bytes,op,id\n#N/A,alloc,1\n4,alloc,2\n")
+
+
+def test_a_column_of_devices_is_said_to_be_ignored(files):
+    notes = files.device("op,id,bytes,Device\nalloc,1,4,0\nalloc,2,4,1\n")["notes"]
+    assert "column of devices is ignored" in notes[-1]

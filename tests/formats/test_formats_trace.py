@@ -35,3 +35,8 @@ def test_a_rotated_trace_says_what_it_lacks(scenes):
     result = plan(scenes, scenes.logs)
     assert any("lacks its start" in note for note in result["notes"])
     assert result["other_bytes"] >= 10 * MIB
+
+
+def test_a_peak_that_rotated_away_is_named(scenes):
+    scenes.play("spike=500", "use_scratch=60000", VRAMPOOL_DISK="1M")
+    assert any("peak was higher: 500.00 MiB" in note for note in plan(scenes, scenes.logs)["notes"])

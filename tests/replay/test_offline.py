@@ -63,7 +63,9 @@ def random_trace(path, seed):
         if held and chance.random() < (0.4, 0.7)[number // 100 % 2]:
             lines.append("free,{},{}\n".format(*held.pop(chance.randrange(len(held)))))
         else:
-            held.append((number, chance.randint(1, 7) << chance.randrange(27) | chance.randrange(2)))
+            held.append(
+                (number, chance.randint(1, 7) << chance.randrange(27) | chance.randrange(2))
+            )
             lines.append("alloc,{},{}\n".format(*held[-1]))
     path.write_text(HEADER + "".join(lines))
     return path
@@ -96,7 +98,9 @@ def test_our_own_trace_replays_to_its_own_figures(offline, live, scenes, pool):
 @pytest.mark.parametrize("pool", ["cache", "vmm"])
 def test_a_traces_pauses_let_idle_memory_decay(offline, scenes, pool):
     scenes.play("use_scratch=1", "sleep_ms=300", "use_scratch=1")
-    hits = [offline(scenes.trace(), "--pool", pool, "--decay", t)["pool_hits"] for t in ("0.1", "1h")]
+    hits = [
+        offline(scenes.trace(), "--pool", pool, "--decay", t)["pool_hits"] for t in ("0.1", "1h")
+    ]
     assert hits == [0, 1]
 
 
@@ -114,7 +118,20 @@ def test_the_text_says_which_pool_fits(scenes):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--pool=best"], ["--device-memory=0"], ["--device-memory=5T"], ["--device=x"], [GPT2]]
+    "flags",
+    [["--pool=best"], ["--device-memory=0"], ["--device-memory=5T"], ["--device=x"], [GPT2]],
 )
 def test_wrong_usage(scenes, flags):
     assert "replay --help" in scenes.command("replay", GPT2, *flags, status=2).stderr
+
+
+def test_what_a_rotated_trace_lacks_counts_in_the_answer_with_the_rest(offline, scenes):
+    scenes.play("load_weights=100", "use_scratch=60000", VRAMPOOL_DISK="1M")
+    figures = offline(scenes.logs)
+    alone, whole = figures["smallest_device_bytes"], figures["smallest_device_with_other_bytes"]
+    assert whole == alone + figures["other_bytes"] >= scenes.device()["peak_live_bytes"]
+    for card, answer in ((alone, False), (whole, True)):
+        figures = offline(scenes.logs, "--device-memory", card)
+        assert (figures["fits"], figures["fits_with_other"]) == (True, answer)
+    text = scenes.command("replay", scenes.logs, "--device-memory", alone, "--pool=cache").stdout
+    assert re.search(r"Fits +yes\n +with the rest +no\n", text)

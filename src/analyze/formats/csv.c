@@ -29,6 +29,7 @@ struct header {
     int64_t line;
     int width, known, place[COLUMNS];
     const char *doubled; /* the name of a column that there are two of */
+    bool has_device;
 };
 
 struct id {
@@ -103,6 +104,9 @@ static struct header as_header(const struct vp_row *row, struct vp_cells rest)
         place_column(&header, SIZE, row, has_events(&header) ? "size" : "bytes");
     for (enum column column = 0; column < COLUMNS; column++)
         header.known += header.place[column] != ABSENT;
+    for (int at = 0; at < row->filled && at < VP_MOST_COLUMNS; at++)
+        header.has_device |=
+            vp_cell_is(row->cells[at], "device") || vp_cell_is(row->cells[at], "gpu");
     return header;
 }
 
@@ -284,15 +288,26 @@ static bool take_interval(struct reader *reader)
     return true;
 }
 
+/* Ids such as #1 and a spreadsheet's #N/A must not pass for one. */
+static bool is_comment(const struct reader *reader)
+{
+    struct vp_cell first = reader->row.cells[0];
+    int64_t size;
+    if (reader->row.filled == 1)
+        return first.text[0] == '#' || vp_cell_is(first, "```");
+    if (first.length < 2 || memcmp(first.text, "# ", 2) != 0)
+        return false;
+    struct vp_cell sized = cell_of(reader, SIZE);
+    return reader->header.place[ID] != 0 || !sized.length ||
+           vp_whole_number(sized, reader->header.rest.separator, &size);
+}
+
 static bool is_skipped(const struct reader *reader)
 {
-    const struct vp_row *row = &reader->row;
-    bool is_comment =
-        row->filled == 1 && (row->cells[0].text[0] == '#' || vp_cell_is(row->cells[0], "```"));
     bool repeats_header =
         vp_cell_is(cell_of(reader, ID), "id") &&
         (vp_cell_is(cell_of(reader, SIZE), "bytes") || vp_cell_is(cell_of(reader, SIZE), "size"));
-    return !row->filled || is_comment || repeats_header;
+    return !reader->row.filled || is_comment(reader) || repeats_header;
 }
 
 static bool take_row(struct reader *reader)
@@ -373,7 +388,7 @@ static bool read_table(struct reader *reader)
         if (!take_row(reader))
             return false;
     }
-    if (!order_intervals(reader))
+    if (!has_events(header) && !order_intervals(reader))
         return false;
     reader->row.line = header->line;
     return reader->workload->buffer_count || refuse(reader, "no rows follow the header");
@@ -388,6 +403,10 @@ static struct vp_workload *read_csv(struct vp_content content, struct vp_model *
                     has_events(&reader.header) ? "events" : "intervals", 0);
     vp_workload_note(reader.workload, "A CSV file gives the order of allocations and frees, but no "
                                       "times, stacks, streams or device.");
+    if (reader.header.has_device)
+        vp_workload_note(reader.workload,
+                         "Its column of devices is ignored, so every row counts as one device's. "
+                         "If there are several, give each a file.");
     bool is_sound = read_table(&reader);
     vp_live_clear(&reader.live);
     free(reader.intervals);

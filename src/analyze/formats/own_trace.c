@@ -76,6 +76,7 @@ static void describe(struct vp_own_device *own, const struct vp_device *device,
     struct vp_workload *workload = own->workload;
     workload->total_bytes = device->total_bytes;
     workload->other_bytes = own->unlisted_bytes;
+    workload->refusal_count = device->figures.oom_count;
     if (own->unlisted_bytes || device->figures.alloc_count > workload->buffer_count)
         vp_workload_note(
             workload,
@@ -84,6 +85,10 @@ static void describe(struct vp_own_device *own, const struct vp_device *device,
                           "out are that part's allocations, of which up to %s were live later, and "
                           "%" PRIu64 " frees of them. A larger --disk keeps more.",
                           vp_label_bytes(own->unlisted_bytes).text, own->unknown_frees));
+    if (device->figures.peak_live_bytes > (int64_t)vp_workload_peak(workload).bytes)
+        vp_workload_note(workload,
+                         vp_model_text(model, "The whole run's peak was higher: %s live.",
+                                       vp_label_bytes(device->figures.peak_live_bytes).text));
     if (!isnan(device->trace_stop_s))
         vp_workload_note(workload, "The trace stops before the run does.");
 }
