@@ -10,27 +10,25 @@
 #include "runtime/quick_launch.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, names and parameter lists */
+/* clang-format off */
 #define VP_LIST(...) __VA_ARGS__
 #define VP_POINTER(type, name) type const *name
 #define VP_POINTED_AT(type, name) *name
 #define VP_ADDRESS(type, name) &name
-#define VP_COPY(type, name)                                                                        \
-    *copy_of_##name = &(type)                                                                      \
-    {                                                                                              \
-        name                                                                                       \
-    }
+#define VP_COPY(type, name) *copy_of_##name = &(type){name}
 #define VP_COPIED(type, name) copy_of_##name
 
 #define VP_QUICK_ENTRY(name, body, stream_0, first, rest, ...)                                     \
     VP_APART static VP_ENTRY_AS(general_##name, name, body, stream_0, __VA_ARGS__)                 \
-        VP_OPAQUE static CUresult failed_##name(struct vp_context *context, uint64_t given_back,   \
-                                                CUresult result, VP_MAP(VP_POINTER, __VA_ARGS__))  \
+    VP_OPAQUE static CUresult failed_##name(struct vp_context *context, uint64_t given_back,       \
+                                            CUresult result, VP_MAP(VP_POINTER, __VA_ARGS__))      \
     {                                                                                              \
         if (vp_quick_launch_may_repeat(context, given_back, result))                               \
             result = vp_next.name(VP_MAP(VP_POINTED_AT, __VA_ARGS__));                             \
         return result ? vp_quick_launch_fail(context, result) : vp_quick_launch_end(context);      \
     }                                                                                              \
-    VP_EXPORT(name) CUresult vp_hook_##name(VP_PARAMETERS(__VA_ARGS__))                            \
+    VP_EXPORT(name)                                                                                \
+    CUresult vp_hook_##name(VP_PARAMETERS(__VA_ARGS__))                                            \
     {                                                                                              \
         const void VP_MAP(VP_COPY, VP_LIST first);                                                 \
         struct vp_context *context = vp_quick_launch_begin(kernel);                                \
@@ -51,11 +49,11 @@
 
 #define VP_KERNEL_HOOKS(name, first, rest, ...)                                                    \
     VP_DESCRIPTION(name, __VA_ARGS__);                                                             \
-    VP_BODY(name, __VA_ARGS__)                                                                     \
-    VP_SUBMIT(name, __VA_ARGS__)                                                                   \
-        VP_QUICK_ENTRY(name##_ptsz, name, CU_STREAM_PER_THREAD, first, rest, __VA_ARGS__)          \
-            VP_QUICK_ENTRY(name, name, CU_STREAM_LEGACY, first, rest, __VA_ARGS__)                 \
-                VP_DESCRIPTION(name, __VA_ARGS__)
+    VP_BODY(name, __VA_ARGS__) VP_SUBMIT(name, __VA_ARGS__)                                        \
+    VP_QUICK_ENTRY(name##_ptsz, name, CU_STREAM_PER_THREAD, first, rest, __VA_ARGS__)              \
+    VP_QUICK_ENTRY(name, name, CU_STREAM_LEGACY, first, rest, __VA_ARGS__)                         \
+    VP_DESCRIPTION(name, __VA_ARGS__)
+/* clang-format on */
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

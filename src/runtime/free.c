@@ -138,11 +138,10 @@ static struct vp_allocation *lock_for_free(CUdeviceptr address)
     return allocation;
 }
 
-static void note_stall(struct vp_site *site, int64_t start)
+static void note_stall(struct vp_site *site, int64_t start, int64_t end)
 {
-    int64_t spent = site ? vp_clock_now() - start : 0;
-    if (spent >= SHORTEST_STALL)
-        vp_trace_stall(site, spent);
+    if (end - start >= SHORTEST_STALL)
+        vp_trace_stall(site, end - start);
 }
 
 VP_APART static CUresult free_any(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
@@ -186,7 +185,8 @@ VP_APART static CUresult free_any(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
         vp_give_back_surplus(device);
     vp_idle_release(held);
     vp_quarantine_defer(device);
-    note_stall(site, start);
+    if (site)
+        note_stall(site, start, vp_clock_now());
     return result;
 }
 
@@ -256,7 +256,8 @@ VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     }
     if (may_have_surplus && result == CUDA_SUCCESS)
         vp_give_back_surplus(device);
-    note_stall(site, start);
+    if (site)
+        note_stall(site, start, may_have_surplus ? vp_clock_now() : vp_trace_latest);
     return result;
 }
 

@@ -70,10 +70,9 @@ static bool define_python(struct vp_encoder *encoder, struct vp_python_frame *fr
     return end(encoder, VP_RECORD_PYTHON_FRAME, &frame->note);
 }
 
-uint32_t vp_encoder_define(struct vp_encoder *encoder, struct vp_site *site, bool with_frames)
+VP_RARE static uint32_t define_site(struct vp_encoder *encoder, struct vp_site *site,
+                                    bool with_frames)
 {
-    if (is_defined(encoder, site->note))
-        return (uint32_t)site->note;
     size_t count = with_frames ? site->native_count + site->python_count : 0;
     for (size_t at = 0; at < count; at++) {
         if (!(at < site->native_count ? define_native(encoder, site->frames[at])
@@ -90,4 +89,10 @@ uint32_t vp_encoder_define(struct vp_encoder *encoder, struct vp_site *site, boo
         vp_encode(encoder, (uint32_t)(at < site->native_count ? native->note : python->note));
     }
     return end(encoder, VP_RECORD_SITE, &site->note) ? (uint32_t)site->note : 0;
+}
+
+uint32_t vp_encoder_define(struct vp_encoder *encoder, struct vp_site *site, bool with_frames)
+{
+    return is_defined(encoder, site->note) ? (uint32_t)site->note
+                                           : define_site(encoder, site, with_frames);
 }

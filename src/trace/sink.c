@@ -31,7 +31,7 @@ static bool append(struct vp_sink *sink, const void *bytes, size_t length)
     return !error;
 }
 
-static void unmap(struct vp_sink *sink)
+VP_RARE static void unmap(struct vp_sink *sink)
 {
     if (sink->bytes)
         munmap(sink->bytes, sink->room);
@@ -75,7 +75,7 @@ bool vp_sink_open(struct vp_sink *sink)
     return !error && begin_segment(sink);
 }
 
-static bool is_as_we_left_it(struct vp_sink *sink)
+VP_RARE static bool is_as_we_left_it(struct vp_sink *sink)
 {
     struct stat now;
     return vp_own_file_secure(&sink->file, &now) && (uint64_t)now.st_size == sink->in_file;
@@ -91,7 +91,7 @@ bool vp_sink_is_sound(struct vp_sink *sink)
 }
 
 /* Written zeros reserve the disk's space, so that no store can find it full. */
-static bool grow_to(struct vp_sink *sink, uint64_t size)
+VP_RARE static bool grow_to(struct vp_sink *sink, uint64_t size)
 {
     static uint8_t zeros[GROWTH];
     if (vp_sink_is_sound(sink))

@@ -17,6 +17,7 @@
 #define RETRY_AFTER VP_SECOND
 
 bool vp_tracing;
+VP_THREAD_LOCAL int64_t vp_trace_latest;
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_TRACE);
 static struct vp_encoder encoder = {
@@ -73,7 +74,7 @@ static bool put_site_state(struct vp_site *site)
 }
 
 /* All that a reader needs to begin here. */
-static bool put_snapshot(void)
+VP_RARE static bool put_snapshot(void)
 {
     encoder.epoch++;
     trace.last_written = trace.now;
@@ -90,7 +91,7 @@ static bool put_snapshot(void)
     return going && vp_encoder_put(&encoder, VP_RECORD_SNAPSHOT_END);
 }
 
-static bool start_segment(void)
+VP_RARE static bool start_segment(void)
 {
     if (!vp_sink_rotate(&encoder.sink))
         return false;
@@ -110,7 +111,7 @@ static void note_whole(bool is_whole)
     trace.retry_at = trace.now + RETRY_AFTER;
 }
 
-static void recover(void)
+VP_RARE static void recover(void)
 {
     bool has_segment = vp_sink_is_sound(&encoder.sink);
     note_whole((has_segment && put_snapshot()) ||
@@ -122,7 +123,8 @@ static int enter(void)
 {
     int saved_errno = errno;
     vp_lock(&lock);
-    trace.now = vp_clock_now() - trace.origin;
+    vp_trace_latest = vp_clock_now();
+    trace.now = vp_trace_latest - trace.origin;
     if (trace.is_whole && trace.now - trace.checked_at > SOUND_FOR) {
         trace.checked_at = trace.now;
         if (!vp_sink_is_sound(&encoder.sink))
@@ -226,7 +228,7 @@ void vp_trace_add_device(int device, const struct vp_text *line)
     leave(saved_errno);
 }
 
-void vp_trace_change(int device, const struct vp_change *change)
+VP_HOT void vp_trace_change(int device, const struct vp_change *change)
 {
     struct event event;
     event.type = VP_RECORD_MEMORY;

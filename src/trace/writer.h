@@ -3,11 +3,15 @@
 #ifndef VP_TRACE_WRITER_H
 #define VP_TRACE_WRITER_H
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "trace/sites.h"
 
 /* Settled before any device is in use. */
 extern bool vp_tracing;
+
+/* The clock at this thread's latest event, for a caller that would else read it again. */
+extern VP_THREAD_LOCAL int64_t vp_trace_latest;
 
 /* `stem` is the path without its suffix. `line`s are the log's, with which each segment opens. */
 void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, bool may_map,
