@@ -88,9 +88,11 @@ static void age(struct vp_vmm *pool, struct vp_page_group *group)
 
 void vp_vmm_advance(struct vp_vmm *pool, int64_t now)
 {
+    int64_t length = pool->decay / (VP_PERIODS - 1);
+    if (!pool->period_ends)
+        pool->period_ends = now + length;
     if (now < pool->period_ends)
         return;
-    int64_t length = pool->decay / (VP_PERIODS - 1);
     /* A late call ends only one period, or what was freed just now would count as old. */
     pool->period_ends =
         now - pool->period_ends < length ? pool->period_ends + length : now + length;
