@@ -11,28 +11,33 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <time.h>
+#include <unistd.h>
 
 static const char usage[] =
     "Usage: pairs [FLAG...]\n"
-    "Prints nanoseconds, driver calls and misses for each pair. By default they come from a ring\n"
-    "of 256 live blocks of 256 B to 64 MiB, by cuMemAlloc and cuMemFree.\n"
+    "Prints for each pair its nanoseconds, its driver calls, those of them that are not instant,\n"
+    "and its misses. By default the pairs come from a ring of 256 live blocks of 256 B to 64 MiB,\n"
+    "by cuMemAlloc and cuMemFree.\n"
     "  --peer LIBRARY  its peer_alloc(bytes) and peer_free(block, bytes) instead\n"
     "  --trace CSV     the pairs of a trace instead\n"
     "  --live N        a ring of so many blocks of 256 B to 16 KiB instead\n"
     "  --launch        launches of an empty kernel instead\n"
     "  --pairs N       at least so many\n"
     "  --depth N       under at least so many native frames\n"
+    "  --stacks N      a ring's pairs from so many different stacks\n"
+    "  --contexts N    with so many contexts alive, each on a device of its own\n"
     "  --threads N     each on a device of its own; the time is for a pair on every thread\n"
-    "  --instructions  count those, in the place of the time\n";
+    "  --instructions  count those, locks and atomic instructions, in the place of the time\n";
 
 #define RING_BLOCKS 256
 #define RING_SIZES 1031 /* so that a slot's size changes at every turn */
 #define WARM_UP_PASSES 4
 #define MOST_THREADS 16
+#define COUNTED_BATCHES 5
 
 static struct {
     const char *peer, *trace_path;
-    long live, pairs, depth, threads;
+    long live, pairs, depth, stacks, contexts, threads;
     bool launches, counts_instructions;
     struct trace trace;
     void *(*peer_alloc)(size_t bytes);
@@ -52,7 +57,7 @@ struct runner {
     size_t block_count, slot, turn, sizes[RING_SIZES];
     CUfunction kernel;
     CUstream stream;
-    double pairs, ns, calls, misses;
+    double pairs, ns, calls, slow_calls, misses;
 };
 
 static void take(struct block *block, size_t bytes)
@@ -89,19 +94,39 @@ static long play_trace(struct runner *runner)
     return pairs;
 }
 
+static inline void turn_ring(struct runner *runner)
+{
+    give(&runner->blocks[runner->slot]);
+    take(&runner->blocks[runner->slot], runner->sizes[runner->turn]);
+    runner->slot = runner->slot + 1 < runner->block_count ? runner->slot + 1 : 0;
+    runner->turn = runner->turn + 1 < RING_SIZES ? runner->turn + 1 : 0;
+}
+
+/* Each bit of `path` below the highest picks one of two calls, which the comments keep apart. */
+__attribute__((noinline)) static void turn_ring_by(struct runner *runner, long path)
+{
+    if (path < 2) {
+        turn_ring(runner);
+    } else if (path % 2) {
+        turn_ring_by(runner, path / 2);
+        __asm__ volatile("/* odd */");
+    } else {
+        turn_ring_by(runner, path / 2);
+        __asm__ volatile("/* even */");
+    }
+}
+
 static long play(struct runner *runner, long least)
 {
     long pairs = 0;
+    for (; bench.stacks && pairs < least; pairs++)
+        turn_ring_by(runner, bench.stacks + pairs % bench.stacks);
     while (bench.trace_path && pairs < least)
         pairs += play_trace(runner);
     for (; bench.launches && pairs < least; pairs++)
         VP_CHECK(cuLaunchKernel(runner->kernel, 1, 1, 1, 1, 1, 1, 0, runner->stream, NULL, NULL));
-    for (; pairs < least; pairs++) {
-        give(&runner->blocks[runner->slot]);
-        take(&runner->blocks[runner->slot], runner->sizes[runner->turn]);
-        runner->slot = runner->slot + 1 < runner->block_count ? runner->slot + 1 : 0;
-        runner->turn = runner->turn + 1 < RING_SIZES ? runner->turn + 1 : 0;
-    }
+    for (; pairs < least; pairs++)
+        turn_ring(runner);
     return pairs;
 }
 
@@ -117,33 +142,48 @@ static double misses(void)
     return (double)(bench.calls_of("cuMemAlloc_v2") + bench.calls_of("cuMemCreate"));
 }
 
-/* The instant calls are this thread's, and the others all threads'. */
-static double calls(void)
+/* All threads' calls that the simulator proper has served. */
+static double slow_calls(void)
 {
-    static const char *const others[] = {"cuMemFree_v2",  "cuMemMap",         "cuMemUnmap",
-                                         "cuMemRelease",  "cuMemSetAccess",   "cuMemGetInfo_v2",
-                                         "cuEventCreate", "cuEventDestroy_v2"};
-    double sum = misses();
-    for (size_t at = 0; at < sizeof others / sizeof *others; at++)
-        sum += (double)bench.calls_of(others[at]);
-    return sum / (double)bench.threads + (double)bench.instant_calls();
+#define NAMES_ONE(each, name, ...) #name,
+#define NAMES_PTDS(each, name, ...) #name, #name "_ptds",
+#define NAMES_PTSZ(each, name, ...) #name, #name "_ptsz",
+    static const char *const names[] = {
+#include "sim/driver/every_name.def"
+    };
+    uint64_t sum = 0;
+    for (size_t at = 0; at < sizeof names / sizeof *names; at++)
+        sum += bench.calls_of(names[at]);
+    return (double)sum;
+}
+
+static long play_in_counted_batches(struct runner *runner)
+{
+    long pairs = 0;
+    for (int batch = 0; batch < COUNTED_BATCHES; batch++) {
+        steps_begin();
+        long played = play(runner, bench.pairs / COUNTED_BATCHES + 1);
+        steps_end(played);
+        pairs += played;
+    }
+    return pairs;
 }
 
 static void measure(struct runner *runner)
 {
     for (int pass = 0; pass < WARM_UP_PASSES; pass++)
         play(runner, bench.trace_path ? 1 : bench.live / 2 + 2L * RING_SIZES);
-    double calls_before = calls(), misses_before = misses();
+    pthread_barrier_wait(&bench.barrier);
+    double slow_before = slow_calls(), misses_before = misses();
+    uint64_t instant_before = bench.instant_calls();
     pthread_barrier_wait(&bench.barrier);
     double start = now_ns();
-    if (bench.counts_instructions)
-        steps_mark();
-    runner->pairs = (double)play(runner, bench.pairs);
-    if (bench.counts_instructions)
-        steps_mark();
+    runner->pairs = (double)(bench.counts_instructions ? play_in_counted_batches(runner)
+                                                       : play(runner, bench.pairs));
     pthread_barrier_wait(&bench.barrier);
     runner->ns = now_ns() - start;
-    runner->calls = calls() - calls_before;
+    runner->slow_calls = (slow_calls() - slow_before) / (double)bench.threads;
+    runner->calls = runner->slow_calls + (double)(bench.instant_calls() - instant_before);
     runner->misses = (misses() - misses_before) / (double)bench.threads;
 }
 
@@ -161,6 +201,10 @@ static void *run(void *self)
     struct runner *runner = self;
     unsigned seed = 1;
     void *frames[256];
+    for (int device = 1; device < bench.contexts; device++) {
+        vp_use_device(device);
+        VP_CHECK(cuMemFree(vp_alloc(1)));
+    }
     vp_use_device(runner->device);
     for (size_t at = 0; at < RING_SIZES; at++)
         runner->sizes[at] = (size_t)exp2(8 + (bench.live ? 6.0 : 18.0) * rand_r(&seed) / RAND_MAX);
@@ -172,6 +216,19 @@ static void *run(void *self)
     descend(runner, bench.depth - backtrace(frames, 256) - 2);
     free(runner->blocks);
     return NULL;
+}
+
+/* A real driver has threads, and in a process without any, glibc's locks skip their atomics. */
+static void *lie_dormant(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void start_thread(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+    if (pthread_create(thread, NULL, body, argument) != 0)
+        errx(EXIT_FAILURE, "cannot start a thread");
 }
 
 static void *symbol(void *library, const char *name)
@@ -189,6 +246,8 @@ static void read_arguments(int argc, char **argv)
                                           {"live", required_argument, NULL, 'l'},
                                           {"pairs", required_argument, NULL, 'n'},
                                           {"depth", required_argument, NULL, 'd'},
+                                          {"stacks", required_argument, NULL, 's'},
+                                          {"contexts", required_argument, NULL, 'c'},
                                           {"threads", required_argument, NULL, 'j'},
                                           {"launch", no_argument, NULL, 'k'},
                                           {"instructions", no_argument, NULL, 'i'},
@@ -200,6 +259,8 @@ static void read_arguments(int argc, char **argv)
         bench.live = flag == 'l' ? number : bench.live;
         bench.pairs = flag == 'n' ? number : bench.pairs;
         bench.depth = flag == 'd' ? number : bench.depth;
+        bench.stacks = flag == 's' ? number : bench.stacks;
+        bench.contexts = flag == 'c' ? number : bench.contexts;
         bench.threads = flag == 'j' ? number : bench.threads;
         bench.launches |= flag == 'k';
         bench.counts_instructions |= flag == 'i';
@@ -213,7 +274,10 @@ int main(int argc, char **argv)
     static struct runner runners[MOST_THREADS];
     read_arguments(argc, argv);
     if (bench.counts_instructions)
-        steps_watch((double)bench.pairs);
+        steps_watch();
+    pthread_t dormant;
+    start_thread(&dormant, lie_dormant, NULL);
+    pthread_detach(dormant);
     if (bench.trace_path)
         bench.trace = trace_read(bench.trace_path);
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -230,15 +294,14 @@ int main(int argc, char **argv)
     pthread_barrier_init(&bench.barrier, NULL, (unsigned)bench.threads);
     for (int device = 1; device < bench.threads; device++) {
         runners[device].device = device;
-        if (pthread_create(&runners[device].thread, NULL, run, &runners[device]) != 0)
-            errx(EXIT_FAILURE, "cannot start a thread");
+        start_thread(&runners[device].thread, run, &runners[device]);
     }
     run(&runners[0]);
     for (int device = 1; device < bench.threads; device++)
         pthread_join(runners[device].thread, NULL);
     if (!bench.counts_instructions)
         printf("ns %.1f\n", runners[0].ns / runners[0].pairs);
-    printf("calls %.3f\nmisses %.5f\n", runners[0].calls / runners[0].pairs,
-           runners[0].misses / runners[0].pairs);
+    printf("calls %.3f\nslow_calls %.5f\nmisses %.5f\n", runners[0].calls / runners[0].pairs,
+           runners[0].slow_calls / runners[0].pairs, runners[0].misses / runners[0].pairs);
     return EXIT_SUCCESS;
 }

@@ -35,6 +35,7 @@ DOES_NOTHING(cuStreamWaitEvent)
 INSTANT(cuCtxGetCurrent, (CUcontext *out), sim_cuCtxGetCurrent(out))
 INSTANT(cuCtxGetDevice, (CUdevice *out), sim_current() ? sim_cuCtxGetDevice(out) : CUDA_ERROR_INVALID_CONTEXT)
 INSTANT(cuStreamGetCtx, (CUstream stream, CUcontext *out), ((void)stream, sim_cuCtxGetCurrent(out)))
+INSTANT(cuStreamGetId, (CUstream stream, unsigned long long *out), (*out = (uintptr_t)stream, CUDA_SUCCESS))
 INSTANT(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *out),
         ((void)stream, *out = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS))
 INSTANT(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *mode), ((void)mode, CUDA_SUCCESS))

@@ -1,0 +1,217 @@
+"""The rows that `pairs` measures. Each docstring's first line is its row's title."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import re
+import sys
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+
+from . import peers, traces
+from .figures import Contender, Figure, Sample, Sheet, interleave, verdict
+from .rig import ROOT, SOURCES, BenchError, Rig, Side, Word, run
+
+POOLS = {"cache": 0.35, "vmm": 0.5}  # and their targets against the fastest peer
+# Single steps are so slow that the library's timers would fire in every count.
+NO_TIMERS = {"decay": "1h", "interval": "1h"}
+# Larger blocks would be calls of mmap, whose noise hides what heaptrack adds.
+MALLOC_RING = ("--live", 256)
+
+
+def time_all(
+    rig: Rig, sheet: Sheet, label: str, sides: dict[str, Side], *flags: Word
+) -> dict[str, Figure]:
+    contenders = {name: rig.contender(side, *flags) for name, side in sides.items()}
+    figures = interleave(contenders, rig.rounds)
+    for name, figure in figures.items():
+        sheet.time(f"{label}, {name}", figure)
+    return figures
+
+
+def with_flags(side: Side, *flags: Word) -> Side:
+    return dataclasses.replace(side, flags=[*side.flags, *flags])
+
+
+def at_depth(rig: Rig, sheet: Sheet, side: Side, native: int, python: int) -> int:
+    """The --depth at which the trace shows just these frames, whatever the compiler inlined."""
+
+    def seen(depth: int) -> tuple[int, int]:
+        rig.pairs(side, "--depth", depth, "--pairs", 1)
+        return traces.depths(rig.output)[-1]
+
+    depth = 2 * native - seen(native)[0]
+    found = seen(depth)
+    text = f"{found[0]} native and {found[1]} Python frames"
+    if found != (native, python):
+        raise BenchError(f"the trace has {text}, not {native} and {python}")
+    sheet.note("in the trace", text)
+    return depth
+
+
+def under_heaptrack(rig: Rig) -> Side:
+    """It writes to a file, as we do, and so never waits for its interpreter."""
+    heaptrack = peers.heaptrack()
+    env = {
+        "LD_PRELOAD": str(heaptrack.preload),
+        "LD_LIBRARY_PATH": ":".join(filter(None, [str(rig.instant), heaptrack.library_path])),
+        "DUMP_HEAPTRACK_OUTPUT": str(rig.output / "heaptrack.raw"),
+    }
+    return Side(env, ["--peer", peers.plugin("malloc"), *MALLOC_RING])
+
+
+def warm(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """a warm pair, with trace and fill off"""
+    others = {name: rig.peer(plugin) for name, plugin in peers.allocators(chosen).items()}
+    sides = {pool: rig.ours(pool=pool, trace="off", fill="none") for pool in POOLS} | others
+    files = [ROOT / "tests/replay/gpt2_train.csv"]
+    files += [] if rig.is_quick else sorted(ROOT.parent.glob("shared/traces/*.csv"))
+    workloads: dict[str, list[Word]] = {"ring": []}
+    for file in files:
+        workloads.setdefault(file.stem, ["--trace", file])
+    for label, flags in workloads.items():
+        figures = time_all(rig, sheet, label, sides, *flags)
+        if others:
+            peer_ns, peer = min((figures[name]["ns"], name) for name in others)
+            for pool, target in POOLS.items():
+                sheet.at_most(f"{label}, {pool}", figures[pool]["ns"] / peer_ns, peer, target)
+
+
+def stacks(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """a warm pair with stacks of 16 native frames, and fill off"""
+    sides = {pool: rig.ours(pool=pool, fill="none") for pool in POOLS}
+    depth = at_depth(rig, sheet, sides["cache"], 16, 0)
+    if "pytorch" in chosen:
+        sides["pytorch"] = rig.peer(peers.plugin("pytorch"))
+    if "heaptrack" in chosen:
+        traced = under_heaptrack(rig)
+        sides |= {"malloc": Side(flags=traced.flags), "malloc under heaptrack": traced}
+    figures = time_all(rig, sheet, "ring", sides, "--depth", depth)
+    ns = {name: figure["ns"] for name, figure in figures.items()}
+    for pool in POOLS:
+        if "pytorch" in chosen:
+            sheet.at_most(pool, ns[pool] / ns["pytorch"], "pytorch", 1)
+        if "heaptrack" in chosen:
+            added = ns["malloc under heaptrack"] - ns["malloc"]
+            sheet.at_most(pool, ns[pool] / added, "what heaptrack adds", 0.5)
+
+
+def default(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """a warm pair with the default settings, called from Python"""
+    module = rig.build / "tests/bench/libpairs_module.so"
+    program: list[Word] = [sys.executable, SOURCES / "under_python.py", 30, module]
+    ours = dataclasses.replace(rig.ours(), program=program)
+    sides = {"default": with_flags(ours, "--depth", at_depth(rig, sheet, ours, 45, 30))}
+    if "pytorch" in chosen:
+        sides["pytorch"] = rig.peer(peers.plugin("pytorch"))
+    figures = time_all(rig, sheet, "ring", sides)
+    if "pytorch" in chosen:
+        sheet.at_most("default", figures["default"]["ns"] / figures["pytorch"]["ns"], "pytorch", 4)
+
+
+def count(rig: Rig, sheet: Sheet, label: str, side: Side, *flags: Word) -> Figure:
+    """The median of five batches, so that a rare slow step does not swamp so short a count."""
+    figure = rig.batches(side, *flags, "--instructions", "--pairs", 5 if rig.is_quick else 100)
+    most = max(batch["instructions"] for batch in figure.samples)
+    sheet.note(
+        label,
+        f"{figure['instructions']:7,.1f} instructions (worst batch {most:,.1f}), "
+        f"{figure['atomics']:.1f} atomic, {figure['locks']:.1f} locks, "
+        f"{figure['calls']:.2f} calls, {figure['misses']:.5f} misses",
+    )
+    return figure
+
+
+def live(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """a warm pair among many live blocks, with trace and fill off"""
+    few, many = 1000, 20_000 if rig.is_quick else 1_000_000
+    for pool in POOLS:
+        side = rig.ours(pool=pool, trace="off", fill="none", **NO_TIMERS)
+        low, high = (
+            count(rig, sheet, f"{pool}, {blocks:,} blocks", side, "--live", blocks)["instructions"]
+            for blocks in (few, many)
+        )
+        sheet.at_most(f"{pool}, {many:,} blocks", high / low, f"the instructions at {few:,}", 2)
+
+
+def two_processes(rig: Rig, side: Side, *flags: Word) -> Contender:
+    def contender() -> Sample:
+        rig.clear_output()
+        with ThreadPoolExecutor(2) as pool:
+            both = pool.map(lambda _: rig.batches(side, *flags).samples[0], range(2))
+            return max(both, key=lambda sample: sample["ns"])
+
+    return contender
+
+
+def threads(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """two threads on two devices; two processes show what this machine allows"""
+    sides = {f"{p}, trace and fill off": rig.ours(pool=p, trace="off", fill="none") for p in POOLS}
+    for label, side in (sides | {"default": rig.ours()}).items():
+        pairs = rig.pairs_in_a_run(side) * 2
+        contenders: dict[str, Contender] = {
+            "1 thread": functools.partial(rig.pairs, side, "--pairs", pairs),
+            "2 threads": functools.partial(rig.pairs, side, "--pairs", pairs, "--threads", 2),
+            "2 processes": two_processes(rig, side, "--pairs", pairs),
+        }
+        figures = interleave(contenders, rig.rounds)
+        for name, figure in figures.items():
+            sheet.time(f"{label}, {name}", figure)
+        one, two, apart = (figure["ns"] for figure in figures.values())
+        result = f"{2 * one / two:.2f} x one thread (2 processes {2 * one / apart:.2f} x)"
+        sheet.judge(label, result, "at least 1.8 x", verdict(2 * one / two >= 1.8))
+
+
+def launch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """a kernel launch, with the default settings"""
+    bare = count(rig, sheet, "without vrampool", Side(), "--launch")
+    for pool in POOLS:
+        for contexts, words in ((1, "1 context"), (2, "2 contexts")):
+            label, side = f"{pool}, {words}", rig.ours(pool=pool, **NO_TIMERS)
+            ours = count(rig, sheet, label, side, "--launch", "--contexts", contexts)
+            added, locks = (ours[name] - bare[name] for name in ("instructions", "locks"))
+            result = f"{added:.0f} instructions and {locks:g} locks added"
+            sheet.judge(label, result, "at most 50, no lock", verdict(added <= 50 and not locks))
+
+
+def stopwatch(*argv: Word, env: dict[str, str]) -> Contender:
+    def contender() -> Sample:
+        start = time.perf_counter()
+        run(*argv, env=env)
+        return {"ms": (time.perf_counter() - start) * 1e3}
+
+    return contender
+
+
+def report(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
+    """the report of a run"""
+    flags: list[Word] = ["--depth", 16, "--stacks", 1024]
+    flags += ["--pairs", 10_000 if rig.is_quick else 1_000_000]
+    rig.pairs(rig.ours(), *MALLOC_RING, *flags)
+    logs = rig.output.rename(rig.scratch / "logs")
+    (process,) = json.loads(run(rig.command, "report", "--json", logs, env=rig.env))["processes"]
+    depths = traces.depths(logs)
+    made = f"{process['devices'][0]['alloc_count']:,} allocations from {len(depths):,} stacks"
+    sheet.note("in the trace", f"{made} of {max(depths)[0]} frames")
+    contenders = {"vrampool report": stopwatch(rig.command, "report", logs, env=rig.env)}
+
+    if "heaptrack" in chosen:
+        heaptrack, side = peers.heaptrack(), under_heaptrack(rig)
+        rig.pairs(side, *flags)
+        env = rig.env | {"LD_LIBRARY_PATH": side.env["LD_LIBRARY_PATH"]}
+        raw, data = side.env["DUMP_HEAPTRACK_OUTPUT"], rig.scratch / "heaptrack.data"
+        run("sh", "-c", '"$0" <"$1" >"$2"', heaptrack.interpret, raw, data, env=env)
+        text = run(heaptrack.print, data, env=env)
+        (calls,) = re.findall(r"^calls to allocation functions: (\d+)", text, re.M)
+        sheet.note("in heaptrack's", f"{int(calls):,} allocations")
+        contenders["heaptrack_print"] = stopwatch(heaptrack.print, data, env=env)
+
+    figures = interleave(contenders, rig.rounds)
+    for name, figure in figures.items():
+        sheet.note(name, f"{figure['ms']:9,.1f} ms ±{figure.spread('ms'):5.1%}")
+    if "heaptrack" in chosen:
+        ours, theirs = (figure["ms"] for figure in figures.values())
+        sheet.at_most("vrampool report", ours / theirs, "heaptrack_print", 0.5)
