@@ -87,7 +87,7 @@ static bool grew_through_a_phase(const struct suspect *suspect)
            during * suspect->rest_s >= after * suspect->growing_s / 2;
 }
 
-/* Any request of the loop may be the one that no longer fits. */
+/* Any request of the loop may be the one that is refused. */
 static bool looped_until_a_refusal(const struct suspect *suspect)
 {
     const struct vp_past_device *past = suspect->past;

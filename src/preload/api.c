@@ -99,34 +99,29 @@ static void warn_once(atomic_uint *said, int status, const char *verb, struct vp
         vp_say("warning: vrampool_%s: %s", verb, line);
 }
 
-int vrampool_sleep(void)
+static int sleep_or_wake(bool sleeps)
 {
-    static atomic_uint said;
+    static atomic_uint said[2];
     int status = status_for(VP_ALL_DEVICES);
     if (status != VRAMPOOL_OK)
         return status;
     char buffer[REPORT_BYTES];
     struct vp_text report = vp_text_over(buffer, sizeof buffer);
     vp_hook_depth++;
-    status = vp_sleep(VP_CONTROL_PATIENCE, &report);
+    status = sleeps ? vp_sleep(VP_CONTROL_PATIENCE, &report) : vp_wake(&report);
     vp_hook_depth--;
-    warn_once(&said, status, "sleep", &report);
+    warn_once(&said[sleeps], status, sleeps ? "sleep" : "wake", &report);
     return status;
+}
+
+int vrampool_sleep(void)
+{
+    return sleep_or_wake(true);
 }
 
 int vrampool_wake(void)
 {
-    static atomic_uint said;
-    int status = status_for(VP_ALL_DEVICES);
-    if (status != VRAMPOOL_OK)
-        return status;
-    char buffer[REPORT_BYTES];
-    struct vp_text report = vp_text_over(buffer, sizeof buffer);
-    vp_hook_depth++;
-    status = vp_wake(&report);
-    vp_hook_depth--;
-    warn_once(&said, status, "wake", &report);
-    return status;
+    return sleep_or_wake(false);
 }
 
 int vrampool_mark(const char *name)

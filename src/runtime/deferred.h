@@ -9,8 +9,7 @@
 
 bool vp_frees_are_deferred(void);
 
-/* For a settling block of a pinned context. If `complete`, the block is pending and no longer the
- * caller's. */
+/* For a settling block of a pinned context. If `complete`, it has taken over the record. */
 struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation);
 
 /* The same for a quarantined block, under either kind of free. */

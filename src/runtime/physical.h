@@ -5,7 +5,7 @@
 
 #include "base/lock.h"
 #include "driver/driver.h"
-#include "ledger/handles.h"
+#include "ledger/kept_handles.h"
 
 extern struct vp_lock vp_physical_lock;
 extern struct vp_handles vp_physical_handles; /* under that lock */

@@ -7,7 +7,7 @@
 
 #define VP_COVER_INTERVALS 16384
 
-/* Starts zeroed. When full, it forgets its older half, which new work no longer reaches. */
+/* Starts zeroed. When full, it forgets its older half, which new work does not reach. */
 struct vp_cover {
     size_t count;
     struct vp_interval {

@@ -1,0 +1,114 @@
+#include "ledger/kept_handles.h"
+
+#include "ledger/handle_record.h"
+
+#include <string.h>
+
+struct vp_handle_facts vp_handle_facts(const struct vp_handle *handle)
+{
+    return (struct vp_handle_facts){handle->value, handle->size, handle->device,
+                                    vp_handle_is_alive(handle), handle->idle_since};
+}
+
+void vp_handles_allow_keeping(struct vp_handles *handles, uint64_t value, const void *properties)
+{
+    struct vp_handle *handle = vp_handles_find(handles, value);
+    if (handle && (unsigned)handle->device < VP_SHELVES) {
+        handle->keepable = true;
+        memcpy(handle->properties, properties, sizeof handle->properties);
+    }
+}
+
+struct vp_handle *vp_handles_keepable(const struct vp_handles *handles, uint64_t value)
+{
+    struct vp_handle *handle = vp_handles_find(handles, value);
+    return handle && handle->keepable && handle->references == 1 && !handle->hold ? handle : NULL;
+}
+
+void vp_handles_keep(struct vp_handles *handles, struct vp_handle *handle)
+{
+    vp_handles_change_hold(handles, handle, HELD, -1, VP_CAUSE_OTHER);
+    vp_handles_drop_if_dead(handles, handle);
+}
+
+static struct vp_handle *expose(struct vp_handle *handle, bool shares)
+{
+    if (!handle || !vp_handle_is_alive(handle) || (handle->references && !shares))
+        return NULL;
+    handle->keepable = false;
+    return handle->hold == HELD ? handle : NULL;
+}
+
+struct vp_handle *vp_handles_expose(struct vp_handles *handles, uint64_t value, bool shares)
+{
+    return expose(vp_handles_find(handles, value), shares);
+}
+
+struct vp_handle *vp_handles_share_range(struct vp_handles *handles, uint64_t *base, uint64_t *size)
+{
+    struct vp_handle *held = NULL;
+    struct vp_range *range;
+    while (!held && *size && (range = vp_ranges_overlap(&handles->mappings, *base, *size))) {
+        *size = vp_excess(*size, range->base + range->size - *base);
+        *base = range->base + range->size;
+        held = expose(VP_CONTAINER(range, struct vp_mapping, range)->handle, true);
+    }
+    return held;
+}
+
+bool vp_handles_is_ours(const struct vp_handles *handles, uint64_t value)
+{
+    const struct vp_handle *handle = vp_handles_find(handles, value);
+    return handle && handle->hold && !handle->references;
+}
+
+struct vp_handle *vp_handles_match(const struct vp_handles *handles, int device, uint64_t size,
+                                   const void *properties)
+{
+    struct vp_handle *oldest = handles->shelves[device].idle;
+    for (struct vp_handle *handle = oldest; handle;) {
+        handle = handle->prev; /* the oldest's is the newest */
+        if (handle->size == size && !memcmp(handle->properties, properties, VP_PROPERTY_BYTES))
+            return handle;
+        if (handle == oldest)
+            break;
+    }
+    return NULL;
+}
+
+void vp_handles_take(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled++;
+    vp_handles_shelve(handles, handle, TAKEN);
+}
+
+void vp_handles_reuse(struct vp_handles *handles, struct vp_handle *handle, struct vp_site *site)
+{
+    handle->unsettled--;
+    handle->site = site;
+    handle->freed = false;
+    vp_handles_change_hold(handles, handle, NO_HOLD, 1, VP_CAUSE_POOL_HIT);
+}
+
+void vp_handles_strand(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled--;
+    vp_handles_change_hold(handles, handle, STRANDED, 0, VP_CAUSE_OTHER);
+}
+
+void vp_handles_begin_return(struct vp_handles *handles, struct vp_handle *handle)
+{
+    handle->unsettled += handle->hold != TAKEN;
+    handle->keepable = false;
+    vp_handles_change_hold(handles, handle, NO_HOLD, 0, VP_CAUSE_OTHER);
+}
+
+void vp_handles_settle_return(struct vp_handles *handles, struct vp_handle *handle,
+                              enum vp_return outcome)
+{
+    handle->unsettled--;
+    if (outcome != VP_RETURN_DONE && handle->listed)
+        vp_handles_change_hold(handles, handle, outcome == VP_RETURN_LATER ? REFUSED : STRANDED, 0,
+                               VP_CAUSE_UNDO);
+    vp_handles_drop_if_dead(handles, handle);
+}
