@@ -77,7 +77,7 @@ class Sheet:
         self.verdicts.append(f"{self.row:<8}{line}")
 
     def at_most(self, label: str, ratio: float, of: str, target: float) -> None:
-        self.judge(label, f"{ratio:.2f} x {of}", f"at most {target:g} x", verdict(ratio <= target))
+        self.judge(label, f"{ratio:.3f} x {of}", f"at most {target:g} x", verdict(ratio <= target))
 
     def end(self) -> None:
         print("\n## Targets", *self.verdicts, sep="\n")

@@ -120,7 +120,7 @@ def count(rig: Rig, sheet: Sheet, label: str, side: Side, *flags: Word) -> Figur
         label,
         f"{figure['instructions']:7,.1f} instructions (worst batch {most:,.1f}), "
         f"{figure['atomics']:.1f} atomic, {figure['locks']:.1f} locks, "
-        f"{figure['calls']:.2f} calls, {figure['misses']:.5f} misses",
+        f"{figure['calls'] - figure['slow_calls']:.2f} instant calls, {figure['misses']:.2f} misses",
     )
     return figure
 
@@ -203,7 +203,9 @@ def report(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
         rig.pairs(side, *flags)
         env = rig.env | {"LD_LIBRARY_PATH": side.env["LD_LIBRARY_PATH"]}
         raw, data = side.env["DUMP_HEAPTRACK_OUTPUT"], rig.scratch / "heaptrack.data"
-        run("sh", "-c", '"$0" <"$1" >"$2"', heaptrack.interpret, raw, data, env=env)
+        # Its table of sizes and stacks can grow until the machine has no memory left.
+        script = 'ulimit -d 4000000; exec "$0" <"$1" >"$2"'
+        run("sh", "-c", script, heaptrack.interpret, raw, data, env=env)
         text = run(heaptrack.print, data, env=env)
         (calls,) = re.findall(r"^calls to allocation functions: (\d+)", text, re.M)
         sheet.note("in heaptrack's", f"{int(calls):,} allocations")

@@ -24,7 +24,7 @@ static const char usage[] =
     "  --launch        launches of an empty kernel instead\n"
     "  --pairs N       at least so many\n"
     "  --depth N       under at least so many native frames\n"
-    "  --stacks N      a ring's pairs from so many different stacks\n"
+    "  --stacks N      a ring's pairs from so many different stacks, up to 1031\n"
     "  --contexts N    with so many contexts alive, each on a device of its own\n"
     "  --threads N     each on a device of its own; the time is for a pair on every thread\n"
     "  --instructions  count those, locks and atomic instructions, in the place of the time\n";
@@ -119,8 +119,9 @@ __attribute__((noinline)) static void turn_ring_by(struct runner *runner, long p
 static long play(struct runner *runner, long least)
 {
     long pairs = 0;
+    /* A stack keeps its size, as in a program. With all mixtures heaptrack needs tens of GB. */
     for (; bench.stacks && pairs < least; pairs++)
-        turn_ring_by(runner, bench.stacks + pairs % bench.stacks);
+        turn_ring_by(runner, bench.stacks + (long)runner->turn % bench.stacks);
     while (bench.trace_path && pairs < least)
         pairs += play_trace(runner);
     for (; bench.launches && pairs < least; pairs++)
