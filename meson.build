@@ -5,23 +5,38 @@ project('vrampool', 'c',
 
 cc = meson.get_compiler('c')
 
-add_project_arguments('-D_GNU_SOURCE', '-DVP_VERSION="@0@"'.format(meson.project_version()),
+project_args = ['-D_GNU_SOURCE', '-DVP_VERSION="@0@"'.format(meson.project_version())]
+add_project_arguments(project_args,
                       cc.get_supported_arguments('-Wshadow', '-Wstrict-prototypes', '-Wvla',
                                                  '-Wmissing-prototypes', '-Wformat=2'),
                       language: 'c')
 
+nvidia_headers = ['cuda.h', 'nvml.h']
+nvidia_include = get_option('nvidia_include')
+if nvidia_include.length() == 0
+  foreach header : nvidia_headers
+    folder = run_command('bash', '-c', 'source "$0" && header_folder "$1"',
+                         files('scripts/common.sh'), header, check: false).stdout().strip()
+    # The compiler searches /usr/include itself, and -isystem would move it ahead of its own.
+    if import('fs').is_dir(folder) and folder not in nvidia_include + ['', '/usr/include']
+      nvidia_include += folder
+    endif
+  endforeach
+endif
 cuda_args = []
-foreach folder : get_option('nvidia_include')
+foreach folder : nvidia_include
   cuda_args += '-isystem' + folder
 endforeach
-foreach header : ['cuda.h', 'nvml.h']
+header_advice = ('Run scripts/setup, which fetches the headers; or set CUDA_HOME to a toolkit of ' +
+                 '13.0 or newer; or name their folders in -Dnvidia_include.')
+foreach header : nvidia_headers
   if not cc.has_header(header, args: cuda_args)
-    error(header + ' was not found. Run scripts/setup, or name its folder in -Dnvidia_include.')
+    error(header + ' was not found. ' + header_advice)
   endif
 endforeach
 if cc.compute_int('CUDA_VERSION', prefix: '#include <cuda.h>', args: cuda_args,
                   guess: 13000) < 13000
-  error('cuda.h is older than 13.0. Run scripts/setup, which fetches a newer one.')
+  error('cuda.h is older than 13.0. ' + header_advice)
 endif
 cc.has_header('uthash.h', required: true)
 

@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "cli/command.h"
 #include "cli/scratch.h"
+#include "layout.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -139,6 +140,15 @@ bool vp_launch_preload(void)
     char folder[PATH_MAX];
     return (others && lists_library(others)) ||
            (locate(&library, folder) && add_preload(folder, LIBRARY));
+}
+
+bool vp_launch_print_library(void)
+{
+    char folder[PATH_MAX];
+    if (!locate(&library, folder))
+        return false;
+    printf("%s/" LIBRARY "\n", folder);
+    return true;
 }
 
 static bool add_stand_ins(const char *folder)

@@ -13,6 +13,9 @@ bool vp_launch_read_settings(struct vp_settings *settings);
 /* Adds the library to the end of LD_PRELOAD, unless a copy of it is there. */
 bool vp_launch_preload(void);
 
+/* Prints the library's path, in a form that LD_PRELOAD can take. */
+bool vp_launch_print_library(void);
+
 /* Puts the simulated driver first in LD_LIBRARY_PATH. Its cards are shared through `machine`,
  * unless the user has chosen a folder. */
 bool vp_launch_simulate(const char *machine);

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/launch.h"
 
 #include <errno.h>
 #include <stdbool.h>
@@ -33,6 +34,7 @@ static void overview(FILE *out)
     fputs("  help     explain a command, as in 'vrampool help run'\n\n"
           "Flags:\n"
           "  -h, --help   show this page\n"
+          "  --library    print the library's path, for LD_PRELOAD\n"
           "  --version    show the version\n\n"
           "Example:\n"
           "  vrampool run -- python train.py\n"
@@ -81,6 +83,8 @@ static int dispatch(int argc, char **argv)
         puts("vrampool " VP_VERSION);
         return VP_EXIT_OK;
     }
+    if (strcmp(argv[1], "--library") == 0)
+        return vp_launch_print_library() ? VP_EXIT_OK : VP_EXIT_FAILURE;
     const struct vp_command *command = find_command(argv[1]);
     return command ? command->main(argc - 1, argv + 1) : VP_EXIT_USAGE;
 }

@@ -92,12 +92,15 @@ foreach i : range(shared_parts, lib_parts.length())
   bin_to_lib = bin_to_lib / lib_parts[i]
 endforeach
 
-vrampool_command = executable(
-  'vrampool',
-  files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c', 'main.c',
-        'output.c', 'pace.c', 'probe.c', 'probe_print.c', 'probe_worker.c', 'report.c', 'run.c',
-        'scratch.c', 'simulation.c', 'top.c'),
-  command_sources,
-  c_args: '-DVP_BIN_TO_LIB="@0@"'.format(bin_to_lib),
-  dependencies: [report, sim_models, cuda_headers, libdl],
-  install: true)
+# A header, so that another libdir recompiles one file.
+configure_file(output: 'layout.h', configuration: {'VP_BIN_TO_LIB': '"@0@"'.format(bin_to_lib)})
+
+command_sources += files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c',
+                         'main.c', 'output.c', 'pace.c', 'probe.c', 'probe_print.c',
+                         'probe_worker.c', 'report.c', 'run.c', 'scratch.c', 'simulation.c',
+                         'top.c')
+vrampool_command = executable('vrampool', command_sources,
+                              dependencies: [report, sim_models, cuda_headers, libdl],
+                              install: true)
+
+subdir('manual')
