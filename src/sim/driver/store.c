@@ -116,6 +116,15 @@ void sim_store_fill(struct sim_spot to, uint64_t size, uint32_t word)
     }
 }
 
+/* So that pages which have been to the host and back take no more memory than before. */
+static bool brings_repeating_page(struct sim_spot to, struct sim_spot from, uint64_t size)
+{
+    if (!is_paged(to) || size != PAGE)
+        return false;
+    const unsigned char *bytes = bytes_at(from);
+    return memcmp(bytes, bytes + sizeof(uint32_t), size - sizeof(uint32_t)) == 0;
+}
+
 void sim_store_copy(struct sim_spot to, struct sim_spot from, uint64_t size)
 {
     for (uint64_t step; size; size -= step, to.at += step, from.at += step) {
@@ -124,6 +133,9 @@ void sim_store_copy(struct sim_spot to, struct sim_spot from, uint64_t size)
         if (repeats(from, &word)) {
             uint64_t doubled = (uint64_t)word << 32 | word;
             sim_store_fill(to, step, (uint32_t)(doubled >> (from.at - to.at) % 4 * 8));
+        } else if (brings_repeating_page(to, from, step)) {
+            memcpy(&word, bytes_at(from), sizeof word); /* little-endian, as every CUDA host is */
+            fill_page(to, step, word);
         } else {
             memmove(bytes_at(to), bytes_at(from), step);
         }
