@@ -14,6 +14,7 @@ if not get_option('tests').disabled()
     subdir('fuzz')
   endif
   subdir('stack')
+  subdir('soak')
 endif
 if check.found()
   subdir('unit')
