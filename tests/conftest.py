@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the built product from outside."""
 
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from scenes import Scenes  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--build-dir", default=str(ROOT / "build"), help="the Meson build to test")
+    parser.addoption("--emulator", default="", help="QEMU's command line, for a cross build")
 
 
 @pytest.fixture(scope="session")
 def build(request):
-    return Build(Path(request.config.getoption("--build-dir")).resolve())
+    option = request.config.getoption
+    return Build(Path(option("--build-dir")).resolve(), shlex.split(option("--emulator")))
 
 
 @pytest.fixture

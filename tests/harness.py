@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,8 +26,10 @@ def output_of(*argv):
 
 
 class Build:
-    def __init__(self, root):
+    def __init__(self, root, emulator=()):
+        """`emulator` is a command line of qemu-user's, for a build for another processor."""
         self.root = root
+        self.emulator = list(emulator)
         self.library = root / "src/preload/libvrampool.so"
         self.command = root / "src/cli/vrampool"
         self.simulator = root / "src/sim"
@@ -76,9 +79,14 @@ class Sandbox:
 
     def run(self, *argv, status=0, stdin=None, **environment):
         """Runs to the end and checks the exit status, unless that is None."""
+        argv, env = [str(arg) for arg in argv], self.environment(**environment)
+        if self.build.emulator:
+            # These are for the program's loader, and QEMU's own would obey them too.
+            passed = [f"{name}={env.pop(name)}" for name in list(env) if name.startswith("LD_")]
+            argv = [*self.build.emulator, *(word for one in passed for word in ("-E", one)), *argv]
         done = subprocess.run(
-            [str(arg) for arg in argv],
-            env=self.environment(**environment),
+            argv,
+            env=env,
             cwd=self.folder,
             input=stdin,
             capture_output=True,
@@ -87,6 +95,9 @@ class Sandbox:
             timeout=TIMEOUT_S,
             check=False,
         )
+        if self.build.emulator:
+            # QEMU lacks robust futexes, so the cards would never learn that the program has ended.
+            shutil.rmtree(self.folder / "machine", ignore_errors=True)
         assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}{done.stderr}"
         return done
 

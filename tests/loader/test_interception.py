@@ -159,8 +159,10 @@ def test_driver_that_is_closed_and_opened_again(loader):
     loader.check_workload_was_counted_once()
 
 
-def test_program_without_cuda_sees_nothing_of_us(sandbox):
-    done = sandbox.run("/bin/true", simulate=False)
+def test_program_without_cuda_sees_nothing_of_us(loader, sandbox):
+    done = sandbox.run(
+        loader.path("host") if loader.build.emulator else "/bin/true", simulate=False
+    )
     assert done.stdout == done.stderr == ""
     assert list(sandbox.folder.iterdir()) == []
 

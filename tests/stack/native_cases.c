@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <ucontext.h>
@@ -232,8 +233,10 @@ static void handle(int number)
 {
     (void)number;
     probe_capture_and_backtrace(&probe, PROBE_MOST_FRAMES);
-    CHECK(probe.count >= 2 && probe.count < probe.expected_count);
-    CHECK(probe_agreeing(&probe) >= probe.count - 1); /* the last may be in the vDSO */
+    /* The last frame may be in the vDSO. An emulator that has none gives no such frame. */
+    size_t unchecked = getauxval(AT_SYSINFO_EHDR) ? 1 : 0;
+    CHECK(probe.count > unchecked && probe.count < probe.expected_count);
+    CHECK(probe_agreeing(&probe) >= probe.count - unchecked);
 }
 
 static void signals(void)
@@ -369,18 +372,28 @@ static void full_table(void)
     CHECK(probe.count == 2);
 }
 
-#ifdef __x86_64__
 /* Each calls its argument, under CFI that is false. */
+#ifdef __aarch64__
+#define LIAR(name, lie)                                                                            \
+    caller name;                                                                                   \
+    __asm__(".pushsection .text\n .p2align 2\n" #name ": .cfi_startproc\n hint 34\n"               \
+            "stp x29, x30, [sp, -16]!\n mov x1, 0x1234\n stp x1, x1, [sp, -16]!\n"                 \
+            ".cfi_offset x30, -8\n" lie "\n blr x0\n add sp, sp, 16\n ldp x29, x30, [sp], 16\n"    \
+            "ret\n .cfi_endproc\n .popsection")
+LIAR(wild_frame_pointer, "mov x29, -24\n .cfi_def_cfa x29, 16");
+LIAR(other_register, ".cfi_def_cfa x19, 16");
+#else
 #define LIAR(name, lie)                                                                            \
     caller name;                                                                                   \
     __asm__(".pushsection .text\n" #name ": .cfi_startproc\n push %rbp\n"                          \
             "push $0x1234\n push $0x1234\n" lie                                                    \
             "\n call *%rdi\n add $16, %rsp\n pop %rbp\n ret\n .cfi_endproc\n .popsection")
+LIAR(wild_frame_pointer, "mov $-24, %rbp\n .cfi_def_cfa %rbp, 16");
+LIAR(other_register, ".cfi_def_cfa %rbx, 16");
+#endif
 LIAR(beyond_stack, ".cfi_def_cfa_offset 0x7ffffff0");
 LIAR(not_rising, ".cfi_def_cfa_offset 0");
-LIAR(wild_frame_pointer, "mov $-24, %rbp\n .cfi_def_cfa %rbp, 16");
 LIAR(wild_return_address, ".cfi_def_cfa_offset 8");
-LIAR(other_register, ".cfi_def_cfa %rbx, 16");
 LIAR(unknown_instruction, ".cfi_escape 0x2f, 3, 1"); /* obsolete, but ld accepts it */
 
 static void false_cfi(void)
@@ -396,7 +409,6 @@ static void false_cfi(void)
         CHECK(probe_files_opened() == opened + 1);
     }
 }
-#endif
 
 static void many_mappings(void)
 {
@@ -455,9 +467,7 @@ int main(int argc, char **argv)
         {"many_mappings", many_mappings},
         {"no_memory", no_memory},
         {"no_descriptors", no_descriptors},
-#ifdef __x86_64__
         {"false_cfi", false_cfi},
-#endif
     };
     files = argv + 2;
     for (size_t i = 0; argc > 1 && i < COUNT(cases); i++)

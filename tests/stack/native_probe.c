@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 static atomic_uint files_opened;
 static unsigned allocations_to_failure;
@@ -92,7 +93,7 @@ static int agrees(const struct vp_native_frame *frame, void *expected)
     struct link_map *map;
     if (!dladdr1((char *)expected - 1, &info, (void **)&map, RTLD_DL_LINKMAP))
         return !frame->module && frame->address == (uintptr_t)expected;
-    char *path = realpath(map->l_name[0] ? map->l_name : "/proc/thread-self/exe", NULL);
+    char *path = realpath(map->l_name[0] ? map->l_name : (char *)getauxval(AT_EXECFN), NULL);
     int same = frame->module && frame->address == (uintptr_t)expected - map->l_addr &&
                (!path || strcmp(path, frame->module->path) == 0);
     free(path);

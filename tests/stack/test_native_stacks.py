@@ -1,6 +1,5 @@
 """The unwinder against glibc's backtrace() and binutils. The cases are in native_cases.c."""
 
-import platform
 import re
 import shutil
 
@@ -69,6 +68,8 @@ def test_binutils_agree_on_addresses_and_build_ids(run, program):
 
 
 def test_another_library_at_the_same_address_gets_its_own_rule_and_name(run, build):
+    if build.emulator:
+        pytest.skip("QEMU does not reuse the address")
     done = run("reload", plugin(build, 1000), plugin(build, 2000), plugin(build, 1000))
     addresses, frames = zip(*map(str.split, done.stdout.splitlines()), strict=True)
     assert len(set(addresses)) == 1, "the loader did not reuse the address"
@@ -86,7 +87,9 @@ def test_a_capture_does_not_wait_for_the_loader(run):
     run("loader_busy")
 
 
-def test_a_thread_that_outlives_the_main_one_gets_its_stack(run):
+def test_a_thread_that_outlives_the_main_one_gets_its_stack(run, build):
+    if build.emulator:
+        pytest.skip("QEMU loses its own maps with the main thread")
     run("main_thread_gone")
 
 
@@ -94,7 +97,6 @@ def test_generated_code_ends_the_stack(run):
     run("generated_code")
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="written in x86-64 assembly")
 def test_false_cfi_ends_the_stack(run):
     run("false_cfi")
 
