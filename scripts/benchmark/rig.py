@@ -71,7 +71,7 @@ class Rig:
         self.instant = self.build / "tests/bench/instant"
         unwanted = ("VRAMPOOL_", "VPSIM_", "LD_", "CUDA_VISIBLE", "PYTORCH_")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)} | {
-            "LD_LIBRARY_PATH": str(self.instant),
+            "LD_LIBRARY_PATH": f"{self.instant}:{self.build}/src/sim",
             "VPSIM_DEVICES": "2",
             "VRAMPOOL_DIR": str(self.output),
             "VRAMPOOL_VERBOSITY": "quiet",

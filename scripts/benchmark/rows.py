@@ -57,7 +57,9 @@ def under_heaptrack(rig: Rig) -> Side:
     heaptrack = peers.heaptrack()
     env = {
         "LD_PRELOAD": str(heaptrack.preload),
-        "LD_LIBRARY_PATH": ":".join(filter(None, [str(rig.instant), heaptrack.library_path])),
+        "LD_LIBRARY_PATH": ":".join(
+            filter(None, [rig.env["LD_LIBRARY_PATH"], heaptrack.library_path])
+        ),
         "DUMP_HEAPTRACK_OUTPUT": str(rig.output / "heaptrack.raw"),
     }
     return Side(env, ["--peer", peers.plugin("malloc"), *MALLOC_RING])
@@ -120,7 +122,8 @@ def count(rig: Rig, sheet: Sheet, label: str, side: Side, *flags: Word) -> Figur
         label,
         f"{figure['instructions']:7,.1f} instructions (worst batch {most:,.1f}), "
         f"{figure['atomics']:.1f} atomic, {figure['locks']:.1f} locks, "
-        f"{figure['calls'] - figure['slow_calls']:.2f} instant calls, {figure['misses']:.2f} misses",
+        f"{figure['calls'] - figure['slow_calls']:.2f} instant calls, "
+        f"{figure['misses']:.2f} misses",
     )
     return figure
 

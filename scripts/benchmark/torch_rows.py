@@ -24,7 +24,7 @@ def environments(rig: Rig) -> list[dict[str, str]]:
     listing = run(rig.command, "run", "--simulate", "--devices=1", "--", "env", "-0", env=rig.env)
     ours = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
     del ours["VPSIM_MACHINE"]
-    ours |= {"LD_LIBRARY_PATH": str(rig.instant), "PYTHONHASHSEED": "0"}
+    ours |= {"LD_LIBRARY_PATH": rig.env["LD_LIBRARY_PATH"], "PYTHONHASHSEED": "0"}
     rest = [name for name in ours["LD_PRELOAD"].split(":") if not name.endswith(rig.library.name)]
     return [ours | {"LD_PRELOAD": ":".join(rest)}, ours]
 

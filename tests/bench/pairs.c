@@ -147,8 +147,8 @@ static double misses(void)
 static double slow_calls(void)
 {
 #define NAMES_ONE(each, name, ...) #name,
-#define NAMES_PTDS(each, name, ...) #name, #name "_ptds",
-#define NAMES_PTSZ(each, name, ...) #name, #name "_ptsz",
+#define NAMES_PTDS(each, name, ...) #name, NAMES_ONE(each, name##_ptds, )
+#define NAMES_PTSZ(each, name, ...) #name, NAMES_ONE(each, name##_ptsz, )
     static const char *const names[] = {
 #include "sim/driver/every_name.def"
     };
