@@ -23,6 +23,9 @@ if nvidia_include.length() == 0
     endif
   endforeach
 endif
+# Gauges are stored one by one, and a wider load of them would stall.
+no_wide_loads = cc.get_supported_arguments('-fno-tree-slp-vectorize')
+
 cuda_args = []
 foreach folder : nvidia_include
   cuda_args += '-isystem' + folder

@@ -21,12 +21,12 @@ struct vp_instant {
 
 /* The steps by which a habit came to hold more blocks and more bytes than ever before. */
 struct vp_growth {
+    struct vp_held highest; /* these two first, since every event reads them */
+    bool has_fallen;        /* below three quarters of the highest */
     uint64_t steps, steps_after_frees;
-    struct vp_held highest;
     struct vp_instant first, last;
     double times_s[VP_GROWTH_TIMES]; /* of every `stride`th step */
     uint64_t stride;
-    bool has_fallen; /* below three quarters of the highest */
     struct vp_instant fall;
 };
 

@@ -49,8 +49,7 @@ static struct vp_levels levels_of(const struct vp_past_device *past)
 /* The levels have held since the last call. */
 static void chart_until(struct vp_past_device *past, double time_s)
 {
-    double from_s = past->levels->slot_s > 0 ? past->levels->end_s : time_s;
-    vp_timeline_add(past->levels, from_s, time_s, levels_of(past), NULL);
+    vp_timeline_extend(past->levels, time_s, levels_of(past));
 }
 
 static void tell(struct vp_history *history, struct vp_past_site *site,

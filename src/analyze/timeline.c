@@ -5,11 +5,16 @@
 
 #define FIRST_SLOT_S 1e-6
 
+static void raise_levels(struct vp_levels *levels, struct vp_levels other)
+{
+    levels->live = MAX(levels->live, other.live);
+    levels->owned = MAX(levels->owned, other.owned);
+    levels->mapped = MAX(levels->mapped, other.mapped);
+}
+
 static void merge(struct vp_slot *into, const struct vp_slot *other)
 {
-    into->levels.live = MAX(into->levels.live, other->levels.live);
-    into->levels.owned = MAX(into->levels.owned, other->levels.owned);
-    into->levels.mapped = MAX(into->levels.mapped, other->levels.mapped);
+    raise_levels(&into->levels, other->levels);
     for (int kind = 0; kind < VP_RATE_KINDS; kind++) {
         into->sums[kind] += other->sums[kind];
         into->weights[kind] += other->weights[kind];
@@ -40,6 +45,7 @@ void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
         timeline->slot_s = FIRST_SLOT_S;
     }
     timeline->end_s = MAX(timeline->end_s, to_s);
+    timeline->last_slot_ends_s = -INFINITY;
     while (timeline->end_s - timeline->start_s >= timeline->slot_s * VP_TIMELINE_SLOTS)
         widen(timeline);
 
@@ -53,6 +59,20 @@ void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
     }
     for (int i = first; i <= last; i++)
         merge(&timeline->slots[i], &slot);
+}
+
+void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_levels levels)
+{
+    if (timeline->slot_s == 0 || to_s < timeline->end_s || to_s >= timeline->last_slot_ends_s) {
+        double from_s = timeline->slot_s > 0 ? timeline->end_s : to_s;
+        vp_timeline_add(timeline, from_s, to_s, levels, NULL);
+        timeline->last_slot = slot_at(timeline, timeline->end_s);
+        timeline->last_slot_ends_s =
+            timeline->start_s + (timeline->last_slot + 1) * timeline->slot_s;
+        return;
+    }
+    timeline->end_s = to_s;
+    raise_levels(&timeline->slots[timeline->last_slot].levels, levels);
 }
 
 int vp_timeline_used_slots(const struct vp_timeline *timeline)

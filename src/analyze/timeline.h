@@ -26,6 +26,8 @@ struct vp_slot {
 /* Starts zeroed. */
 struct vp_timeline {
     double start_s, end_s, slot_s;
+    double last_slot_ends_s; /* known only after an extension */
+    int last_slot;
     struct vp_slot slots[VP_TIMELINE_SLOTS];
 };
 
@@ -33,6 +35,9 @@ struct vp_timeline {
  * be NULL, and each NaN. */
 void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
                      struct vp_levels levels, const double rates[VP_RATE_KINDS]);
+
+/* The levels have held from its end until then. It is quick enough for each event. */
+void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_levels levels);
 
 int vp_timeline_used_slots(const struct vp_timeline *timeline);
 

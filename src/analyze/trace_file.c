@@ -28,7 +28,11 @@ struct line {
     char text[MOST_LINE_BYTES];
 };
 
+#define RECENT_SITES 16384 /* ids count up, so few share a slot */
+
 struct vp_trace_file {
+    struct vp_past_site *recent_sites[RECENT_SITES];
+    struct vp_change change;
     struct vp_history history;
     const char *path;
     uint64_t now, segment;
@@ -148,11 +152,12 @@ static void take_frame(struct vp_trace_file *trace, struct vp_record *record)
     HASH_ADD(hh, trace->frames, id, sizeof id, frame);
 }
 
-static struct vp_past_site *find_site(const struct vp_trace_file *trace, uint64_t id)
+static struct vp_past_site *find_site(struct vp_trace_file *trace, uint64_t id)
 {
-    struct vp_past_site *site;
-    HASH_FIND(hh, trace->history.sites, &id, sizeof id, site);
-    return site;
+    struct vp_past_site **recent = &trace->recent_sites[id % RECENT_SITES];
+    if (!*recent || (*recent)->id != id)
+        HASH_FIND(hh, trace->history.sites, &id, sizeof id, *recent);
+    return *recent;
 }
 
 static void take_site(struct vp_trace_file *trace, struct vp_record *record)
@@ -248,20 +253,19 @@ static void take_site_state(struct vp_trace_file *trace, struct vp_record *recor
     site->staged.mapped_bytes = vp_decode(record);
 }
 
-static struct vp_change decode_change(struct vp_record *record)
+/* It sets the same members each time, so the rest stay zero. */
+static void decode_change(struct vp_record *record, struct vp_change *change)
 {
-    uint64_t cause = vp_decode(record);
-    struct vp_change change = {.cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause};
-    change.key = vp_decode(record);
+    uint64_t cause = vp_decode(record), delta;
+    change->cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause;
+    change->key = vp_decode(record);
     uint64_t moved = vp_decode(record);
 #define TAKE_DELTA(name)                                                                           \
-    if (moved & 1) {                                                                               \
-        uint64_t delta = vp_unzigzag(vp_decode(record));                                           \
-        *(delta >> 63 ? &change.before.name : &change.after.name) = delta >> 63 ? -delta : delta;  \
-    }                                                                                              \
+    delta = moved & 1 ? vp_unzigzag(vp_decode(record)) : 0;                                        \
+    change->before.name = delta >> 63 ? -delta : 0;                                                \
+    change->after.name = delta >> 63 ? 0 : delta;                                                  \
     moved >>= 1;
     VP_TRACED_GAUGES(TAKE_DELTA)
-    return change;
 }
 
 static void take_span(struct vp_history *history, struct vp_record *record)
@@ -300,8 +304,8 @@ static void take_event(struct vp_trace_file *trace, struct vp_record *record)
     } else if (!site) {
         trace->orphans++;
     } else if (record->type == VP_RECORD_MEMORY) {
-        struct vp_change change = decode_change(record);
-        vp_history_change(history, site, thread, &change);
+        decode_change(record, &trace->change);
+        vp_history_change(history, site, thread, &trace->change);
     } else if (record->type == VP_RECORD_OOM) {
         uint64_t requested_bytes = vp_decode(record);
         vp_history_oom(history, site, thread, requested_bytes, vp_decode(record));

@@ -24,7 +24,7 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     fprintf(stderr, "vrampool: %s\n", safe);
 }
 
-void vp_say(const char *format, ...)
+void vp_tell(const char *format, ...)
 {
     va_list args;
     va_start(args, format);

@@ -25,7 +25,7 @@ extern const struct vp_command vp_run_command, vp_report_command, vp_top_command
     vp_wake_command, vp_probe_command, vp_probe_worker_command;
 
 /* One line on standard error. Users' text in it is made safe for the terminal. */
-void vp_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void vp_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Says what is wrong and where help is. Returns VP_EXIT_USAGE. */
 int vp_usage_error(const struct vp_command *command, const char *format, ...)

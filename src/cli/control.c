@@ -113,13 +113,13 @@ static bool show(const char *verb, pid_t pid, char *answer)
     char *rest = NULL;
     const char *version = strtok_r(answer, "\n", &rest);
     if (!version || strcmp(version, VP_CONTROL_VERSION) != 0) {
-        vp_say("process %d speaks another protocol; use the command that came with its library",
-               pid);
+        vp_tell("process %d speaks another protocol; use the command that came with its library",
+                pid);
         return false;
     }
     const char *status = strtok_r(NULL, "\n", &rest);
     if (!status) {
-        vp_say("process %d hung up before it had finished", pid);
+        vp_tell("process %d hung up before it had finished", pid);
         return false;
     }
     bool is_done = strcmp(status, "ok") == 0;
@@ -128,7 +128,7 @@ static bool show(const char *verb, pid_t pid, char *answer)
         if (is_done)
             print_line(pid, line);
         else
-            vp_say("%s %d: %s", verb, pid, line);
+            vp_tell("%s %d: %s", verb, pid, line);
     }
     return is_done;
 }
@@ -144,7 +144,7 @@ static bool ask(const char *verb, pid_t pid, int64_t timeout_ns)
         return show(verb, pid, answer.text);
     vp_target_explain(pid, error);
     if (answer.length)
-        vp_say("process %d had begun the %s, and finishes it if it continues", pid, verb);
+        vp_tell("process %d had begun the %s, and finishes it if it continues", pid, verb);
     return false;
 }
 

@@ -152,9 +152,9 @@ static int compare(const struct vp_model *before, const struct vp_model *after,
     else
         print_text(&comparison);
     if (exceeded)
-        vp_say("%s grew by more than %s", gated->name, threshold->text);
+        vp_tell("%s grew by more than %s", gated->name, threshold->text);
     else if (undecided)
-        vp_say("%s is unknown for a run, so the threshold cannot be checked", gated->name);
+        vp_tell("%s is unknown for a run, so the threshold cannot be checked", gated->name);
     free(comparison.holders);
     return exceeded || undecided ? VP_EXIT_FAILURE : VP_EXIT_OK;
 }

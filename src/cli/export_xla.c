@@ -35,10 +35,10 @@ static void say_notes(const struct vp_workload *list)
     for (const struct vp_workload *workload = list; workload; workload = workload->next, space++) {
         for (const struct vp_note *note = workload->notes; note; note = note->next) {
             if (!is_said_before(list, note))
-                vp_say("%s", note->text);
+                vp_tell("%s", note->text);
         }
         if (workload->device != space)
-            vp_say("device %d is written as memory space %d", workload->device, space);
+            vp_tell("device %d is written as memory space %d", workload->device, space);
     }
 }
 

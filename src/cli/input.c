@@ -52,7 +52,7 @@ static void draw_bar(void *self, const char *path, uint64_t done_bytes, uint64_t
 
 static void explain_no_logs(const char *folder)
 {
-    vp_say("no logs in %s. A process writes one when it first uses a GPU.", folder);
+    vp_tell("no logs in %s. A process writes one when it first uses a GPU.", folder);
     struct vp_page page = vp_page_open(stderr);
     vp_page_entry(&page, "Not started?", "Start the program with 'vrampool run -- PROGRAM'.");
     vp_page_entry(&page, "Elsewhere?", "If it ran in another folder or with --dir, give the PATH.");
@@ -121,7 +121,7 @@ bool vp_input_is_at_risk(char **paths, int count, const char *output)
     for (int i = 0; i < count; i++) {
         if (stat(paths[i], &given) == 0 && given.st_dev == written.st_dev &&
             given.st_ino == written.st_ino) {
-            vp_say("will not overwrite %s, which is an input", output);
+            vp_tell("will not overwrite %s, which is an input", output);
             return true;
         }
     }
@@ -133,9 +133,9 @@ void vp_input_close(struct vp_input *input)
     for (const struct vp_problem *problem = input->model.problems; problem;
          problem = problem->next) {
         if (problem->line == VP_UNKNOWN)
-            vp_say("%s: %s", problem->path, problem->message);
+            vp_tell("%s: %s", problem->path, problem->message);
         else
-            vp_say("%s: line %" PRId64 ": %s", problem->path, problem->line, problem->message);
+            vp_tell("%s: line %" PRId64 ": %s", problem->path, problem->line, problem->message);
     }
     vp_model_free(&input->model);
 }

@@ -56,14 +56,14 @@ static bool locate(const struct part *part, char folder[static PATH_MAX])
 {
     char home[PATH_MAX];
     if (!realpath("/proc/self/exe", home)) {
-        vp_say("cannot find my own path through /proc/self/exe: %s", strerror(errno));
+        vp_tell("cannot find my own path through /proc/self/exe: %s", strerror(errno));
         return false;
     }
     *strrchr(home, '/') = '\0';
     if (!holds(home, part->installed, part->file, folder) &&
         !holds(home, part->built, part->file, folder)) {
-        vp_say("cannot find %s in %s/%s. Install vrampool again, or move bin and lib together.",
-               part->file, home, part->installed);
+        vp_tell("cannot find %s in %s/%s. Install vrampool again, or move bin and lib together.",
+                part->file, home, part->installed);
         return false;
     }
     if (!strpbrk(folder, part->special))
@@ -75,9 +75,9 @@ static bool locate(const struct part *part, char folder[static PATH_MAX])
         return false;
     if (!strpbrk(folder, part->special))
         return true;
-    vp_say("the loader cannot take %s, whose name holds one of \"%s\". Move vrampool, or set "
-           "TMPDIR to a plainly named folder.",
-           real, part->special);
+    vp_tell("the loader cannot take %s, whose name holds one of \"%s\". Move vrampool, or set "
+            "TMPDIR to a plainly named folder.",
+            real, part->special);
     return false;
 }
 
@@ -97,7 +97,7 @@ bool vp_launch_setenv(const char *name, const char *format, ...)
     va_end(args);
     bool done = value && setenv(name, value, 1) == 0;
     if (!done)
-        vp_say("cannot set %s: %s", name, strerror(errno));
+        vp_tell("cannot set %s: %s", name, strerror(errno));
     free(value);
     return done;
 }
@@ -105,7 +105,7 @@ bool vp_launch_setenv(const char *name, const char *format, ...)
 static void complain(void *self, const char *complaint)
 {
     (void)self;
-    vp_say("%s", complaint);
+    vp_tell("%s", complaint);
 }
 
 bool vp_launch_read_settings(struct vp_settings *settings)

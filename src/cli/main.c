@@ -94,6 +94,6 @@ int main(int argc, char **argv)
     int status = dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    vp_say("cannot write the output: %s", strerror(errno));
+    vp_tell("cannot write the output: %s", strerror(errno));
     return VP_EXIT_FAILURE;
 }

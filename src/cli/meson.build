@@ -71,7 +71,8 @@ reader_sources += custom_target(
   command: [find_program('python3'), files('../report/html/bundle.py'), '@INPUT@', '@OUTPUT@'])
 
 report = declare_dependency(
-  link_with: static_library('vpreport', reader_sources, dependencies: reader_dependencies),
+  link_with: static_library('vpreport', reader_sources, dependencies: reader_dependencies,
+                            c_args: no_wide_loads),
   dependencies: reader_dependencies)
 
 # The way from bindir to libdir, so that an installed tree can be moved.

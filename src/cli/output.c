@@ -10,7 +10,7 @@
 
 static bool fail(const struct vp_output *output)
 {
-    vp_say("cannot write %s: %s", output->path, strerror(errno));
+    vp_tell("cannot write %s: %s", output->path, strerror(errno));
     return false;
 }
 
@@ -23,7 +23,7 @@ bool vp_output_open(struct vp_output *output, const char *path)
         return true;
     bool exists = lstat(path, &status) == 0;
     if (exists && vp_member_name((char *)path, &member)) {
-        vp_say("will not overwrite %s, which is named as a log or a trace is", path);
+        vp_tell("will not overwrite %s, which is named as a log or a trace is", path);
         return false;
     }
     if (!exists || S_ISREG(status.st_mode))

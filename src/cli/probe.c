@@ -184,7 +184,7 @@ static bool share_memory(struct supervisor *supervisor)
         supervisor->probe = mmap(NULL, sizeof *supervisor->probe, PROT_READ | PROT_WRITE,
                                  MAP_SHARED, supervisor->memory, 0);
     if (supervisor->probe == MAP_FAILED)
-        vp_say("cannot make shared memory: %s", strerror(errno));
+        vp_tell("cannot make shared memory: %s", strerror(errno));
     return supervisor->probe != MAP_FAILED;
 }
 

@@ -110,8 +110,8 @@ static bool fix_log_folder(const char *folder)
     if (folder[0] == '/')
         return true;
     if (!getcwd(here, sizeof here)) {
-        vp_say("cannot place the logs in the current folder: %s. Give --dir an absolute path.",
-               strerror(errno));
+        vp_tell("cannot place the logs in the current folder: %s. Give --dir an absolute path.",
+                strerror(errno));
         return false;
     }
     struct vp_settings reread;
@@ -142,12 +142,12 @@ static int execute(char **argv)
 {
     const char *obstacle = vp_executable_preload_obstacle(argv[0]);
     if (obstacle)
-        vp_say("warning: %s %s, so the library is not loaded into it and its CUDA calls go unseen",
-               argv[0], obstacle);
+        vp_tell("warning: %s %s, so the library is not loaded into it and its CUDA calls go unseen",
+                argv[0], obstacle);
     execvp(argv[0], argv);
     int error = errno;
     bool searched = error == ENOENT && !strchr(argv[0], '/');
-    vp_say("cannot run %s: %s", argv[0], searched ? "command not found" : strerror(error));
+    vp_tell("cannot run %s: %s", argv[0], searched ? "command not found" : strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
@@ -167,8 +167,9 @@ static int run(int argc, char **argv)
         char machine[PATH_MAX];
         if (!vp_scratch_make(machine) || !vp_simulation_enter(&simulation, machine))
             return VP_EXIT_FAILURE;
-        vp_say("this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
-               "leave out the context, and cuDNN's and NCCL's workspaces");
+        vp_tell(
+            "this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
+            "leave out the context, and cuDNN's and NCCL's workspaces");
     }
     return execute(argv + optind);
 }

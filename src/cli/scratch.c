@@ -30,11 +30,11 @@ static bool private_root(char root[static PATH_MAX], struct vp_text *path)
 
     struct stat status;
     if ((mkdir(root, 0700) != 0 && errno != EEXIST) || lstat(root, &status) != 0) {
-        vp_say("cannot make %s: %s. Set TMPDIR to a writable folder.", root, strerror(errno));
+        vp_tell("cannot make %s: %s. Set TMPDIR to a writable folder.", root, strerror(errno));
         return false;
     }
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & 022)) {
-        vp_say("%s is not a private folder of yours. Remove it, or set TMPDIR.", root);
+        vp_tell("%s is not a private folder of yours. Remove it, or set TMPDIR.", root);
         return false;
     }
     return true;
@@ -90,7 +90,7 @@ bool vp_scratch_make(char folder[static PATH_MAX])
     sweep(folder);
     vp_text_add(&path, "/" RUN_PREFIX "%d-XXXXXX", getpid());
     if (!mkdtemp(folder)) {
-        vp_say("cannot make %s: %s", folder, strerror(errno));
+        vp_tell("cannot make %s: %s", folder, strerror(errno));
         return false;
     }
     int lease = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -118,6 +118,6 @@ bool vp_scratch_alias(const char *folder, char alias[PATH_MAX])
         if (symlink(folder, alias) == 0 || errno == EEXIST)
             return true;
     }
-    vp_say("cannot link to %s from %s: %s", folder, alias, strerror(errno));
+    vp_tell("cannot link to %s from %s: %s", folder, alias, strerror(errno));
     return false;
 }

@@ -145,38 +145,39 @@ static void explain_no_socket(pid_t pid)
 {
     int error = find_library(pid);
     if (error == EACCES || error == EPERM)
-        vp_say("process %d is another user's, or protected, and shows no control socket", pid);
+        vp_tell("process %d is another user's, or protected, and shows no control socket", pid);
     else if (error)
-        vp_say("process %d does not run under vrampool; start it with 'vrampool run'", pid);
+        vp_tell("process %d does not run under vrampool; start it with 'vrampool run'", pid);
     else if (is_on_another_network(pid))
-        vp_say("process %d is in another network namespace; run the command inside its container, "
-               "or under 'nsenter --net --target %d'",
-               pid, pid);
+        vp_tell("process %d is in another network namespace; run the command inside its container, "
+                "or under 'nsenter --net --target %d'",
+                pid, pid);
     else
-        vp_say("process %d has no control socket: it has not used CUDA yet, is a forked child, has "
-               "VRAMPOOL_DISABLE set, or could not open one",
-               pid);
+        vp_tell(
+            "process %d has no control socket: it has not used CUDA yet, is a forked child, has "
+            "VRAMPOOL_DISABLE set, or could not open one",
+            pid);
 }
 
 void vp_target_explain(pid_t pid, int error)
 {
     struct status status = status_of(pid);
     if (!status.state)
-        vp_say("there is no process %d", pid);
+        vp_tell("there is no process %d", pid);
     else if (has_ended(&status))
-        vp_say("process %d has ended", pid);
+        vp_tell("process %d has ended", pid);
     else if (status.leader != pid)
-        vp_say("%d is a thread; its process is %ld", pid, status.leader);
+        vp_tell("%d is a thread; its process is %ld", pid, status.leader);
     else if (is_stopped(&status))
-        vp_say("process %d is stopped; let it continue first", pid);
+        vp_tell("process %d is stopped; let it continue first", pid);
     else if (error == ENOENT)
         explain_no_socket(pid);
     else if (error == EAGAIN)
-        vp_say("process %d did not take the request in time: it is serving another, or has no "
-               "descriptor to spare",
-               pid);
+        vp_tell("process %d did not take the request in time: it is serving another, or has no "
+                "descriptor to spare",
+                pid);
     else if (error == ECONNRESET)
-        vp_say("process %d hung up without an answer", pid);
+        vp_tell("process %d hung up without an answer", pid);
     else
-        vp_say("cannot reach process %d: %s", pid, strerror(error));
+        vp_tell("cannot reach process %d: %s", pid, strerror(error));
 }

@@ -121,7 +121,7 @@ static int top(int argc, char **argv)
         return vp_usage_error(&vp_top_command, "give at most one PATH");
     follower.path = optind < argc ? argv[optind] : vp_input_default_folder();
     if (optind < argc && access(follower.path, R_OK) != 0) {
-        vp_say("cannot read %s: %s", follower.path, strerror(errno));
+        vp_tell("cannot read %s: %s", follower.path, strerror(errno));
         return VP_EXIT_FAILURE;
     }
 

@@ -13,7 +13,7 @@
     X(cuCtxDisablePeerAccess) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
     X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxReset) X(cuDevicePrimaryCtxReset_v2) \
     X(cuDevicePrimaryCtxSetFlags) X(cuDevicePrimaryCtxSetFlags_v2) X(cuGreenCtxCreate) \
-    X(cuGreenCtxDestroy) \
+    X(cuGreenCtxDestroy) X(cuCtxSetCurrent) X(cuCtxPushCurrent) X(cuCtxPushCurrent_v2) \
     /* Blocks */ \
     X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemFree_v2) X(cuMemFreeAsync) \
     X(cuMemFreeAsync_ptsz) X(cuMemGetInfo_v2) X(cuDeviceTotalMem_v2) \
@@ -123,7 +123,7 @@
     X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute) X(cuMemPoolGetAttribute) \
     X(cuDeviceGetGraphMemAttribute) \
     X(cuDevicePrimaryCtxGetState) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetFlags) \
-    X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
+    X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \
     X(cuStreamIsCapturing) X(cuEventRecord) X(cuEventElapsedTime) \
     X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree) \

@@ -4,6 +4,7 @@
 #include "runtime/context_end.h"
 #include "runtime/idle.h"
 #include "runtime/peers.h"
+#include "runtime/quick_launch.h"
 
 static struct vp_context *primary_of(struct vp_device *device)
 {
@@ -137,6 +138,25 @@ VP_HOOK(cuGreenCtxDestroy, (CUgreenCtx, green))
     struct vp_ending primary = vp_ending_begin(vp_context_root(context), VP_END_REFERENCE);
     struct vp_ending own = vp_ending_begin(context, VP_END_OUTRIGHT);
     return vp_ending_settle(&primary, vp_ending_settle(&own, real(green)));
+}
+
+static CUresult made_current(CUcontext handle, CUresult result)
+{
+    if (handle && result == CUDA_SUCCESS)
+        vp_quick_launch_note_current(handle);
+    return result;
+}
+
+VP_HOOK(cuCtxSetCurrent, (CUcontext, handle))
+{
+    if (vp_process_page->sole_context)
+        vp_context_current(); /* the last chance to find a stranger that the short way has used */
+    return made_current(handle, real(handle));
+}
+
+VP_HOOK_PAIR(cuCtxPushCurrent, _v2, (CUcontext, handle))
+{
+    return made_current(handle, real(handle));
 }
 
 VP_HOOK(cuCtxSetFlags, (unsigned, flags))

@@ -28,7 +28,7 @@ exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(
   'vrampool', preload_sources,
   c_args: ['-include', meson.project_source_root() / 'src/driver/old_glibc.h', '-fno-plt',
-           whole_program],
+           whole_program, no_wide_loads],
   include_directories: [src_include, api_include],
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',

@@ -71,9 +71,8 @@ static void forget(struct vp_context *context)
     struct vp_device *device = context->device;
     bool has_arena = vp_arena_close(context);
     vp_lock(&device->lock);
-    if (context->alive)
+    if (atomic_exchange(&context->alive, false))
         vp_reuse_count_context(context, -1);
-    context->alive = false;
     context->green = NULL;
     context->syncs_memops = false;
     context->generation++;

@@ -27,7 +27,16 @@ struct vp_reserve {
 };
 
 struct vp_arena;
-struct vp_lone_fence;
+
+#define VP_LONE_FENCES 16
+
+/* See lone_fence.h. */
+struct vp_lone_fence {
+    struct vp_context *owner;
+    CUevent event;
+    atomic_bool is_recording; /* which a capture must not overlap */
+    bool was_recorded;
+};
 
 struct vp_device {
     struct vp_device_facts facts;
@@ -46,7 +55,8 @@ struct vp_device {
     struct vp_lock lock; /* for all below */
     int context_count;   /* living ones, green ones aside */
     int foreign_count;
-    struct vp_lone_fence *lone_fences;
+    unsigned taken_lone_fences; /* a bit each */
+    struct vp_lone_fence lone_fences[VP_LONE_FENCES];
     uint64_t counted_launches;            /* see quick_launch.h */
     const char *obstacle, *past_obstacle; /* of its own; see reuse.h */
     uint64_t returning_bytes;             /* out of the ledger, and not yet back with the driver */

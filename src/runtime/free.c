@@ -190,22 +190,22 @@ VP_APART static CUresult free_any(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     return result;
 }
 
-/* Under the device's lock: whether a lone fence is all that the free needs first. The time is
- * left out here, and heeded after the wait. */
+/* Under the device's lock: whether a lone fence is all that the free needs first. */
 static bool is_ordinary(const struct vp_allocation *allocation)
 {
     return allocation->block.state == VP_BLOCK_LIVE && vp_settings.free_mode == VP_FREE_WAIT &&
            vp_reuse_allowed(allocation->context) &&
-           (allocation->extent || is_worth_keeping(allocation, 0));
+           (allocation->extent || is_worth_keeping(allocation, INT64_MAX) ||
+            is_worth_keeping(allocation, vp_clock_coarse())); /* only if it must have earned room */
 }
 
 /* All but the commonest ends of an ordinary free. It starts with the device locked. */
 VP_APART static CUresult end_slowly(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                                    CUresult waited, CUevent unreturned)
+                                    CUresult waited, bool was_recorded, CUevent unreturned)
 {
     struct vp_context *context = allocation->context;
     struct vp_range range = allocation->block.range;
-    struct vp_fence_outcome fence = {waited == CUDA_SUCCESS, true,
+    struct vp_fence_outcome fence = {waited == CUDA_SUCCESS, was_recorded,
                                      vp_result_is_sticky(waited) ? waited : CUDA_SUCCESS};
     context->pins++; /* in the place of the fence, so even if it is closing */
     vp_unlock(&context->device->lock);
@@ -228,8 +228,8 @@ VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     struct vp_block *block = vp_blocks_at(&device->blocks, address);
     struct vp_allocation *allocation =
         block ? VP_CONTAINER(block, struct vp_allocation, block) : NULL;
-    struct vp_lone_fence fence;
-    if (!block || !is_ordinary(allocation) || !vp_lone_fence_begin(allocation->context, &fence)) {
+    struct vp_lone_fence *fence;
+    if (!block || !is_ordinary(allocation) || !(fence = vp_lone_fence_begin(allocation->context))) {
         vp_unlock(&device->lock);
         return free_any(real, address);
     }
@@ -238,10 +238,10 @@ VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
     vp_unlock(&device->lock);
 
     int64_t start = site ? vp_clock_now() : 0;
-    CUresult result = vp_lone_fence_wait(&fence);
+    CUresult result = vp_lone_fence_wait(fence);
     int64_t now = vp_clock_coarse();
     vp_lock(&device->lock);
-    bool may_have_surplus = true, is_returned = vp_lone_fence_end(&fence);
+    bool may_have_surplus = true, is_returned = vp_lone_fence_end(fence);
     if (VP_LIKELY(!result && is_returned && !vp_reuse_clears(block->range.size) &&
                   block->state == VP_BLOCK_SETTLING &&
                   (allocation->extent || is_worth_keeping(allocation, now)))) {
@@ -252,7 +252,8 @@ VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
         may_have_surplus = vp_give_back_may_be_due(device, now);
         vp_unlock(&device->lock);
     } else {
-        result = end_slowly(real, allocation, result, is_returned ? NULL : fence.event);
+        result = end_slowly(real, allocation, result, fence->was_recorded,
+                            is_returned ? NULL : fence->event);
     }
     if (may_have_surplus && result == CUDA_SUCCESS)
         vp_give_back_surplus(device);

@@ -1,19 +1,12 @@
-/* A fence in the fewest steps, for a device without peers. While it is listed under the device's
+/* A fence in the fewest steps, for a device without peers. While it is taken under the device's
  * lock, it stands for a pin and for a place inside the capture gate. */
 #ifndef VP_RUNTIME_LONE_FENCE_H
 #define VP_RUNTIME_LONE_FENCE_H
 
 #include "runtime/device.h"
 
-struct vp_lone_fence {
-    struct vp_context *owner;
-    CUevent event;
-    atomic_bool is_recording; /* which a capture must not overlap */
-    struct vp_lone_fence *next;
-};
-
-/* Under the device's lock, where reuse is allowed. Returns false if there can be none. */
-bool vp_lone_fence_begin(struct vp_context *owner, struct vp_lone_fence *fence);
+/* Under the device's lock, where reuse is allowed. NULL if there can be none. */
+struct vp_lone_fence *vp_lone_fence_begin(struct vp_context *owner);
 
 CUresult vp_lone_fence_wait(struct vp_lone_fence *fence);
 

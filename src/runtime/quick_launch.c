@@ -36,6 +36,14 @@ void vp_quick_launch_learn(struct vp_context *context, const void *kernel)
     vp_unlock(&lock);
 }
 
+void vp_quick_launch_note_current(CUcontext handle)
+{
+    static atomic_bool met_stranger;
+    if (living_contexts && !met_stranger && !vp_context_find(handle) &&
+        !atomic_exchange(&met_stranger, true))
+        vp_launch_detours++;
+}
+
 void vp_quick_launch_count_context(int change)
 {
     vp_lock(&lock);

@@ -47,6 +47,10 @@ static inline CUresult vp_quick_launch_end(struct vp_context *context)
 /* After a launch that went the general way, and succeeded. */
 void vp_quick_launch_learn(struct vp_context *context, const void *kernel);
 
+/* A kernel's handle can be valid in every context, so one that we do not know ends the short way.
+ */
+void vp_quick_launch_note_current(CUcontext handle);
+
 /* When a context of any kind starts or ends, under its device's lock. */
 void vp_quick_launch_count_context(int change);
 

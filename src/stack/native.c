@@ -79,14 +79,14 @@ static bool read_maps_once(struct lookup *lookup)
     return lookup->succeeded;
 }
 
-__attribute__((cold)) static struct vp_site *learn(struct lookup *lookup, uintptr_t pc)
+__attribute__((cold)) static struct vp_call_site *learn(struct lookup *lookup, uintptr_t pc)
 {
-    if (vp_sites_full()) {
+    if (vp_call_sites_full()) {
         VP_WARN_ONCE("%zu call sites are known; native stacks now end at any new one",
                      VP_MOST_SITES);
         return NULL;
     }
-    return read_maps_once(lookup) ? vp_site_learn(&lookup->maps, pc) : NULL;
+    return read_maps_once(lookup) ? vp_call_site_learn(&lookup->maps, pc) : NULL;
 }
 
 static inline uintptr_t without_signature(uintptr_t return_address)
@@ -131,15 +131,27 @@ static inline bool step(const struct vp_unwind_rule *rule, uintptr_t end, struct
     return true;
 }
 
+static inline struct vp_call_site *caller_of(struct vp_call_site *callee, uintptr_t pc,
+                                             struct lookup *lookup)
+{
+    struct vp_call_site *site =
+        callee ? atomic_load_explicit(&callee->last_caller, memory_order_acquire) : NULL;
+    if (site && vp_call_site_is_at(site, pc))
+        return site;
+    site = vp_call_site_find(pc);
+    site = site ? site : learn(lookup, pc);
+    if (callee)
+        atomic_store_explicit(&callee->last_caller, site, memory_order_release);
+    return site;
+}
+
 /* Sets *dead_end to the PC of a step that failed. */
 static size_t walk(struct registers at, uintptr_t end, struct lookup *lookup,
                    struct vp_native_frame **frames, size_t most, uintptr_t *dead_end)
 {
     size_t count = 0;
-    while (count < most && at.pc) {
-        struct vp_site *site = vp_site_find(at.pc);
-        if (!site)
-            site = learn(lookup, at.pc);
+    for (struct vp_call_site *site = NULL; count < most && at.pc;) {
+        site = caller_of(site, at.pc, lookup);
         if (!site)
             break;
         if (site->frame)

@@ -6,7 +6,7 @@
 #define TORN_BYTES (VP_WORD + VP_MOST_BODY_BYTES)
 
 /* Returns how many bytes are at hand: at least so many, unless the stream ends first. */
-static size_t fetch(struct vp_reader *reader, size_t wanted)
+static inline size_t fetch(struct vp_reader *reader, size_t wanted)
 {
     if (reader->end - reader->start < wanted) {
         reader->end -= reader->start;

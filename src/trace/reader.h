@@ -32,6 +32,8 @@ bool vp_reader_next(struct vp_reader *reader, struct vp_record *record);
 /* Past the record's end, numbers are 0 and bytes are none. */
 static inline uint64_t vp_decode(struct vp_record *record)
 {
+    if (record->at < record->end && *record->at < 0x80)
+        return *record->at++;
     uint64_t number = 0;
     for (unsigned shift = 0; record->at < record->end; shift += 7) {
         uint8_t byte = *record->at++;

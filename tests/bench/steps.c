@@ -24,17 +24,24 @@ static bool takes_lock(const void *code)
            code == pthread_spin_lock;
 }
 
-/* A LOCK prefix, or an XCHG with memory. */
-static bool is_atomic(pid_t child, void *code)
+enum atomic {
+    NOT_ATOMIC,
+    UPDATES,  /* by a LOCK prefix */
+    EXCHANGES /* as taking one of the library's own locks does */
+};
+
+static enum atomic atomic_at(pid_t child, void *code)
 {
 #ifdef __x86_64__
     unsigned long bytes = (unsigned long)ptrace(PTRACE_PEEKTEXT, child, code, NULL);
     while ((bytes & 0xf0) == 0x40 || (bytes & 0xfc) == 0x64) /* REX, segment and size prefixes */
         bytes >>= 8;
-    return (bytes & 0xff) == 0xf0 || ((bytes & 0xfe) == 0x86 && (bytes & 0xc000) != 0xc000);
+    if ((bytes & 0xfe) == 0x86 && (bytes & 0xc000) != 0xc000)
+        return EXCHANGES;
+    return (bytes & 0xff) == 0xf0 ? UPDATES : NOT_ATOMIC;
 #else
     (void)child, (void)code;
-    return false;
+    return NOT_ATOMIC;
 #endif
 }
 
@@ -43,8 +50,9 @@ static void count_step(pid_t child, struct tally *tally)
     siginfo_t trap = {0};
     ptrace(PTRACE_GETSIGINFO, child, NULL, &trap);
     tally->instructions++;
-    tally->locks += takes_lock(trap.si_addr);
-    tally->atomics += is_atomic(child, trap.si_addr);
+    enum atomic atomic = atomic_at(child, trap.si_addr);
+    tally->locks += takes_lock(trap.si_addr) || atomic == EXCHANGES;
+    tally->atomics += atomic != NOT_ATOMIC;
 }
 
 /* A batch without operations shows what the marks themselves take. */

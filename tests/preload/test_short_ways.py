@@ -131,3 +131,32 @@ def test_a_warm_fence_that_fails_leaves_the_wait_to_the_driver(warm, call, error
     warm.fail_next(call, error, count=-1)
     assert warm.status("cuMemFree_v2", block) == (SUCCESS if error == UNKNOWN else error)
     assert error != UNKNOWN or warm.status("cuStreamQuery", stream) == SUCCESS
+
+
+def test_a_block_whose_room_has_lapsed_goes_to_the_driver_with_one_wait(start):
+    program = start(VRAMPOOL_DECAY="200ms")
+    program.free(program.alloc(512))
+    program.free(program.alloc(512 * MIB))
+    block, since = program.alloc(512 * MIB), program.look().last["time_s"]
+    wait_for(lambda: program.look().last["time_s"] > since + 0.3, "the room to lapse")
+    own_steps = ["cuEventSynchronize", "cuMemsetD8Async"]
+    before = list(map(program.driver_calls, own_steps))
+    program.free(block)
+    assert list(map(program.driver_calls, own_steps)) == before
+    assert program.held() == (0, 0, 0)
+
+
+@pytest.mark.parametrize("is_seen_made_current", [True, False])
+def test_a_known_kernel_does_not_hide_a_context_made_out_of_sight(start, is_seen_made_current):
+    program = start()
+    library = program.cuLibraryLoadData(OUT, program.ask("image"), 0, 0, 0, 0, 0, 0)
+    kernel = program.cuLibraryGetKernel(OUT, library, "vp_spin")
+    program.launch(kernel, 0, 0)
+    stranger = program.call("!cuCtxCreate_v2", OUT, 0, 0)
+    if is_seen_made_current:
+        program.cuCtxPopCurrent_v2(OUT)
+        program.cuCtxPushCurrent_v2(stranger)
+    program.launch(kernel, 0, 0)
+    if not is_seen_made_current:
+        program.use(0)
+    assert program.look().last["pool_off_reason"] == "the device has several contexts"
