@@ -10,7 +10,8 @@ void vp_carved_recycle(struct vp_allocation *allocation, enum vp_cause cause);
 void vp_carved_quarantine(struct vp_allocation *allocation, enum vp_cause cause);
 void vp_carved_settle(struct vp_allocation *allocation, bool is_fenced, enum vp_cause cause);
 
-/* For a pinned context and a stream of its own that is not 0. Returns whether it took the record. */
+/* For a pinned context and a stream of its own that is not 0. Returns whether it took the record.
+ */
 bool vp_carved_stream(struct vp_allocation *allocation, CUstream stream);
 
 /* Recycles those streamed blocks, among the oldest so many, whose streams have passed. */

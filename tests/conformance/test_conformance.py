@@ -1,7 +1,13 @@
 """Every case prints the same with and without the preload, and what simulated.txt records."""
 
 import pytest
-from gpu_check.conformance import SIMULATED_MACHINE, SKIPPED, compared, settings_for, simulated_outputs
+from gpu_check.conformance import (
+    SIMULATED_MACHINE,
+    SKIPPED,
+    compared,
+    settings_for,
+    simulated_outputs,
+)
 
 RECORDED = simulated_outputs()
 

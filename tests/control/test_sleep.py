@@ -27,7 +27,9 @@ class Holder:
         self.program, self.pid = program.begin(), program.pid
         self.blocks = {program.alloc(size): size for size in (700, 5 * MIB + 4, 40 * MIB)}
         program.free(program.alloc(6 * MIB))
-        self.spots = [at for b, size in self.blocks.items() for at in (b, b + size // 8 * 4, b + size - 4)]
+        self.spots = [
+            at for b, size in self.blocks.items() for at in (b, b + size // 8 * 4, b + size - 4)
+        ]
         for value, spot in enumerate(self.spots, 1):
             program.cuMemsetD32_v2(spot, value, 1)
 

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from harness import ROOT, output_of
 
 
@@ -26,6 +28,8 @@ def listed_hooks():
 def check_every_lookup(sandbox, driver):
     """Each answer must be the driver's own, unless we hook that very function: then it must be
     our hook for it. Returns the number of lookups and of hooks handed out."""
+    if "thread" in sandbox.build.sanitizers:
+        pytest.skip("one thread, and a minute under this sanitizer")
     offsets = {name.split("@")[0]: offset for name, offset in exports(driver).items()}
     ours = hooks(sandbox.build)
     hooked_offsets = {offsets[name] for name in ours & offsets.keys()}
