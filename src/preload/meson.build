@@ -22,8 +22,9 @@ foreach name : ['control', 'control_request', 'own_socket', 'sleep', 'trim']
   preload_sources += files('../runtime' / name + '.c')
 endforeach
 
-# One partition, since the symbol versions are set by top-level assembly.
-whole_program = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
+whole_program = cc.get_id() == 'gcc' ? ['-flto'] : []
+# The symbol versions are set by top-level assembly, which reaches only one partition.
+one_partition = cc.get_id() == 'gcc' ? ['-flto-partition=one'] : []
 exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(
   'vrampool', preload_sources,
@@ -35,7 +36,7 @@ library = shared_library(
   # Before glibc 2.34, the dl and pthread functions are in these two.
   link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete', '-Wl,-z,now',
               '-Wl,-Bsymbolic-functions', '-Wl,--push-state,--no-as-needed', '-l:libdl.so.2',
-              '-l:libpthread.so.0', '-Wl,--pop-state', whole_program],
+              '-l:libpthread.so.0', '-Wl,--pop-state', whole_program, one_partition],
   link_depends: exports,
   install: true)
 

@@ -6,6 +6,7 @@
 #define MOST_DATA_BYTES 4500000
 #define MOST_HOLDERS 4096
 #define FEWEST_SLOTS 8
+#define LEAST_HOLDER_BYTES 70 /* its keys and punctuation */
 #define FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12))
 
 /* The page on either side of its data; the build makes them from html/. */
@@ -24,18 +25,40 @@ static size_t print_data(const char *text, FILE *out)
     return length;
 }
 
+static size_t listed_holders(const struct vp_model *model, size_t most)
+{
+    size_t count = 0;
+    for (const struct vp_process *process = model->processes; process; process = process->next) {
+        for (const struct vp_device *device = process->devices; device; device = device->next) {
+            count += vp_min(device->at_peak.count, most) + vp_min(device->at_end.count, most);
+            for (int at = 0; at < device->listed_ooms; at++)
+                count += vp_min(device->ooms[at].holders.count, most);
+        }
+    }
+    return count;
+}
+
+static void tighten(struct vp_page_budget *budget)
+{
+    budget->holders /= 4;
+    budget->slots =
+        (int)vp_max((uint64_t)budget->slots / (budget->holders > 256 ? 1 : 3), FEWEST_SLOTS);
+}
+
 void vp_report_html(const struct vp_model *model, FILE *out)
 {
     struct vp_page_budget budget = {MOST_HOLDERS, VP_TIMELINE_SLOTS};
     char *text = NULL;
+    /* A page that cannot fit is not worth building. */
+    while (budget.holders > 1 &&
+           listed_holders(model, budget.holders) > MOST_DATA_BYTES / LEAST_HOLDER_BYTES)
+        tighten(&budget);
     do {
         free(text);
         json_t *data = vp_model_json(model, &budget);
         text = json_dumps(data, FLAGS);
         json_decref(data);
-        budget.holders /= 4;
-        budget.slots =
-            (int)vp_max((uint64_t)budget.slots / (budget.holders > 256 ? 1 : 3), FEWEST_SLOTS);
+        tighten(&budget);
     } while (text && budget.holders && print_data(text, NULL) > MOST_DATA_BYTES);
     fputs(vp_html_before, out);
     print_data(text ? text : "null", out);

@@ -90,7 +90,10 @@ void vp_driver_pool_keep(struct vp_driver_pool *pool)
 void vp_driver_pool_drop(struct vp_driver_pool *pool)
 {
     vp_lock(&lock);
-    struct vp_device *device = --pool->references ? NULL : vp_device_find(pool->ordinal);
+    /* It leaves the device before we pass through that device's lock, so that nobody there is still
+     * reading the record when another device takes it. */
+    struct vp_device *device =
+        --pool->references ? NULL : vp_device_find(atomic_exchange(&pool->ordinal, -1));
     if (device)
         book(device, &pool->reserve, ++pool->reserve.questions, 0, NULL);
     vp_unlock(&lock);

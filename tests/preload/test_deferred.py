@@ -18,6 +18,12 @@ def first_word(program, block):
     return program.cuMemcpyDtoH_v2(OUT, block, 4)
 
 
+def settle(program):
+    """An allocation does not wait for the sampler, which may be halfway through taking blocks in."""
+    program.cuCtxSynchronize()
+    program.look()
+
+
 @pytest.mark.parametrize("size", [4096, 4 * MIB, 100 * MIB])
 def test_a_launch_then_free_loop_makes_no_waiting_call(deferred, size):
     program, blocks = deferred(), set()
@@ -32,8 +38,18 @@ def test_a_launch_then_free_loop_makes_no_waiting_call(deferred, size):
         assert program.status("cuMemFree_v2", block) == INVALID_VALUE
         assert [program.driver_calls(name) for name in WAITS] == [0] * len(WAITS)
         assert program.held() == (0, 40 * size, 40 * size)
-    program.cuCtxSynchronize()
+    settle(program)
     assert program.alloc(size) in blocks
+
+
+def test_an_allocation_takes_in_the_blocks_that_are_ready(deferred):
+    program = deferred(VRAMPOOL_INTERVAL="1h")
+    for _ in range(40):
+        block = program.alloc(4096)
+        program.launch(program.kernel("vp_spin"), 0, 0)
+        program.free(block)
+        program.cuCtxSynchronize()
+    assert program.driver_calls("cuMemAlloc_v2") < 5
 
 
 def test_a_block_is_cleared_after_its_last_writer(deferred):
@@ -42,7 +58,7 @@ def test_a_block_is_cleared_after_its_last_writer(deferred):
     with program.gate(stream):
         program.launch(program.kernel("vp_fill"), stream, block, 1, 7, 0)
         program.free(block)
-    program.cuCtxSynchronize()
+    settle(program)
     assert (program.alloc(4 * MIB), first_word(program, block)) == (block, 0)
 
 
@@ -58,7 +74,7 @@ def test_a_peers_work_keeps_a_block_pending(deferred):
         program.free(block)
         program.look()
         assert program.alloc(4 * MIB) != block
-    program.cuCtxSynchronize()
+    settle(program)
     assert (program.alloc(4 * MIB), first_word(program, block)) == (block, 0)
 
 

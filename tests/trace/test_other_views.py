@@ -207,7 +207,9 @@ def test_diff_names_what_grew_and_a_threshold_sets_the_status(scenes):
     scenes.command("diff", "a", "absent", status=1)
 
 
-def test_the_page_stays_small_and_keeps_the_peak(scenes, tmp_path):
+def test_the_page_stays_small_and_keeps_the_peak(build, scenes, tmp_path):
+    if "thread" in build.sanitizers:
+        pytest.skip("one thread, and minutes under this sanitizer")
     scenes.play("many_stacks=5000", "spike=900", "use_scratch=5000", "be_refused=40")
     trace = scenes.trace().read_bytes()
     for copy in range(24):
