@@ -172,7 +172,10 @@ def two_devices():
 
 
 def two_ranks():
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # gloo greets in several writes, and the ranks' pieces would mix
     torch.distributed.init_process_group("gloo")
+    os.dup2(stdout, 1)
     rank = torch.distributed.get_rank()
     torch.cuda.set_device(rank)
     values = torch.full((MIB,), rank + 1.0).cuda()
