@@ -19,17 +19,28 @@
     }
 
 /* The same for those whose code we weigh. */
-#define WEIGHED(unloads, name, ...)                                                                \
+#define WEIGHED(unloads, context, name, ...)                                                       \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \
         CUresult result;                                                                           \
-        struct vp_weighing weighing = vp_weighing_begin(vp_context_current());                     \
+        struct vp_weighing weighing = vp_weighing_begin(context);                                  \
         VP_RETRY(result, VP_ALL_DEVICES, real(VP_ARGUMENTS(__VA_ARGS__)));                         \
         vp_weighing_end(&weighing, unloads);                                                       \
         return result;                                                                             \
     }
-#define LOADS(...) WEIGHED(false, __VA_ARGS__)
-#define UNLOADS(...) WEIGHED(true, __VA_ARGS__)
+#define LOADS(...) WEIGHED(false, vp_context_current(), __VA_ARGS__)
+#define UNLOADS(...) WEIGHED(true, vp_context_current(), __VA_ARGS__)
+/* Some programs look a kernel up for every launch, and only the first time can load it. */
+#define LOOKS_UP(handle, text, ...) WEIGHED(false, context_if_new(handle, text), __VA_ARGS__)
+
+static struct vp_context *context_if_new(const void *handle, const char *name)
+{
+    struct vp_context *context = vp_context_current();
+    uint64_t key = (uintptr_t)handle + 1; /* not that of a launch */
+    for (; name && *name; name++)
+        key = (key ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
+    return context && vp_code_is_new(context, key) ? context : NULL;
+}
 
 /* clang-format off */
 WATCHED(cuStreamSynchronize, (CUstream, stream))
@@ -70,9 +81,10 @@ LOADS(cuModuleLoadData, (CUmodule *, module), (const void *, image))
 LOADS(cuModuleLoadDataEx, (CUmodule *, module), (const void *, image), (unsigned, num_options),
       (CUjit_option *, options), (void **, option_values))
 LOADS(cuModuleLoadFatBinary, (CUmodule *, module), (const void *, fat_cubin))
-LOADS(cuModuleGetFunction, (CUfunction *, function), (CUmodule, module), (const char *, name))
-LOADS(cuModuleGetGlobal_v2, (CUdeviceptr *, address), (size_t *, bytes), (CUmodule, module),
-      (const char *, name))
+LOOKS_UP(module, name, cuModuleGetFunction, (CUfunction *, function), (CUmodule, module),
+         (const char *, name))
+LOOKS_UP(module, name, cuModuleGetGlobal_v2, (CUdeviceptr *, address), (size_t *, bytes),
+         (CUmodule, module), (const char *, name))
 LOADS(cuLibraryLoadData, (CUlibrary *, library), (const void *, code),
       (CUjit_option *, jit_options), (void **, jit_options_values), (unsigned, num_jit_options),
       (CUlibraryOption *, library_options), (void **, library_option_values),
@@ -81,18 +93,18 @@ LOADS(cuLibraryLoadFromFile, (CUlibrary *, library), (const char *, file_name),
       (CUjit_option *, jit_options), (void **, jit_options_values), (unsigned, num_jit_options),
       (CUlibraryOption *, library_options), (void **, library_option_values),
       (unsigned, num_library_options))
-LOADS(cuLibraryGetModule, (CUmodule *, module), (CUlibrary, library))
+LOOKS_UP(library, NULL, cuLibraryGetModule, (CUmodule *, module), (CUlibrary, library))
 RETRIED(cuLibraryGetKernel, (CUkernel *, kernel), (CUlibrary, library), (const char *, name))
-LOADS(cuLibraryGetGlobal, (CUdeviceptr *, address), (size_t *, bytes), (CUlibrary, library),
-      (const char *, name))
-LOADS(cuKernelGetFunction, (CUfunction *, function), (CUkernel, kernel))
+LOOKS_UP(library, name, cuLibraryGetGlobal, (CUdeviceptr *, address), (size_t *, bytes),
+         (CUlibrary, library), (const char *, name))
+LOOKS_UP(kernel, NULL, cuKernelGetFunction, (CUfunction *, function), (CUkernel, kernel))
 UNLOADS(cuModuleUnload, (CUmodule, module))
 UNLOADS(cuLibraryUnload, (CUlibrary, library))
 RETRIED(cuKernelGetAttribute, (int *, value), (CUfunction_attribute, attribute), (CUkernel, kernel),
         (CUdevice, ordinal))
 RETRIED(cuKernelSetAttribute, (CUfunction_attribute, attribute), (int, value), (CUkernel, kernel),
         (CUdevice, ordinal))
-LOADS(cuFuncLoad, (CUfunction, function))
+LOOKS_UP(function, NULL, cuFuncLoad, (CUfunction, function))
 RETRIED(cuFuncGetAttribute, (int *, value), (CUfunction_attribute, attribute),
         (CUfunction, function))
 RETRIED(cuFuncSetAttribute, (CUfunction, function), (CUfunction_attribute, attribute), (int, value))

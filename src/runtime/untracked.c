@@ -4,9 +4,9 @@
 #include "runtime/driver_pools.h"
 #include "runtime/process.h"
 
-/* A weighing costs two driver calls, and some programs look a kernel up for every launch. */
+/* A weighing costs two driver calls, and some programs load and unload without end. */
 #define MOST_WEIGHINGS 16384
-#define KERNEL_SLOT_BITS 14
+#define KERNEL_SLOT_BITS 15
 #define KERNEL_PROBES 4
 
 struct stillness {
@@ -141,10 +141,10 @@ void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
     vp_stir_end(context->device);
 }
 
-bool vp_kernel_is_new(const struct vp_context *context, const void *kernel)
+bool vp_code_is_new(const struct vp_context *context, uint64_t name)
 {
     static atomic_uint_fast64_t seen[(1 << KERNEL_SLOT_BITS) + KERNEL_PROBES];
-    uint64_t key = ((uintptr_t)kernel + context->code_epoch) * UINT64_C(0x9e3779b97f4a7c15) | 1;
+    uint64_t key = (name + context->code_epoch) * UINT64_C(0x9e3779b97f4a7c15) | 1;
     atomic_uint_fast64_t *slot = &seen[key >> (64 - KERNEL_SLOT_BITS)];
     for (int probe = 0; probe < KERNEL_PROBES; probe++, slot++) {
         uint_fast64_t held = *slot;

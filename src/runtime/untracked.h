@@ -32,7 +32,8 @@ struct vp_weighing {
 struct vp_weighing vp_weighing_begin(struct vp_context *context);
 void vp_weighing_end(const struct vp_weighing *weighing, bool unloads);
 
-/* True once for a kernel in a context: the driver loads code when it is first used. */
-bool vp_kernel_is_new(const struct vp_context *context, const void *kernel);
+/* True once in a context for a number that names some code, such as a kernel's handle: the driver
+ * loads code when it is first used. */
+bool vp_code_is_new(const struct vp_context *context, uint64_t name);
 
 #endif

@@ -64,7 +64,7 @@ void vp_work_begin(struct vp_work *work)
     work->retry = vp_retry_call(work->context ? work->context->device->bit : 0);
     if (!work->context || work->captured)
         return;
-    if (work->kernel && vp_kernel_is_new(work->context, work->kernel))
+    if (work->kernel && vp_code_is_new(work->context, (uintptr_t)work->kernel))
         work->weighing = vp_weighing_begin(work->context);
     if (work->readies_graph)
         refresh_graph_memory();

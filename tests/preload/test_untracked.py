@@ -103,3 +103,15 @@ def test_the_reconciliation_sums_to_the_drivers_figure(build, sandbox, start, nv
     assert found["driver_bytes"] == total - free == 354 * MIB
     where = "by this process" if nvml == "on" else "on the whole device"
     assert f"=  354.00 MiB   in use {where}" in report()
+
+
+def test_a_lookup_is_weighed_only_the_first_time(start):
+    program = start(**OVERHEAD)
+    module = program.cuModuleLoadData(OUT, program.ask("image"))
+    asked = []
+    for name in ("vp_spin", "vp_spin", "vp_fill", "vp_spin", "vp_fill"):
+        before = program.driver_calls("cuMemGetInfo_v2")
+        program.cuFuncLoad(program.cuModuleGetFunction(OUT, module, name))
+        asked.append(program.driver_calls("cuMemGetInfo_v2") - before)
+    assert asked == [4, 0, 4, 0, 0]
+    expect(program, "process", 316, 300, 16)

@@ -34,6 +34,7 @@ DOES_NOTHING(cuStreamSynchronize)
 DOES_NOTHING(cuStreamWaitEvent)
 INSTANT(cuCtxGetCurrent, (CUcontext *out), sim_cuCtxGetCurrent(out))
 INSTANT(cuCtxGetDevice, (CUdevice *out), sim_current() ? sim_cuCtxGetDevice(out) : CUDA_ERROR_INVALID_CONTEXT)
+INSTANT(cuEventElapsedTime, (float *ms), (*ms = 0, CUDA_SUCCESS))
 INSTANT(cuStreamGetCtx, (CUstream stream, CUcontext *out), ((void)stream, sim_cuCtxGetCurrent(out)))
 INSTANT(cuStreamGetId, (CUstream stream, unsigned long long *out), (*out = (uintptr_t)stream, CUDA_SUCCESS))
 INSTANT(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *out),
