@@ -19,7 +19,7 @@ def first_word(program, block):
 
 
 def settle(program):
-    """An allocation does not wait for the sampler, which may be halfway through taking blocks in."""
+    """An allocation does not wait for the sampler, which may be busy taking blocks in."""
     program.cuCtxSynchronize()
     program.look()
 
