@@ -49,11 +49,24 @@ def read_arguments() -> argparse.Namespace:
         default=peers.NAMES,
         help=f"only these of {','.join(peers.NAMES)}, or none",
     )
+    parser.add_argument(
+        "--traces",
+        nargs="+",
+        type=Path,
+        default=[ROOT / "tests/replay/gpt2_train.csv"],
+        metavar="CSV",
+        help="the op,id,bytes traces of the warm row, in place of the repository's one",
+    )
     parser.add_argument("--quick", action="store_true", help="a smoke run: too short to trust")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build to measure")
     arguments = parser.parse_args()
     if not (arguments.build / "tests/bench/instant/libinstant_runtime.so").exists():
         parser.error(f"{arguments.build} holds no build: run scripts/setup && scripts/build")
+    for trace in arguments.traces:
+        if not trace.is_file():
+            parser.error(f"{str(trace)!r} is not a file")
+    if len({trace.name for trace in arguments.traces}) < len(arguments.traces):
+        parser.error("two traces have the same name, which would be the label of both")
     return arguments
 
 
@@ -62,7 +75,7 @@ def main() -> int:
     print("CPU cost on a simulated driver. Calls and misses are the driver's, for each pair.")
     sheet, status = Sheet(), 0
     with tempfile.TemporaryDirectory() as scratch:
-        rig = Rig(arguments.build.resolve(), Path(scratch), arguments.quick)
+        rig = Rig(arguments.build.resolve(), Path(scratch), arguments.quick, arguments.traces)
         for name, row in ROWS.items():
             if name not in arguments.rows:
                 continue

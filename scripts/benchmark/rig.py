@@ -58,8 +58,9 @@ class Side:
 
 
 class Rig:
-    def __init__(self, build: Path, scratch: Path, is_quick: bool) -> None:
+    def __init__(self, build: Path, scratch: Path, is_quick: bool, traces: list[Path]) -> None:
         self.is_quick = is_quick
+        self.traces = traces
         self.rounds = 1 if is_quick else 7
         self.scratch = scratch
         self.output = scratch / "output"  # of the latest run of `pairs`

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import peers, traces
 from .figures import Contender, Figure, Sample, Sheet, interleave, verdict
-from .rig import ROOT, SOURCES, BenchError, Rig, Side, Word, run
+from .rig import SOURCES, BenchError, Rig, Side, Word, run
 
 POOLS = {"cache": 0.35, "vmm": 0.5}  # and their targets against the fastest peer
 # Single steps are so slow that the library's timers would fire in every count.
@@ -69,11 +69,8 @@ def warm(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
     """a warm pair, with trace and fill off"""
     others = {name: rig.peer(plugin) for name, plugin in peers.allocators(chosen).items()}
     sides = {pool: rig.ours(pool=pool, trace="off", fill="none") for pool in POOLS} | others
-    files = [ROOT / "tests/replay/gpt2_train.csv"]
-    files += [] if rig.is_quick else sorted(ROOT.parent.glob("shared/traces/*.csv"))
     workloads: dict[str, list[Word]] = {"ring": []}
-    for file in files:
-        workloads.setdefault(file.stem, ["--trace", file])
+    workloads |= {file.name: ["--trace", file] for file in rig.traces}
     for label, flags in workloads.items():
         figures = time_all(rig, sheet, label, sides, *flags)
         if others:

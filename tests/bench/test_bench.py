@@ -38,6 +38,17 @@ def test_an_unknown_row_is_refused(sandbox):
     assert "choose among warm," in bench(sandbox, "--rows=wram", status=2).stderr
 
 
+def test_a_users_trace_replaces_the_repositorys(sandbox):
+    if sandbox.build.sanitized:
+        pytest.skip("a sanitizer's runtime would have to be preloaded, and is not worth timing")
+    flags = ["--quick", "--peers=none", "--rows=warm", "--traces", "mine.csv"]
+    assert "'mine.csv' is not a file" in bench(sandbox, *flags, status=2).stderr
+    (sandbox.folder / "mine.csv").write_text("op,id,bytes\nalloc,1,4096\nfree,1,4096\n")
+    labels = re.findall(r"(\S+), cache ", bench(sandbox, *flags).stdout)
+    assert labels == ["ring", "mine.csv"]
+    assert "the same name" in bench(sandbox, *flags, "./mine.csv", status=2).stderr
+
+
 def test_one_slow_round_does_not_move_a_figure():
     figure = Figure([{"ns": ns} for ns in (99, 100, 100, 101, 5000)])
     assert (figure["ns"], figure.spread("ns")) == (100, 0.01)
