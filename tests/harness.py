@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared/traces"  # other people's data; tests that need it skip without
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 TIMEOUT_S = 120  # only ends a hang; no test measures speed
 

@@ -2,9 +2,7 @@ import json
 
 import pytest
 
-from harness import ROOT
-
-SHARED = ROOT.parent / "shared/traces"
+from harness import ROOT, SHARED
 
 
 class Files:

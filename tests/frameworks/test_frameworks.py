@@ -4,13 +4,12 @@ import re
 
 import pytest
 
-from harness import MIB, ROOT, fetched, output_of
+from harness import MIB, ROOT, SHARED, fetched, output_of
 
 pytestmark = pytest.mark.frameworks
 
 HERE = ROOT / "tests/frameworks"
 CASES = HERE / "torch_cases.py"
-SHARED = ROOT.parent / "shared/traces"
 ALLOCATORS = {
     "default": {},
     "expandable": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},

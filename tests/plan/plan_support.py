@@ -5,9 +5,7 @@ import json
 import pytest
 from plan_checker import check, csv_lives
 
-from harness import ROOT
-
-SHARED = ROOT.parent / "shared/traces"
+from harness import SHARED
 
 
 def shared_files(pattern):

@@ -6,10 +6,9 @@ from statistics import median
 
 import pytest
 
-from harness import MIB, ROOT
+from harness import MIB, ROOT, SHARED
 
 GPT2 = ROOT / "tests/replay/gpt2_train.csv"
-SHARED = ROOT.parent / "shared/traces"
 GPT2_ALLOCATIONS, GPT2_PEAK = 7661, 9_107_137_388
 HEADER = "op,id,bytes\n"
 SMALL = f"alloc,7,{3 * MIB}\nalloc,8,1\nfree,7,{3 * MIB}\nalloc,7,{2 * MIB}\n"

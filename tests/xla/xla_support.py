@@ -4,18 +4,18 @@ import json
 
 import pytest
 
-from harness import ROOT
+from harness import SHARED
 
-SHARED = ROOT.parent / "shared/traces/formats"
 ALLOC, FREE, SHARE_WITH = range(3)
 F32, TUPLE = 11, 13
 PARAMETER, OUTPUT, CONSTANT = 5, 7, 12
 
 
 def shared(name):
-    if not (SHARED / name).exists():
-        pytest.skip(f"{SHARED / name} is absent")
-    return SHARED / name
+    path = SHARED / "formats" / name
+    if not path.exists():
+        pytest.skip(f"{path} is absent")
+    return path
 
 
 def varint(value):
