@@ -26,6 +26,12 @@ uint64_t vpsim_calls(const char *function);
  * Returns 0, or -1 if there is no such function. */
 int vpsim_fail(const char *function, int skip, int count, int error);
 
+/* Likewise, but only this thread's calls count and fail. */
+int vpsim_fail_here(const char *function, int skip, int count, int error);
+
+/* Each later call first sleeps, as if its thread had lost the processor. Returns as above. */
+int vpsim_delay(const char *function, int64_t ns);
+
 /* Events and streams that exist now. */
 uint64_t vpsim_live_events(void);
 uint64_t vpsim_live_streams(void);

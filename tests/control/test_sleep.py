@@ -130,7 +130,7 @@ def test_a_driver_failure_at_any_step_loses_nothing(holder, call):
         program.call("vpsim_fail", call, skipped, 1, UNKNOWN)
         program.status("vrampool_sleep")
         program.status("vrampool_wake")
-        program.call("vpsim_fail", call, 0, 0, UNKNOWN)
+        program.mend(call)
         program.call("vrampool_wake")
         assert holder.is_intact()
         assert program.look().last["owned_bytes"] == holder.owned()
@@ -217,7 +217,8 @@ def test_a_half_launched_collective_is_let_through(launch, driver):
 @pytest.mark.parametrize("can_wake", [True, False])
 def test_a_program_can_exit_asleep(holder, can_wake):
     holder.program.call("vrampool_sleep")
-    holder.program.fail_next("cuMemCreate", 2, count=0 if can_wake else -1)
+    if not can_wake:
+        holder.program.fail_all("cuMemCreate", 2)
     summary = holder.program.finish().summary()
     assert (summary["offloaded_bytes"] == 0) == can_wake
     assert ("exits asleep" in holder.program.stderr()) != can_wake

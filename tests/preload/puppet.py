@@ -91,6 +91,10 @@ class Thread:
         assert status == SUCCESS, f"{name} gave {status}\n{self._describe()}"
         return outputs[0] if len(outputs) == 1 else outputs
 
+    def fail_next(self, function, error):
+        """Of this thread's calls, so that the sampler cannot take the fault."""
+        self.call("vpsim_fail_here", function, 0, 1, error)
+
     def __getattr__(self, name):
         if not name.startswith("cu"):
             raise AttributeError(name)
@@ -189,8 +193,11 @@ class Puppet(Thread):
     def driver_calls(self, function):
         return self.ask("vpsim_calls", function)
 
-    def fail_next(self, function, error, count=1):
-        self.call("vpsim_fail", function, 0, count, error)
+    def fail_all(self, function, error):
+        self.call("vpsim_fail", function, 0, -1, error)
+
+    def mend(self, function):
+        self.call("vpsim_fail", function, 0, 0, 0)
 
     def begin(self):
         self.cuInit(0)

@@ -331,9 +331,9 @@ def test_a_capture_goes_as_it_would(retain):
 def test_a_failure_while_clearing_is_not_the_programs(retain, function, count):
     program = retain(VRAMPOOL_TIMING="off")
     leave_dirty(program)
-    program.fail_next(function, UNKNOWN, count)
+    program.call("vpsim_fail_here", function, 0, count, UNKNOWN)
     handle = program.create(SIZE)
-    program.fail_next(function, UNKNOWN, 0)
+    program.mend(function)
     assert ends(program, handle) == [0, 0]
     stuck = count < 0 and function in ("cuStreamSynchronize", "cuMemUnmap")
     assert program.held()[:2] == (SIZE, SIZE * (1 + stuck))
@@ -343,12 +343,12 @@ def test_a_failure_while_clearing_is_not_the_programs(retain, function, count):
 def test_a_handle_that_the_driver_will_not_take_stays_owned(retain, error):
     program = retain()
     handle = leave_dirty(program)
-    program.fail_next("cuMemRelease", error, -1)
+    program.fail_all("cuMemRelease", error)
     program.call("vrampool_trim", 0)
     wait_for(lambda: program.look().last["owned_bytes"] == SIZE, "a sample between attempts")
     assert "handle" in program.look().last["pool_off_reason"]
     assert program.create(SIZE) != handle
-    program.fail_next("cuMemRelease", error, 0)
+    program.mend("cuMemRelease")
     program.call("vrampool_trim", 0)
     assert program.held() == (SIZE, SIZE * (1 + (error == INVALID_VALUE)), 0)
 

@@ -71,7 +71,7 @@ def test_when_a_call_of_ours_fails_the_driver_frees(start, function):
 def test_errors_of_the_timer_never_reach_the_program(start, function):
     program = start()
     block = program.alloc(SIZE)
-    program.fail_next(function, UNKNOWN_ERROR, -1)
+    program.fail_all(function, UNKNOWN_ERROR)
     program.cuMemsetD8_v2(block, 1, SIZE)
     program.cuCtxSynchronize()
     summary = program.finish().summary()
@@ -148,7 +148,7 @@ def test_a_capture_that_begins_during_a_frees_wait_survives_it(start):
     waiter.cuCtxSetCurrent(program.use(0))
     block, stream = program.alloc(SIZE), program.stream()
     # The clearing fails, so that the driver has to free the block after all.
-    program.fail_next("cuMemsetD8Async", UNKNOWN_ERROR)
+    waiter.fail_next("cuMemsetD8Async", UNKNOWN_ERROR)
     with program.gate(program.stream()):
         program.start_free(waiter, block)
         program.cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL)

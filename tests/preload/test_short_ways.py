@@ -128,7 +128,7 @@ def test_a_warm_fence_that_fails_leaves_the_wait_to_the_driver(warm, call, error
     block, stream = warm.alloc(512), warm.stream()
     warm.launch(warm.kernel("vp_spin"), stream, 50_000_000)
     warm.look()
-    warm.fail_next(call, error, count=-1)
+    warm.fail_all(call, error)
     assert warm.status("cuMemFree_v2", block) == (SUCCESS if error == UNKNOWN else error)
     assert error != UNKNOWN or warm.status("cuStreamQuery", stream) == SUCCESS
 

@@ -293,7 +293,7 @@ def test_events_are_reused(start):
 def test_work_that_cannot_be_timed_still_runs_and_counts(start):
     program = start()
     block, stream = program.alloc(MIB), program.stream()
-    program.fail_next("cuEventCreate", OUT_OF_MEMORY, count=-1)
+    program.fail_all("cuEventCreate", OUT_OF_MEMORY)
     program.cuMemsetD8Async(block, 0, MIB, stream)
     program.cuCtxSynchronize()
     summary = program.finish().summary()

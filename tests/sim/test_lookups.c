@@ -86,6 +86,21 @@ START_TEST(injected_faults_have_no_effect_and_are_counted)
 }
 END_TEST
 
+static CUresult synchronize(void)
+{
+    return cuCtxSynchronize();
+}
+
+START_TEST(a_fault_can_wait_for_one_thread)
+{
+    vp_use_device(0);
+    ck_assert_int_eq(vpsim_fail_here("cuCtxSynchronize", 0, 1, CUDA_ERROR_UNKNOWN), 0);
+    OK(on_other_thread(synchronize));
+    FAILS(UNKNOWN, synchronize());
+    OK(synchronize());
+}
+END_TEST
+
 START_TEST(errors_have_names_and_words)
 {
     const char *text = NULL;
@@ -105,5 +120,6 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, an_old_driver_lacks_newer_functions);
     tcase_add_test(tests, what_is_not_simulated_fails_by_name);
     tcase_add_loop_test(tests, injected_faults_have_no_effect_and_are_counted, 0, 2);
+    tcase_add_test(tests, a_fault_can_wait_for_one_thread);
     tcase_add_test(tests, errors_have_names_and_words);
 }

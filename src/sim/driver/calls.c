@@ -61,6 +61,8 @@ static const struct function functions[FUNCTION_COUNT];
 static struct tally {
     uint64_t calls;
     int skip, failures, error;
+    const struct sim_thread *victim; /* NULL for any thread */
+    int64_t delay_ns;
 } tallies[FUNCTION_COUNT];
 
 static CUresult admit(int id)
@@ -68,9 +70,10 @@ static CUresult admit(int id)
     const struct function *function = &functions[id];
     struct tally *tally = &tallies[id];
     tally->calls++;
-    if (tally->skip) {
+    bool is_victim = !tally->victim || tally->victim == &sim_thread;
+    if (is_victim && tally->skip) {
         tally->skip--;
-    } else if (tally->failures) {
+    } else if (is_victim && tally->failures) {
         tally->failures -= tally->failures > 0;
         return (CUresult)tally->error;
     }
@@ -91,6 +94,12 @@ static CUresult enter(int id, int *saved_errno)
 {
     *saved_errno = errno;
     sim_lock();
+    int64_t delay_ns = tallies[id].delay_ns;
+    if (delay_ns) {
+        sim_unlock();
+        vp_clock_sleep(delay_ns);
+        sim_lock();
+    }
     sim_thread.function = functions[id].name;
     sim_thread.per_thread = functions[id].per_thread;
     return admit(id);
@@ -192,12 +201,13 @@ CUresult sim_cuGetProcAddress(const char *symbol, void **out, int version, cuuin
     return result || *out ? result : CUDA_ERROR_NOT_FOUND;
 }
 
-static bool plan_fault(const char *function, int skip, int count, int error)
+static bool plan_fault(const char *function, int skip, int count, int error,
+                       const struct sim_thread *victim)
 {
     struct tally *tally = tally_of(function);
     if (!tally || skip < 0 || count < -1 || (count && error <= 0))
         return false;
-    *tally = (struct tally){tally->calls, skip, count, error};
+    *tally = (struct tally){tally->calls, skip, count, error, victim, tally->delay_ns};
     return true;
 }
 
@@ -212,7 +222,7 @@ static bool read_fault(char *rest)
         return false;
     if (rest && !sim_parse_int(rest, 1, INT_MAX, &error) && !sim_error_named(rest, &error))
         return false;
-    return plan_fault(function, skip, count, error);
+    return plan_fault(function, skip, count, error, NULL);
 }
 
 bool sim_faults_read(void)
@@ -236,9 +246,27 @@ bool sim_faults_read(void)
 SIM_EXPORT int vpsim_fail(const char *function, int skip, int count, int error)
 {
     sim_lock();
-    bool planned = plan_fault(function, skip, count, error);
+    bool planned = plan_fault(function, skip, count, error, NULL);
     sim_unlock();
     return planned ? 0 : -1;
+}
+
+SIM_EXPORT int vpsim_fail_here(const char *function, int skip, int count, int error)
+{
+    sim_lock();
+    bool planned = plan_fault(function, skip, count, error, &sim_thread);
+    sim_unlock();
+    return planned ? 0 : -1;
+}
+
+SIM_EXPORT int vpsim_delay(const char *function, int64_t ns)
+{
+    sim_lock();
+    struct tally *tally = ns >= 0 ? tally_of(function) : NULL;
+    if (tally)
+        tally->delay_ns = ns;
+    sim_unlock();
+    return tally ? 0 : -1;
 }
 
 SIM_EXPORT uint64_t vpsim_calls(const char *function)
