@@ -10,6 +10,8 @@
 #define MOST_STALLED_STREAMS 32
 #define ANCHOR_LIFE VP_SECOND
 #define ANCHOR_PATIENCE (5 * VP_MS)
+#define PROMPT_RECORD (100 * VP_US)
+#define ANCHOR_TRIES 3
 #define DONE_PATIENCE (50 * VP_US)
 #define DRIFT_DIVISOR 10000 /* the two clocks differ by less than one part in this */
 
@@ -24,8 +26,10 @@ struct vp_span {
     CUstream stream;
     const void *queue; /* the same for spans that run one after the other */
     atomic_int state;
-    int64_t not_before; /* the last time at which it had not started */
-    int64_t started_at; /* 0 until it is known */
+    int64_t not_before;  /* the last time at which it had not started */
+    int64_t started_at;  /* 0 until it is known */
+    int64_t anchored_at; /* the anchor's time, if started_at was found from it and may still move */
+    CUresult start_result;
     struct vp_traffic traffic;
     struct vp_span *prev, *next;
 };
@@ -125,6 +129,18 @@ static CUresult elapsed(CUevent from, CUevent to, int64_t *ns)
     return result;
 }
 
+/* Returns a time before the record, or 0. It is a poor guess if the thread was held up. */
+static int64_t record_anchor(CUevent anchor, CUstream stream)
+{
+    for (int tries = 1;; tries++) {
+        int64_t before = vp_clock_now();
+        if (vp_driver.cuEventRecord(anchor, stream) != CUDA_SUCCESS)
+            return 0;
+        if (tries == ANCHOR_TRIES || vp_clock_now() - before < PROMPT_RECORD)
+            return before;
+    }
+}
+
 /* Events give only differences, in single precision. The anchor, a recent event on our own stream,
  * ties them to the host's clock. It completed no sooner than it was recorded, and no sooner than
  * the anchor before it implies, so the later of the two is the better guess. */
@@ -138,10 +154,9 @@ static void renew_anchor(struct vp_context *context)
         CUstream stream = vp_context_side_stream(context, VP_SIDE_FREE_RUNNING);
         if (!stream || !create_event(&timer->next_anchor))
             return;
-        int64_t now = vp_clock_now();
-        if (vp_driver.cuEventRecord(timer->next_anchor, stream) != CUDA_SUCCESS)
+        timer->next_anchor_time = record_anchor(timer->next_anchor, stream);
+        if (!timer->next_anchor_time)
             return;
-        timer->next_anchor_time = now;
         patience = ANCHOR_PATIENCE;
     }
     if (vp_event_poll(timer->next_anchor, patience) != CUDA_SUCCESS)
@@ -172,8 +187,40 @@ static CUresult find_start(struct vp_timer *timer, struct vp_span *span, int64_t
         if (timer->anchor_time + offset < span->not_before)
             timer->anchor_time = span->not_before - offset;
         span->started_at = timer->anchor_time + offset;
+        span->anchored_at = timer->anchor_time;
     }
     return CUDA_SUCCESS;
+}
+
+static bool contains(const void *const *queues, int count, const void *queue)
+{
+    while (count && queues[count - 1] != queue)
+        count--;
+    return count;
+}
+
+/* All are placed by the anchor as the last of them leaves it, so that overlaps are kept. */
+static void find_starts(struct vp_timer *timer, struct vp_span *spans, int64_t until,
+                        enum vp_occasion occasion)
+{
+    const void *stalled[MOST_STALLED_STREAMS];
+    int stalled_count = 0;
+    struct vp_span *span;
+    DL_FOREACH (spans, span) {
+        span->anchored_at = 0;
+        span->start_result = span->started_at ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+        if (span->started_at || span->state == SPAN_DROPPED ||
+            contains(stalled, stalled_count, span->queue))
+            continue;
+        if (span->state != SPAN_OPEN || occasion != VP_AT_TICK)
+            span->start_result = find_start(timer, span, until);
+        if (span->start_result == CUDA_ERROR_NOT_READY && stalled_count < MOST_STALLED_STREAMS)
+            stalled[stalled_count++] = span->queue;
+    }
+    DL_FOREACH (spans, span) {
+        if (span->anchored_at)
+            span->started_at += timer->anchor_time - span->anchored_at;
+    }
 }
 
 static void trace(const struct vp_device *device, const struct vp_span *span, int64_t duration)
@@ -196,7 +243,7 @@ static bool book(struct vp_context *context, struct vp_span *span, int64_t until
     if (state == SPAN_DROPPED || (state == SPAN_OPEN && occasion == VP_AT_TICK))
         return state == SPAN_DROPPED;
     int64_t duration = 0;
-    CUresult result = span->started_at ? CUDA_SUCCESS : find_start(&context->timer, span, until);
+    CUresult result = span->start_result;
     if (result == CUDA_SUCCESS)
         result =
             state == SPAN_OPEN ? CUDA_ERROR_NOT_READY : elapsed(span->start, span->end, &duration);
@@ -220,13 +267,6 @@ static bool book(struct vp_context *context, struct vp_span *span, int64_t until
     return ended;
 }
 
-static bool contains(const void *const *queues, int count, const void *queue)
-{
-    while (count && queues[count - 1] != queue)
-        count--;
-    return count;
-}
-
 static void book_pending(struct vp_context *context, int64_t until, enum vp_occasion occasion)
 {
     struct vp_timer *timer = &context->timer;
@@ -239,16 +279,11 @@ static void book_pending(struct vp_context *context, int64_t until, enum vp_occa
         return;
 
     renew_anchor(context);
-    const void *stalled[MOST_STALLED_STREAMS];
-    int stalled_count = 0;
+    find_starts(timer, waiting, until, occasion);
     DL_FOREACH_SAFE (waiting, span, next) {
-        if (contains(stalled, stalled_count, span->queue))
-            continue;
         if (book(context, span, until, occasion)) {
             DL_DELETE(waiting, span);
             DL_APPEND(finished, span);
-        } else if (!span->started_at && stalled_count < MOST_STALLED_STREAMS) {
-            stalled[stalled_count++] = span->queue;
         }
     }
 

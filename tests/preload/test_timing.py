@@ -102,6 +102,16 @@ def test_copies_in_both_directions_overlap(start):
     assert summary["avg_memory_bandwidth_gb_s"] == approx(1.5 * SIZE / up_s / 1e9, rel=CLOSE)
 
 
+def test_copies_overlap_though_the_clocks_were_tied_badly(start):
+    bench = Bench(start, VRAMPOOL_INTERVAL="1h")
+    with bench.queued():
+        up = bench.move("h2d")
+        bench.move("d2h", SIZE // 2, stream=1)
+        bench.program.call("vpsim_delay", "cuEventRecord", 50 * MS)  # the anchor's is still to come
+    up_s = bench.seconds(up)
+    assert bench.summary()["total_duration_s"] == approx(up_s, rel=CLOSE)
+
+
 def test_two_streams_that_share_an_engine_do_not_halve_its_rate(start):
     bench = Bench(start)
     with bench.queued():
