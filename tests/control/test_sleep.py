@@ -50,14 +50,15 @@ def holder(launch):
     "settings", [{}, {"VPSIM_DRIVER_VERSION": 12000}, {"VRAMPOOL_FREE": "deferred"}], ids=str
 )
 def test_a_busy_program_sleeps_a_hundred_times(build, sandbox, settings):
+    sleeps = 10 if "thread" in build.sanitizers else 100  # under it, each takes a second
     done = sandbox.run(
-        *[build.program("preload/sleeper"), 100],
+        *[build.program("preload/sleeper"), sleeps],
         VRAMPOOL_POOL="vmm",
         VRAMPOOL_VERBOSITY="quiet",
         VPSIM_DEVICES=2,
         **settings,
     )
-    assert (done.stdout, done.stderr) == ("100 sleeps, 100 with data\n", "")
+    assert (done.stdout, done.stderr) == (f"{sleeps} sleeps, {sleeps} with data\n", "")
 
 
 def test_the_command_says_what_moved_and_calls_wait_for_the_wake(holder, vrampool, scenes):

@@ -1,6 +1,7 @@
 """Follows the log of a program that is still running."""
 
 import json
+import os
 import time
 from collections import Counter, defaultdict
 
@@ -50,7 +51,7 @@ class Watch:
     def __init__(self, folder, process):
         self._folder = folder
         self._process = process
-        self._offset = 0
+        self._inode, self._offset = None, 0
         self._unseen = defaultdict(list)
 
     def path(self):
@@ -59,9 +60,15 @@ class Watch:
 
     def _read(self):
         assert self._process.poll() is None, "the program has ended"
-        with self.path().open("rb") as log:
-            log.seek(self._offset)
-            *lines, _unfinished = log.read().split(b"\n")
+        try:
+            with self.path().open("rb") as log:
+                inode = os.fstat(log.fileno()).st_ino
+                if inode != self._inode:  # a slow test outlives a segment, whose end it misses
+                    self._inode, self._offset = inode, 0
+                log.seek(self._offset)
+                *lines, _unfinished = log.read().split(b"\n")
+        except FileNotFoundError:  # between segments
+            return
         for line in lines:
             self._offset += len(line) + 1
             record = json.loads(line)
