@@ -112,6 +112,16 @@ def test_copies_overlap_though_the_clocks_were_tied_badly(start):
     assert bench.summary()["total_duration_s"] == approx(up_s, rel=CLOSE)
 
 
+def test_an_anchor_that_was_held_up_is_recorded_again(start):
+    program = start()
+    block = program.alloc(MIB)
+    program.call("vpsim_delay", "cuEventRecord", MS)
+    program.cuMemsetD8_v2(block, 0, MIB)
+    program.look()
+    of_the_span, tries = 2, 3
+    assert program.driver_calls("cuEventRecord") >= of_the_span + tries
+
+
 def test_two_streams_that_share_an_engine_do_not_halve_its_rate(start):
     bench = Bench(start)
     with bench.queued():
