@@ -1,6 +1,8 @@
 #include "analyze/model.h"
 
 #include <math.h>
+#include <obstack.h>
+#include <stdalign.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +46,15 @@ const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t leng
         HASH_ADD_KEYPTR(hh, model->kept, kept->bytes, length, kept);
     }
     return kept->bytes;
+}
+
+const void *vp_model_hold(struct vp_model *model, const void *bytes, size_t length)
+{
+    if (!model->held) {
+        model->held = vp_model_allocate(sizeof *model->held);
+        obstack_specify_allocation(model->held, 0, alignof(void *), vp_model_allocate, free);
+    }
+    return obstack_copy(model->held, bytes, (int)length);
 }
 
 const char *vp_model_text(struct vp_model *model, const char *format, ...)
@@ -97,6 +108,15 @@ void vp_process_add_mark(struct vp_process *process, double time_s, const char *
     last->time_s = time_s;
 }
 
+static void add_to(struct vp_problem **list, const char *path, int64_t line, const char *message)
+{
+    struct vp_problem *problem = vp_model_allocate(sizeof *problem);
+    problem->path = vp_model_copy(path);
+    problem->message = vp_model_copy(message);
+    problem->line = line;
+    DL_APPEND(*list, problem);
+}
+
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
                           const char *format, ...)
 {
@@ -105,12 +125,12 @@ void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
+    add_to(&model->problems, path, line, message);
+}
 
-    struct vp_problem *problem = vp_model_allocate(sizeof *problem);
-    problem->path = vp_model_copy(path);
-    problem->message = vp_model_copy(message);
-    problem->line = line;
-    DL_APPEND(model->problems, problem);
+void vp_model_add_doubt(struct vp_model *model, const char *path, int64_t line, const char *message)
+{
+    add_to(&model->doubts, path, line, message);
 }
 
 int vp_text_compare(const char *a, const char *b)
@@ -190,18 +210,24 @@ static void free_process(struct vp_process *process)
     free(process);
 }
 
+static void free_problems(struct vp_problem *problem)
+{
+    for (struct vp_problem *next; problem; problem = next) {
+        next = problem->next;
+        free(problem->path);
+        free(problem->message);
+        free(problem);
+    }
+}
+
 void vp_model_free(struct vp_model *model)
 {
     for (struct vp_process *process = model->processes, *next; process; process = next) {
         next = process->next;
         free_process(process);
     }
-    for (struct vp_problem *problem = model->problems, *next; problem; problem = next) {
-        next = problem->next;
-        free(problem->path);
-        free(problem->message);
-        free(problem);
-    }
+    free_problems(model->problems);
+    free_problems(model->doubts);
     for (struct vp_finding *finding = model->findings, *next; finding; finding = next) {
         next = finding->next;
         free(finding->message);
@@ -213,5 +239,8 @@ void vp_model_free(struct vp_model *model)
         next = kept->hh.next;
         free(kept);
     }
+    if (model->held)
+        obstack_free(model->held, NULL);
+    free(model->held);
     *model = (struct vp_model){0};
 }

@@ -100,8 +100,10 @@ struct vp_listener;
 struct vp_model {
     struct vp_process *processes;
     struct vp_problem *problems;
+    struct vp_problem *doubts; /* about files that were read in full */
     struct vp_finding *findings;
     struct vp_kept *kept;
+    struct obstack *held;
     struct vp_symbols *symbols; /* without it, native frames get no names */
     const struct vp_listener *listener;
 };
@@ -116,11 +118,16 @@ const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t leng
 const char *vp_model_text(struct vp_model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* As vp_model_keep, in less room, for what will not recur: each call gives a new address. */
+const void *vp_model_hold(struct vp_model *model, const void *bytes, size_t length);
+
 struct vp_process *vp_model_add_process(struct vp_model *model, const char *log);
 struct vp_device *vp_process_device(struct vp_process *process, int ordinal); /* adds it if new */
 void vp_process_add_mark(struct vp_process *process, double time_s, const char *name);
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
+void vp_model_add_doubt(struct vp_model *model, const char *path, int64_t line,
+                        const char *message);
 
 /* As strcmp, with NULL as "". */
 int vp_text_compare(const char *a, const char *b);

@@ -42,7 +42,7 @@ reader_sources += custom_target(
   input: '../analyze/formats/xla.proto', output: ['xla.pb-c.c', 'xla.pb-c.h'],
   command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/../analyze/formats',
             '@PLAINNAME@'])
-foreach name : ['xla', 'xla_message', 'xla_names', 'xla_packing']
+foreach name : ['xla', 'xla_message', 'xla_names', 'xla_outline', 'xla_packing']
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
 command_sources += files('export_xla.c')

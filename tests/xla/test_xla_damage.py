@@ -88,6 +88,27 @@ def test_deep_tuples_cost_only_the_shape(xla, depth, has_shape):
     assert (holder["size"], "f32[2]" in holder["where"]) == (8, has_shape)
 
 
-def test_millions_of_empty_messages_are_refused_for_their_memory(xla):
-    module = message({1: "jit_f", 3: field(2, b"") * 2_000_000})
-    assert "memory allowed" in xla.refusal(message({1: module, 3: PLACED}))
+@pytest.mark.parametrize("items", ["allocations", "frames"])
+def test_millions_of_empty_messages_are_refused_for_their_memory(xla, items):
+    if items == "frames":
+        data = whole(PLACED, frame_index=field(4, b"") * 3_000_000)
+    else:
+        data = whole(PLACED + field(3, b"") * 3_000_000)
+    assert "memory allowed" in xla.refusal(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        whole(PLACED + field(2, field(2, 1))),
+        whole(PLACED + field(3, field(9, b"\x08"))),
+        whole(PLACED + field(4, field(1, field(4, 1)))),
+        whole(PLACED + field(4, field(1, 1))),
+        whole(PLACED, field(3, 1)),
+        whole(PLACED, field(1, 1)),
+        whole(PLACED, frame_index=field(3, 1)),
+    ],
+    ids=["alias", "assigned", "event", "events", "instruction", "name", "frames"],
+)
+def test_damage_is_found_in_items_that_nothing_uses(xla, data):
+    assert "is damaged" in xla.refusal(data)

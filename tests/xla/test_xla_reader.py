@@ -1,6 +1,8 @@
 """What is read from XLA's buffer assignments."""
 
 import json
+import re
+import subprocess
 
 import pytest
 from xla_support import (
@@ -178,3 +180,38 @@ def test_report_and_plan_name_the_same_live_sharer(xla):
     data = whole(buffers + placed + trace("+1 2=1 -2 +3 -1 -3"), *names)
     assert [held["id"] for held in xla.plan(data)["at_peak"]] == ["op1", "op3"]
     assert [stack[0].split()[0] for stack in xla.stacks(data)] == ["op1", "op3"]
+
+
+def test_fields_of_later_versions_are_passed_over(xla):
+    later = field(90, 2**63) + field(91, "text") + b"\xe1\x05" + bytes(8) + b"\xed\x05" + bytes(4)
+    assignment = buffer(1, 8) + later + allocation(8, {1: 0}) + trace("+1")
+    (holder,) = xla.plan(whole(assignment, later + instruction(1, "a", array(2))))["at_peak"]
+    assert (holder["id"], holder["where"]) == ("a", "f32[2] fusion")
+
+
+def test_a_wide_tuple_gives_each_buffer_its_shape(xla):
+    numbers = range(1, 3001)
+    assignment = b"".join(buffer(n, 4 * n, instruction=7, index=[n - 1]) for n in numbers)
+    assignment += allocation(2**30, {n: n << 14 for n in numbers})
+    assignment += trace(" ".join(f"+{n}" for n in numbers))
+    loop = instruction(7, "while", tuple_of(*map(array, numbers)))
+    found = {
+        holder["id"]: holder["where"] for holder in xla.plan(whole(assignment, loop))["at_peak"]
+    }
+    assert found == {f"while{{{n - 1}}}": f"f32[{n}] fusion" for n in numbers}
+
+
+def test_a_buffer_takes_under_a_kilobyte(xla, build):
+    if build.sanitized:
+        pytest.skip("sanitizers hold on to freed memory")
+
+    def peak_kib(count):
+        rows = "".join(f"{n},{n},{n + 9},{4096 + n}\n" for n in range(count))
+        exported = xla.export(f"id,lower,upper,size\n{rows}".encode())
+        argv = [build.command, "plan", "--json", "--seconds=0", exported]
+        with subprocess.Popen(argv, stdout=subprocess.PIPE) as process:
+            process.stdout.read(1)  # it has planned, and the rest does not fit the pipe
+            with open(f"/proc/{process.pid}/status") as status:
+                return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
+
+    assert peak_kib(55_000) - peak_kib(5_000) < 50_000 * 1000 / 1024

@@ -23,14 +23,14 @@ enum role {
 };
 
 struct allocation {
-    const Xla__Allocation *message;
+    const struct vp_xla_allocation *message;
     bool is_traced;
     uint64_t base; /* in the arena, if it is there */
 };
 
 struct logical {
     int64_t id;
-    const Xla__Buffer *message;
+    const struct vp_xla_buffer *message;
     struct allocation *allocation;
     uint64_t offset;
     const struct trace *trace;
@@ -39,7 +39,8 @@ struct logical {
 };
 
 struct trace {
-    const Xla__Trace *message;
+    const struct vp_xla_event *events;
+    size_t event_count;
     int64_t space;   /* -1 if it is empty */
     size_t peak_end; /* the events before this one lead to its peak */
 };
@@ -47,7 +48,7 @@ struct trace {
 struct reader {
     const char *path;
     struct vp_model *model;
-    const Xla__Assignment *assignment;
+    const struct vp_xla_outline *outline;
     struct vp_xla_names *names;
     struct logical *logicals; /* by id */
     struct allocation *allocations;
@@ -78,15 +79,15 @@ static int compare_logicals(const void *a, const void *b)
 
 static struct logical *find(const struct reader *reader, int64_t id)
 {
-    return bsearch(&(struct logical){.id = id}, reader->logicals, reader->assignment->n_buffers,
+    return bsearch(&(struct logical){.id = id}, reader->logicals, reader->outline->buffer_count,
                    sizeof *reader->logicals, compare_logicals);
 }
 
 static bool index_buffers(struct reader *reader)
 {
-    size_t count = reader->assignment->n_buffers;
+    size_t count = reader->outline->buffer_count;
     for (size_t at = 0; at < count; at++) {
-        const Xla__Buffer *buffer = reader->assignment->buffers[at];
+        const struct vp_xla_buffer *buffer = &reader->outline->buffers[at];
         if ((uint64_t)buffer->size > VP_LARGEST_BUFFER)
             return fail(reader, "buffer %" PRId64 " has %" PRId64 " bytes, outside 0 to 512 GiB",
                         buffer->id, buffer->size);
@@ -100,7 +101,8 @@ static bool index_buffers(struct reader *reader)
     return true;
 }
 
-static bool assign(struct reader *reader, struct allocation *allocation, const Xla__Assigned *slot)
+static bool assign(struct reader *reader, struct allocation *allocation,
+                   const struct vp_xla_slot *slot)
 {
     struct logical *logical = find(reader, slot->buffer_id);
     if (!logical || logical->allocation)
@@ -117,24 +119,25 @@ static bool assign(struct reader *reader, struct allocation *allocation, const X
 static bool index_allocations(struct reader *reader)
 {
     int64_t total = 0;
-    for (size_t at = 0; at < reader->assignment->n_allocations; at++) {
-        const Xla__Allocation *message = reader->assignment->allocations[at];
+    for (size_t at = 0; at < reader->outline->allocation_count; at++) {
+        const struct vp_xla_allocation *message = &reader->outline->allocations[at];
         if (message->size < 0 || message->size > MOST_TOTAL_BYTES - total)
             return fail(reader, "allocation %" PRId64 " has %" PRId64 " bytes", message->index,
                         message->size);
-        if ((uint64_t)message->color >= MOST_SPACES)
-            return fail(reader, "memory space %" PRId64 " is outside 0 to %d", message->color,
+        if ((uint64_t)message->space >= MOST_SPACES)
+            return fail(reader, "memory space %" PRId64 " is outside 0 to %d", message->space,
                         MOST_SPACES - 1);
         total += message->size;
-        reader->has_space[message->color] = true;
+        reader->has_space[message->space] = true;
         reader->allocations[at].message = message;
-        for (size_t i = 0; i < message->n_assigned; i++) {
-            if (!assign(reader, &reader->allocations[at], message->assigned[i]))
+        for (size_t i = 0; i < message->slot_count; i++) {
+            if (!assign(reader, &reader->allocations[at],
+                        &reader->outline->slots[message->first_slot + i]))
                 return false;
         }
     }
     /* XLA lists only buffers that it has placed, so this finds a bare message cut between items. */
-    for (size_t at = 0; at < reader->assignment->n_buffers; at++) {
+    for (size_t at = 0; at < reader->outline->buffer_count; at++) {
         if (!reader->logicals[at].allocation)
             return fail(reader, "buffer %" PRId64 " is in no allocation; the file may be cut short",
                         reader->logicals[at].id);
@@ -146,18 +149,21 @@ static bool index_allocations(struct reader *reader)
 static bool index_trace(struct reader *reader, size_t number)
 {
     struct trace *trace = &reader->traces[number];
-    *trace = (struct trace){reader->assignment->traces[number], -1, 0};
-    for (size_t at = 0; at < trace->message->n_events; at++) {
-        const Xla__Event *event = trace->message->events[at];
+    const struct vp_xla_trace *listed = &reader->outline->traces[number];
+    *trace = (struct trace){.event_count = listed->event_count, .space = -1};
+    if (listed->event_count)
+        trace->events = &reader->outline->events[listed->first_event];
+    for (size_t at = 0; at < trace->event_count; at++) {
+        const struct vp_xla_event *event = &trace->events[at];
         struct logical *logical = find(reader, event->buffer_id);
         if (!logical)
             return fail(reader, "buffer %" PRId64 " is in a heap trace but not defined",
                         event->buffer_id);
         if (logical->trace && logical->trace != trace)
             return fail(reader, "buffer %" PRId64 " is in two heap traces", logical->id);
-        if (at && trace->space != logical->allocation->message->color)
+        if (at && trace->space != logical->allocation->message->space)
             return fail(reader, "heap trace %zu spans two memory spaces", number);
-        trace->space = logical->allocation->message->color;
+        trace->space = logical->allocation->message->space;
         logical->trace = trace;
         logical->allocation->is_traced = true;
     }
@@ -180,7 +186,7 @@ static bool play_free(struct reader *reader, struct vp_workload *workload,
 }
 
 static bool play_alloc(struct reader *reader, struct vp_workload *workload, struct logical *logical,
-                       const Xla__Event *event)
+                       const struct vp_xla_event *event)
 {
     if (index_in(workload, logical) != NOT_PLAYED)
         return fail(reader, "buffer %" PRId64 " is allocated twice", logical->id);
@@ -199,7 +205,7 @@ static bool play_alloc(struct reader *reader, struct vp_workload *workload, stru
     }
     buffer->given_offset = logical->allocation->base + logical->offset;
     if (workload->path) /* not in a rehearsal */
-        vp_xla_names_give(reader->names, logical->message->defined_at, event, buffer);
+        vp_xla_names_give(reader->names, logical->message, event, buffer);
     logical->workload = workload;
     logical->index = workload->buffer_count - 1;
     return true;
@@ -209,7 +215,7 @@ static bool play(struct reader *reader, struct vp_workload *workload, const stru
                  size_t begin, size_t end)
 {
     for (size_t at = begin; at < end; at++) {
-        const Xla__Event *event = trace->message->events[at];
+        const struct vp_xla_event *event = &trace->events[at];
         struct logical *logical = find(reader, event->buffer_id);
         if ((unsigned)event->kind > XLA__EVENT__KIND__SHARE_WITH)
             return fail(reader, "an event of buffer %" PRId64 " has the unknown kind %d",
@@ -225,7 +231,7 @@ static bool rehearse(struct reader *reader, struct trace *trace)
 {
     struct vp_workload *alone = NULL;
     vp_workload_add(&alone, NULL, NULL, 0);
-    bool is_sound = play(reader, alone, trace, 0, trace->message->n_events);
+    bool is_sound = play(reader, alone, trace, 0, trace->event_count);
     trace->peak_end = vp_workload_peak(alone).step + 1;
     for (uint32_t at = 0; at < alone->buffer_count; at++)
         find(reader, alone->buffers[at].number)->workload = NULL;
@@ -237,7 +243,7 @@ static bool rehearse(struct reader *reader, struct trace *trace)
  * One after another, a loop's body would be given its caller's bytes; so their peaks coincide. */
 static bool play_traces(struct reader *reader, struct vp_workload *workload, size_t count)
 {
-    size_t all = reader->assignment->n_traces;
+    size_t all = reader->outline->trace_count;
     for (struct trace *trace = reader->traces; trace < reader->traces + all; trace++) {
         if (count > 1 && trace->space == workload->device &&
             !(rehearse(reader, trace) && play(reader, workload, trace, 0, trace->peak_end)))
@@ -246,16 +252,16 @@ static bool play_traces(struct reader *reader, struct vp_workload *workload, siz
     while (all--) {
         const struct trace *trace = &reader->traces[all];
         if (trace->space == workload->device &&
-            !play(reader, workload, trace, trace->peak_end, trace->message->n_events))
+            !play(reader, workload, trace, trace->peak_end, trace->event_count))
             return false;
     }
     return true;
 }
 
-static enum role role_of(const Xla__Allocation *allocation)
+static enum role role_of(const struct vp_xla_allocation *allocation)
 {
     return allocation->is_parameter      ? PARAMETER
-           : allocation->maybe_live_out  ? OUTPUT
+           : allocation->is_output       ? OUTPUT
            : allocation->is_constant     ? CONSTANT
            : allocation->is_thread_local ? THREAD_LOCAL
                                          : TEMPORARY;
@@ -273,9 +279,9 @@ static void lay_out(struct reader *reader, struct vp_workload *workload)
 {
     int64_t bytes[ROLES] = {0};
     workload->given_bytes = 0;
-    for (size_t at = 0; at < reader->assignment->n_allocations; at++) {
+    for (size_t at = 0; at < reader->outline->allocation_count; at++) {
         struct allocation *allocation = &reader->allocations[at];
-        if (allocation->message->color != workload->device)
+        if (allocation->message->space != workload->device)
             continue;
         bytes[role_of(allocation->message)] += allocation->message->size;
         allocation->base = (uint64_t)workload->given_bytes;
@@ -292,19 +298,18 @@ static void lay_out(struct reader *reader, struct vp_workload *workload)
 
 static bool add_whole_allocations(struct reader *reader, struct vp_workload *workload)
 {
-    for (size_t at = 0; at < reader->assignment->n_allocations; at++) {
+    for (size_t at = 0; at < reader->outline->allocation_count; at++) {
         const struct allocation *allocation = &reader->allocations[at];
-        const Xla__Allocation *message = allocation->message;
-        if (message->color != workload->device || !is_in_arena(allocation) || !message->size)
+        const struct vp_xla_allocation *message = allocation->message;
+        if (message->space != workload->device || !is_in_arena(allocation) || !message->size)
             continue;
         struct vp_buffer *buffer = vp_workload_alloc(workload, (uint64_t)message->size, NAN);
         if (!buffer)
             return fail(reader, "allocation %" PRId64 " is past the limit on size or on number",
                         message->index);
-        Xla__Event event = XLA__EVENT__INIT;
-        event.instruction_name =
-            (char *)vp_model_text(reader->model, "temporary allocation %" PRId64, message->index);
-        vp_xla_names_give(reader->names, NULL, &event, buffer);
+        vp_xla_names_give_plain(
+            reader->names,
+            vp_model_text(reader->model, "temporary allocation %" PRId64, message->index), buffer);
         buffer->given_offset = allocation->base;
     }
     return true;
@@ -313,9 +318,9 @@ static bool add_whole_allocations(struct reader *reader, struct vp_workload *wor
 static void note_untraced(struct reader *reader, struct vp_workload *workload, bool has_traces)
 {
     int64_t count = 0, bytes = 0, largest = 0;
-    for (size_t at = 0; at < reader->assignment->n_buffers; at++) {
+    for (size_t at = 0; at < reader->outline->buffer_count; at++) {
         const struct logical *logical = &reader->logicals[at];
-        if (logical->trace || logical->allocation->message->color != workload->device ||
+        if (logical->trace || logical->allocation->message->space != workload->device ||
             !is_in_arena(logical->allocation))
             continue;
         count++;
@@ -340,7 +345,7 @@ static void note_untraced(struct reader *reader, struct vp_workload *workload, b
 static bool read_space(struct reader *reader, struct vp_workload *workload)
 {
     size_t traces = 0;
-    for (size_t at = 0; at < reader->assignment->n_traces; at++)
+    for (size_t at = 0; at < reader->outline->trace_count; at++)
         traces += reader->traces[at].space == workload->device;
     if (workload->device)
         NOTE("Device %d stands for XLA's memory space %d.", workload->device, workload->device);
@@ -365,35 +370,34 @@ static bool read_spaces(struct reader *reader, struct vp_workload **list)
 {
     if (!index_buffers(reader) || !index_allocations(reader))
         return false;
-    for (size_t at = 0; at < reader->assignment->n_traces; at++) {
+    for (size_t at = 0; at < reader->outline->trace_count; at++) {
         if (!index_trace(reader, at))
             return false;
     }
-    reader->has_space[0] |= !reader->assignment->n_allocations;
+    reader->has_space[0] |= !reader->outline->allocation_count;
     for (int space = 0; space < MOST_SPACES; space++) {
         if (reader->has_space[space] &&
             !read_space(reader, vp_workload_add(list, reader->path, "xla", space)))
             return false;
     }
-    return true;
+    return !reader->outline->budget.ran_out ||
+           fail(reader, "its instructions take more than the memory allowed for the file's size");
 }
 
 static struct vp_workload *read_xla(struct vp_content content, struct vp_model *model)
 {
-    struct vp_xla_budget budget;
-    Xla__Hlo *hlo = vp_xla_decode(content, model, &budget);
-    if (!hlo)
+    struct vp_xla_outline outline;
+    if (!vp_xla_outline_read(&outline, content, model))
         return NULL;
-    const Xla__Assignment *assignment = hlo->assignment;
     struct reader reader = {
         .path = content.path,
         .model = model,
-        .assignment = assignment,
-        .names = vp_xla_names_open(hlo->module, model, &budget),
-        .logicals = vp_model_allocate((assignment->n_buffers + 1) * sizeof(struct logical)),
+        .outline = &outline,
+        .names = vp_xla_names_open(&outline, model),
+        .logicals = vp_model_allocate((outline.buffer_count + 1) * sizeof(struct logical)),
         .allocations =
-            vp_model_allocate((assignment->n_allocations + 1) * sizeof(struct allocation)),
-        .traces = vp_model_allocate((assignment->n_traces + 1) * sizeof(struct trace))};
+            vp_model_allocate((outline.allocation_count + 1) * sizeof(struct allocation)),
+        .traces = vp_model_allocate((outline.trace_count + 1) * sizeof(struct trace))};
     struct vp_workload *list = NULL;
     if (!read_spaces(&reader, &list)) {
         vp_workloads_free(list);
@@ -403,7 +407,7 @@ static struct vp_workload *read_xla(struct vp_content content, struct vp_model *
     free(reader.allocations);
     free(reader.traces);
     vp_xla_names_close(reader.names);
-    vp_xla_release(hlo);
+    vp_xla_outline_clear(&outline);
     return list;
 }
 

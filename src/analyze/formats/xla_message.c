@@ -1,24 +1,20 @@
 #include "analyze/formats/xla_message.h"
 
-#include "analyze/labels.h"
-
 #include <stdlib.h>
+#include <string.h>
 
-#define LEAST_BUDGET (UINT64_C(64) << 20)
-#define BUDGET_PER_BYTE 32
-#define MOST_BUDGET (UINT64_C(4) << 30)
 #define MALLOC_OVERHEAD 16
 #define CLAIMED_BY_BYTES 512
 
-/* The first byte of field N when it is an integer, and when it has a length. */
+/* The key of field N when it is an integer, and when it has a length. */
 #define INTEGER(n) ((n) << 3)
 #define SIZED(n) ((n) << 3 | 2)
 
-static bool read_varint(struct vp_content content, size_t *at, uint64_t *value)
+static bool read_varint(struct vp_xla_bytes message, size_t *at, uint64_t *value)
 {
     *value = 0;
-    for (int shift = 0; shift < 64 && *at < content.length; shift += 7) {
-        uint8_t byte = content.bytes[(*at)++];
+    for (int shift = 0; shift < 64 && *at < message.length; shift += 7) {
+        uint8_t byte = message.at[(*at)++];
         *value |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             return true;
@@ -29,9 +25,10 @@ static bool read_varint(struct vp_content content, size_t *at, uint64_t *value)
 bool vp_xla_claims(struct vp_content content)
 {
     const uint8_t *bytes = content.bytes;
+    struct vp_xla_bytes file = {bytes, content.length};
     size_t at = 1;
     uint64_t length;
-    if (!read_varint(content, &at, &length) || at == content.length ||
+    if (!read_varint(file, &at, &length) || at == content.length ||
         (bytes[0] != SIZED(1) && bytes[0] != SIZED(3)))
         return false;
     uint8_t key = bytes[at];
@@ -46,14 +43,15 @@ bool vp_xla_claims(struct vp_content content)
     return false;
 }
 
-static bool ends_within_a_field(struct vp_content content)
+bool vp_xla_is_cut_short(struct vp_content content)
 {
+    struct vp_xla_bytes file = {content.bytes, content.length};
     for (size_t at = 0; at < content.length;) {
         uint8_t key = content.bytes[at++];
         uint64_t length;
         if (key < SIZED(1) || key > SIZED(5) || key % 8 != SIZED(0))
             return false;
-        if (!read_varint(content, &at, &length))
+        if (!read_varint(file, &at, &length))
             return at == content.length;
         if (length > content.length - at)
             return true;
@@ -62,14 +60,17 @@ static bool ends_within_a_field(struct vp_content content)
     return false;
 }
 
-static void *take(void *self, size_t bytes)
+bool vp_xla_spend(struct vp_xla_budget *budget, uint64_t bytes)
 {
-    struct vp_xla_budget *budget = self;
-    budget->ran_out |= bytes + MALLOC_OVERHEAD > budget->left;
-    if (budget->ran_out)
-        return NULL;
-    budget->left -= bytes + MALLOC_OVERHEAD;
-    return vp_model_allocate(vp_max(bytes, 1));
+    budget->ran_out |= bytes > budget->left;
+    budget->left -= budget->ran_out ? 0 : bytes;
+    return !budget->ran_out;
+}
+
+static void *take(void *budget, size_t bytes)
+{
+    return vp_xla_spend(budget, bytes + MALLOC_OVERHEAD) ? vp_model_allocate(vp_max(bytes, 1))
+                                                         : NULL;
 }
 
 static void give_back(void *self, void *memory)
@@ -78,16 +79,20 @@ static void give_back(void *self, void *memory)
     free(memory);
 }
 
-static void *unpack(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t length,
+void *vp_xla_decode(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
                     struct vp_xla_budget *budget)
 {
     ProtobufCAllocator allocator = {take, give_back, budget};
-    return protobuf_c_message_unpack(type, &allocator, length, bytes);
+    return protobuf_c_message_unpack(type, &allocator, message.length, message.at);
 }
 
-Xla__Shape *vp_xla_decode_shape(ProtobufCBinaryData data, struct vp_xla_budget *budget)
+void *vp_xla_glance(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
+                    struct vp_xla_budget *budget)
 {
-    return unpack(&xla__shape__descriptor, data.data, data.len, budget);
+    uint64_t left = budget->left;
+    void *decoded = vp_xla_decode(type, message, budget);
+    budget->left = left;
+    return decoded;
 }
 
 void vp_xla_release(void *message)
@@ -96,55 +101,70 @@ void vp_xla_release(void *message)
     protobuf_c_message_free_unpacked(message, &allocator);
 }
 
-static Xla__Hlo *unpack_bare(struct vp_content content, struct vp_xla_budget *budget)
+/* Moves past one field. The value is empty for an integer. */
+static bool read_field(struct vp_xla_bytes message, size_t *at, uint64_t *key,
+                       struct vp_xla_bytes *value)
 {
-    Xla__Assignment *assignment =
-        unpack(&xla__assignment__descriptor, content.bytes, content.length, budget);
-    if (!assignment)
-        return NULL;
-    Xla__Hlo *hlo = vp_model_allocate(sizeof *hlo);
-    xla__hlo__init(hlo);
-    hlo->assignment = assignment;
-    return hlo;
+    uint64_t length = 0, ignored;
+    if (!read_varint(message, at, key))
+        return false;
+    switch (*key % 8) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        if (!read_varint(message, at, &ignored))
+            return false;
+        break;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        if (!read_varint(message, at, &length))
+            return false;
+        break;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        length = sizeof(uint64_t);
+        break;
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        length = sizeof(uint32_t);
+        break;
+    default:
+        return false;
+    }
+    if (length > message.length - *at)
+        return false;
+    *value = (struct vp_xla_bytes){message.at + *at, length};
+    *at += length;
+    return true;
 }
 
-static Xla__Hlo *refuse(struct vp_content content, struct vp_model *model, const char *why)
+static const struct vp_xla_part *part_for(const ProtobufCMessageDescriptor *type, uint64_t key,
+                                          const struct vp_xla_part *parts)
 {
-    vp_model_add_problem(model, content.path, VP_UNKNOWN, "%s", why);
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(type, (unsigned)(key >> 3));
+    for (; field && key == SIZED(field->id) && parts->field; parts++) {
+        if (strcmp(parts->field, field->name) == 0)
+            return parts;
+    }
     return NULL;
 }
 
-Xla__Hlo *vp_xla_decode(struct vp_content content, struct vp_model *model,
-                        struct vp_xla_budget *budget)
+void *vp_xla_split(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
+                   const struct vp_xla_part *parts, void *self, struct vp_xla_budget *budget)
 {
-    if (ends_within_a_field(content))
-        return refuse(content, model,
-                      vp_model_text(model, "this XLA file is cut short, after %s bytes",
-                                    vp_label_count((int64_t)content.length).text));
-
-    /* Fields 1 and 3 are in both messages, but what they hold has other types. */
-    uint64_t allowed = vp_min(LEAST_BUDGET + BUDGET_PER_BYTE * content.length, MOST_BUDGET);
-    *budget = (struct vp_xla_budget){allowed, false};
-    Xla__Hlo *hlo = unpack(&xla__hlo__descriptor, content.bytes, content.length, budget);
-    if (!hlo && !budget->ran_out) {
-        budget->left = allowed;
-        hlo = unpack_bare(content, budget);
+    uint8_t *others = vp_model_allocate(message.length + 1); /* costs only what is written */
+    size_t kept = 0;
+    bool is_sound = true;
+    for (size_t at = 0; is_sound && at < message.length;) {
+        size_t start = at;
+        uint64_t key;
+        struct vp_xla_bytes value;
+        is_sound = read_field(message, &at, &key, &value);
+        const struct vp_xla_part *part = is_sound ? part_for(type, key, parts) : NULL;
+        if (part) {
+            is_sound = part->take(self, value);
+        } else {
+            memcpy(others + kept, message.at + start, at - start);
+            kept += at - start;
+        }
     }
-    if (hlo && hlo->assignment)
-        return hlo;
-    if (hlo) {
-        vp_xla_release(hlo);
-        return refuse(content, model,
-                      "this XLA module has no buffer assignment; the dump that has one is named "
-                      "*after_optimizations.hlo.pb");
-    }
-    if (budget->ran_out)
-        return refuse(content, model,
-                      vp_model_text(model,
-                                    "decoding this XLA file takes more than the %s of memory "
-                                    "allowed for its size",
-                                    vp_label_bytes((int64_t)allowed).text));
-    return refuse(content, model,
-                  "this protobuf file is damaged, or is neither XLA's HloProto nor its "
-                  "BufferAssignmentProto");
+    void *rest = is_sound ? vp_xla_glance(type, (struct vp_xla_bytes){others, kept}, budget) : NULL;
+    free(others);
+    return rest;
 }

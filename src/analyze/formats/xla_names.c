@@ -9,15 +9,24 @@
 #define MOST_DEPTH 16 /* of tuples within tuples */
 #define MOST_DIMENSIONS 32
 #define MOST_SOURCE_FRAMES 64
+#define MOST_NAME_BYTES 1024
 #define TUPLE 13
-#define ENTRY_BYTES sizeof(Xla__Instruction *)
+
+/* A loop's tuple may make thousands of buffers, so what is asked for twice stays decoded. */
+struct use {
+    bool is_repeated;
+    Xla__Instruction *kept;
+};
 
 struct vp_xla_names {
     struct vp_model *model;
     struct vp_xla_budget *budget;
+    struct vp_xla_budget shape_budget; /* apart, as running out costs only the shapes */
     const Xla__FrameIndex *index;
     const char **place_texts; /* made on first use */
-    const Xla__Instruction **by_id, **by_name;
+    struct vp_xla_instruction *by_id;
+    struct use *uses; /* in the same order */
+    size_t *by_name;  /* places in that order; made on first use, as only old dumps need it */
     size_t count;
 };
 
@@ -30,62 +39,99 @@ struct builder {
 
 static int compare_ids(const void *a, const void *b)
 {
-    int64_t x = (*(const Xla__Instruction *const *)a)->id;
-    int64_t y = (*(const Xla__Instruction *const *)b)->id;
-    return (x > y) - (x < y);
+    const struct vp_xla_instruction *x = a, *y = b;
+    return (x->id > y->id) - (x->id < y->id);
 }
 
-static int compare_names(const void *a, const void *b)
+static int compare_text(struct vp_xla_bytes a, struct vp_xla_bytes b)
 {
-    return strcmp((*(const Xla__Instruction *const *)a)->name,
-                  (*(const Xla__Instruction *const *)b)->name);
+    return a.length == b.length ? memcmp(a.at, b.at, a.length) : a.length < b.length ? -1 : 1;
 }
 
-static const Xla__Instruction **sort_instructions(const Xla__Module *module, size_t count,
-                                                  int (*compare)(const void *, const void *))
+static int compare_names(const void *a, const void *b, void *instructions)
 {
-    const Xla__Instruction **all = vp_model_allocate((count + 1) * ENTRY_BYTES), **next = all;
-    for (size_t at = 0; module && at < module->n_computations; at++) {
-        for (size_t i = 0; i < module->computations[at]->n_instructions; i++)
-            *next++ = module->computations[at]->instructions[i];
-    }
-    qsort(all, count, ENTRY_BYTES, compare);
-    return all;
+    const struct vp_xla_instruction *all = instructions;
+    return compare_text(all[*(const size_t *)a].name, all[*(const size_t *)b].name);
 }
 
-struct vp_xla_names *vp_xla_names_open(const Xla__Module *module, struct vp_model *model,
-                                       struct vp_xla_budget *budget)
+struct wanted_name {
+    struct vp_xla_bytes text;
+    const struct vp_xla_instruction *among;
+};
+
+static int compare_to_wanted(const void *key, const void *place)
+{
+    const struct wanted_name *wanted = key;
+    return compare_text(wanted->text, wanted->among[*(const size_t *)place].name);
+}
+
+struct vp_xla_names *vp_xla_names_open(struct vp_xla_outline *outline, struct vp_model *model)
 {
     static const Xla__FrameIndex no_frames = XLA__FRAME_INDEX__INIT;
     struct vp_xla_names *names = vp_model_allocate(sizeof *names);
     names->model = model;
-    names->budget = budget;
-    names->index = module && module->frame_index ? module->frame_index : &no_frames;
+    names->budget = &outline->budget;
+    names->shape_budget = outline->budget;
+    names->index = outline->frame_index ? outline->frame_index : &no_frames;
     names->place_texts = vp_model_allocate((names->index->n_places + 1) * sizeof(char *));
-    for (size_t at = 0; module && at < module->n_computations; at++)
-        names->count += module->computations[at]->n_instructions;
-    names->by_id = sort_instructions(module, names->count, compare_ids);
-    names->by_name = sort_instructions(module, names->count, compare_names);
+    names->by_id = outline->instructions;
+    names->count = outline->instruction_count;
+    names->uses = vp_model_allocate((names->count + 1) * sizeof *names->uses);
+    if (names->count)
+        qsort(names->by_id, names->count, sizeof *names->by_id, compare_ids);
     return names;
 }
 
 void vp_xla_names_close(struct vp_xla_names *names)
 {
+    for (size_t at = 0; at < names->count; at++)
+        vp_xla_release(names->uses[at].kept);
     free(names->place_texts);
-    free(names->by_id);
+    free(names->uses);
     free(names->by_name);
     free(names);
 }
 
-static const Xla__Instruction *find(const struct vp_xla_names *names, const Xla__Location *location)
+static const struct vp_xla_instruction *find_by_name(struct vp_xla_names *names, const char *name)
 {
-    Xla__Instruction wanted = {.name = location->instruction_name, .id = location->instruction_id};
-    const Xla__Instruction *key = &wanted, **found;
-    if (*wanted.name)
-        found = bsearch(&key, names->by_name, names->count, ENTRY_BYTES, compare_names);
-    else
-        found = bsearch(&key, names->by_id, names->count, ENTRY_BYTES, compare_ids);
-    return found ? *found : NULL;
+    if (!names->by_name) {
+        names->by_name = vp_model_allocate(names->count * sizeof(size_t));
+        for (size_t at = 0; at < names->count; at++)
+            names->by_name[at] = at;
+        qsort_r(names->by_name, names->count, sizeof(size_t), compare_names, names->by_id);
+    }
+    struct wanted_name wanted = {{(const uint8_t *)name, strlen(name)}, names->by_id};
+    const size_t *place =
+        bsearch(&wanted, names->by_name, names->count, sizeof(size_t), compare_to_wanted);
+    return place ? &names->by_id[*place] : NULL;
+}
+
+static const struct vp_xla_instruction *find(struct vp_xla_names *names,
+                                             const Xla__Location *location)
+{
+    if (!names->count)
+        return NULL;
+    if (*location->instruction_name)
+        return find_by_name(names, location->instruction_name);
+    return bsearch(&(struct vp_xla_instruction){.id = location->instruction_id}, names->by_id,
+                   names->count, sizeof *names->by_id, compare_ids);
+}
+
+/* NULL if the file has no such instruction. The caller releases `*lent`. */
+static const Xla__Instruction *instruction_at(struct vp_xla_names *names,
+                                              const Xla__Location *location, void **lent)
+{
+    const struct vp_xla_instruction *found = find(names, location);
+    if (!found)
+        return NULL;
+    struct use *use = &names->uses[found - names->by_id];
+    if (!use->is_repeated) {
+        use->is_repeated = true;
+        return *lent = vp_xla_glance(&xla__instruction__descriptor, found->message, names->budget);
+    }
+    if (!use->kept)
+        use->kept = vp_xla_decode(&xla__instruction__descriptor, found->message, names->budget);
+    return use->kept;
 }
 
 static void add_array(struct vp_text *text, const Xla__Shape *shape)
@@ -118,8 +164,11 @@ static void add_shape(struct vp_xla_names *names, struct vp_text *text, const Xl
         vp_text_add(text, "(tuple of %zu) ", shape->n_tuple_shapes);
     } else if (!depth) {
         add_array(text, shape);
-    } else if ((uint64_t)*index < shape->n_tuple_shapes && !names->budget->ran_out) {
-        Xla__Shape *part = vp_xla_decode_shape(shape->tuple_shapes[*index], names->budget);
+    } else if ((uint64_t)*index < shape->n_tuple_shapes && !names->shape_budget.ran_out) {
+        ProtobufCBinaryData data = shape->tuple_shapes[*index];
+        Xla__Shape *part =
+            vp_xla_decode(&xla__shape__descriptor, (struct vp_xla_bytes){data.data, data.len},
+                          &names->shape_budget);
         add_shape(names, text, part, index + 1, depth - 1);
         vp_xla_release(part);
     }
@@ -198,7 +247,9 @@ static const struct vp_stack *stack_of(struct vp_xla_names *names, const char *n
         if (*instruction->custom_call_target)
             vp_text_add(&text, " %.127s", instruction->custom_call_target);
     }
-    struct builder builder = {{*what ? vp_model_text(model, "%s = %s", name, what) : name},
+    char line[sizeof what + MOST_NAME_BYTES + sizeof " = "];
+    snprintf(line, sizeof line, "%s = %s", name, what);
+    struct builder builder = {{*what ? vp_model_hold(model, line, strlen(line) + 1) : name},
                               .count = 1};
     struct vp_stack stack = {.library = vp_model_text(model, "XLA"),
                              .where = vp_model_text(model, "%s", *what ? what : "no instruction"),
@@ -216,22 +267,19 @@ static const struct vp_stack *stack_of(struct vp_xla_names *names, const char *n
     }
     stack.count = builder.count;
     stack.frames =
-        (const char **)vp_model_keep(model, builder.frames, builder.count * sizeof *builder.frames);
-    return vp_model_keep(model, &stack, sizeof stack);
+        (const char **)vp_model_hold(model, builder.frames, builder.count * sizeof *builder.frames);
+    return vp_model_hold(model, &stack, sizeof stack);
 }
 
-void vp_xla_names_give(struct vp_xla_names *names, const Xla__Location *location,
-                       const Xla__Event *event, struct vp_buffer *buffer)
+/* No two buffers have one name, so neither it nor the stack is worth looking for among the kept. */
+static void give(struct vp_xla_names *names, const char *stem, const Xla__Instruction *instruction,
+                 const Xla__Location *location, struct vp_buffer *buffer)
 {
     static const Xla__Location nowhere = XLA__LOCATION__INIT;
-    const Xla__Instruction *instruction = location ? find(names, location) : NULL;
     location = location ? location : &nowhere;
-    const char *stem = instruction                   ? instruction->name
-                       : *location->instruction_name ? location->instruction_name
-                                                     : event->instruction_name;
     if (!*stem)
         return;
-    char name[1024];
+    char name[MOST_NAME_BYTES];
     struct vp_text text = vp_text_over(name, sizeof name);
     vp_text_add(&text, "%.255s", stem);
     size_t depth = location->n_shape_index;
@@ -239,6 +287,33 @@ void vp_xla_names_give(struct vp_xla_names *names, const Xla__Location *location
         vp_text_add(&text, "%c%" PRId64, at ? ',' : '{', location->shape_index[at]);
     if (depth > MOST_DEPTH)
         vp_text_add(&text, ",...#%" PRId64, buffer->number); /* names are ids, so keep it unique */
-    buffer->name = vp_model_text(names->model, "%s%s", name, depth ? "}" : "");
+    if (depth)
+        vp_text_add(&text, "}");
+    buffer->name = vp_model_hold(names->model, name, strlen(name) + 1);
     buffer->stack = stack_of(names, buffer->name, instruction, location);
+}
+
+void vp_xla_names_give(struct vp_xla_names *names, const struct vp_xla_buffer *logical,
+                       const struct vp_xla_event *event, struct vp_buffer *buffer)
+{
+    Xla__Buffer *decoded = vp_xla_glance(&xla__buffer__descriptor, logical->message, names->budget);
+    const Xla__Location *location = decoded ? decoded->defined_at : NULL;
+    void *lent = NULL;
+    const Xla__Instruction *instruction = location ? instruction_at(names, location, &lent) : NULL;
+    if (instruction) {
+        give(names, instruction->name, instruction, location, buffer);
+    } else if (location && *location->instruction_name) {
+        give(names, location->instruction_name, NULL, location, buffer);
+    } else {
+        Xla__Event *named = vp_xla_glance(&xla__event__descriptor, event->message, names->budget);
+        give(names, named ? named->instruction_name : "", NULL, location, buffer);
+        vp_xla_release(named);
+    }
+    vp_xla_release(lent);
+    vp_xla_release(decoded);
+}
+
+void vp_xla_names_give_plain(struct vp_xla_names *names, const char *name, struct vp_buffer *buffer)
+{
+    give(names, name, NULL, NULL, buffer);
 }
