@@ -128,14 +128,19 @@ bool vp_input_is_at_risk(char **paths, int count, const char *output)
     return false;
 }
 
-void vp_input_close(struct vp_input *input)
+static void tell_all(const struct vp_problem *problem)
 {
-    for (const struct vp_problem *problem = input->model.problems; problem;
-         problem = problem->next) {
+    for (; problem; problem = problem->next) {
         if (problem->line == VP_UNKNOWN)
             vp_tell("%s: %s", problem->path, problem->message);
         else
             vp_tell("%s: line %" PRId64 ": %s", problem->path, problem->line, problem->message);
     }
+}
+
+void vp_input_close(struct vp_input *input)
+{
+    tell_all(input->model.doubts);
+    tell_all(input->model.problems);
     vp_model_free(&input->model);
 }

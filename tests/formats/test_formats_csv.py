@@ -29,7 +29,6 @@ SAVED = {
     "blank": lambda text: "\n" + text.replace("\n", "\n\n,,\n"),
     "title": lambda text: "VRAM by id, with size,,\n\n" + text,
     "comment": lambda text: text + "# the end\n",
-    "unended": str.rstrip,
     "thousands": lambda text: text.replace("4096", '"4,096"').replace("1234567", "1.234.567"),
     "reals": lambda text: text.replace("4096", "4096.0").replace("512", "5.12E+02"),
 }
@@ -39,6 +38,25 @@ SAVED = {
 @pytest.mark.parametrize("clean", [EVENTS, INTERVALS], ids=["events", "intervals"])
 def test_a_saved_file_reads_as_the_clean_one(files, clean, form):
     assert files.report(SAVED[form](clean)) == files.report(clean)
+
+
+@pytest.mark.parametrize(
+    ("clean", "warning"),
+    [
+        (EVENTS, 'line 5: bytes "512" is taken as whole'),
+        (INTERVALS, 'line 4: size "512" is taken as whole'),
+        ("id,size,lower,upper\na,8,0,12\n", 'line 2: upper "12" is taken as whole'),
+        (EVENTS + "free,1,512\n", None),
+        (EVENTS + 'alloc,2,"512"\n', None),
+        (EVENTS + "# 512\n", None),
+        ("op,id,bytes,time\nalloc,1,512,70\n", None),
+    ],
+    ids=range(7),
+)
+def test_a_last_number_that_may_be_cut_is_read_with_a_warning(files, clean, warning):
+    done = files.command("report", "--json", files.write(clean.rstrip()))
+    assert json.loads(done.stdout) == files.report(clean)
+    assert warning in done.stderr if warning else done.stderr == ""
 
 
 def test_events(files):

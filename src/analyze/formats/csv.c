@@ -310,6 +310,23 @@ static bool is_skipped(const struct reader *reader)
     return !reader->row.filled || is_comment(reader) || repeats_header;
 }
 
+/* A cut within the last number leaves a whole row. Only a free's size can be checked. */
+static void doubt_last_number(struct reader *reader)
+{
+    for (enum column column = SIZE; column < COLUMNS; column++) {
+        if (!needs(&reader->header, column))
+            continue;
+        struct vp_cell cell = cell_of(reader, column);
+        bool is_checked = has_events(&reader->header) && vp_cell_is(cell_of(reader, OP), "free");
+        if (!is_checked && cell.text + cell.length == reader->header.rest.end)
+            vp_model_add_doubt(reader->model, reader->workload->path, reader->row.line,
+                               vp_model_text(reader->model,
+                                             "%s \"%.*s\" is taken as whole, but the file may be "
+                                             "cut off: it ends there without a line break",
+                                             name_of(&reader->header, column), SHOWN(cell)));
+    }
+}
+
 static bool take_row(struct reader *reader)
 {
     const struct vp_row *row = &reader->row;
@@ -321,7 +338,10 @@ static bool take_row(struct reader *reader)
     if (row->filled > width || (row->count < width && !row->is_ended))
         return refuse(reader, "the header has %d cells, and this row has %d", width,
                       row->filled > width ? row->filled : row->count);
-    return has_events(&reader->header) ? take_event(reader) : take_interval(reader);
+    bool is_taken = has_events(&reader->header) ? take_event(reader) : take_interval(reader);
+    if (is_taken && !row->is_ended)
+        doubt_last_number(reader);
+    return is_taken;
 }
 
 struct edge {
