@@ -24,9 +24,10 @@ sim_library = {
 
 sim_driver_sources = []
 foreach name : ['access', 'addresses', 'array', 'calls', 'capture', 'context', 'copy',
-                'copy_calls', 'device', 'errors', 'event', 'graph', 'green', 'host_memory',
-                'launch', 'memory', 'memset', 'module', 'multicast', 'objects', 'pointer', 'pool',
-                'process', 'share', 'signals', 'store', 'stream', 'vmm', 'work']
+                'copy_calls', 'device', 'errors', 'event', 'graph', 'graph_memory', 'green',
+                'host_memory', 'launch', 'memory', 'memset', 'module', 'multicast', 'objects',
+                'pointer', 'pool', 'pool_places', 'process', 'share', 'signals', 'store', 'stream',
+                'vmm', 'work']
   sim_driver_sources += files('driver' / name + '.c')
 endforeach
 

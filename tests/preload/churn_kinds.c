@@ -246,6 +246,28 @@ static void take_from_pool(struct slot *slot, struct worker *worker)
     MUST(is_new ? cuMemPoolDestroy(pool) : cuMemPoolTrimTo(pool, below(64 * MIB, worker)));
 }
 
+/* Pinned or managed, from a location's default pool, its current one or a new one. */
+static void take_from_host_pool(struct slot *slot, struct worker *worker)
+{
+    int version = 0;
+    MUST(cuDriverGetVersion(&version));
+    if (version < 13000)
+        return;
+    CUmemoryPool pool = NULL;
+    CUmemPoolProps properties = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location.type = CU_MEM_LOCATION_TYPE_HOST};
+    if (below(2, worker))
+        properties = (CUmemPoolProps){CU_MEM_ALLOCATION_TYPE_MANAGED, .location = on(slot->device)};
+    size_t route = below(3, worker);
+    MUST(route == 0   ? cuMemPoolCreate(&pool, &properties)
+         : route == 1 ? cuMemGetMemPool(&pool, &properties.location, properties.allocType)
+                      : cuMemGetDefaultMemPool(&pool, &properties.location, properties.allocType));
+    MUST(cuMemAllocFromPoolAsync(&slot->address, any_size(worker), pool, stream_of(worker)));
+    fill(slot, free_either_way, 0);
+    if (route == 0)
+        MUST(cuMemPoolDestroy(pool));
+}
+
 static void free_from_graph(struct slot *slot, struct worker *worker)
 {
     free_either_way(slot, worker);
@@ -253,15 +275,36 @@ static void free_from_graph(struct slot *slot, struct worker *worker)
         MUST(cuDeviceGraphMemTrim(slot->device));
 }
 
-static void take_in_graph(struct slot *slot, struct worker *worker)
+static CUgraph capture_allocation(struct slot *slot, struct worker *worker, size_t bytes)
 {
     CUgraph graph = NULL;
-    CUgraphExec runnable = NULL;
-    size_t bytes = (1 + below(4, worker)) * GRANULE;
     MUST(cuStreamBeginCapture(stream_of(worker), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
     if (fits(cuMemAllocAsync(&slot->address, bytes, stream_of(worker))))
         fill(slot, free_from_graph, bytes);
     MUST(cuStreamEndCapture(stream_of(worker), &graph));
+    return graph;
+}
+
+/* On any device. */
+static CUgraph add_allocation(struct slot *slot, struct worker *worker, size_t bytes)
+{
+    CUgraph graph = NULL;
+    CUgraphNode node = NULL;
+    slot->device = (int)below(DEVICES, worker);
+    CUDA_MEM_ALLOC_NODE_PARAMS asked = {
+        {CU_MEM_ALLOCATION_TYPE_PINNED, .location = on(slot->device)}, .bytesize = bytes};
+    MUST(cuGraphCreate(&graph, 0));
+    if (fits(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &asked)))
+        fill(slot, free_from_graph, bytes);
+    slot->address = asked.dptr;
+    return graph;
+}
+
+static void take_in_graph(struct slot *slot, struct worker *worker)
+{
+    CUgraphExec runnable = NULL;
+    size_t bytes = (1 + below(4, worker)) * GRANULE;
+    CUgraph graph = (below(2, worker) ? capture_allocation : add_allocation)(slot, worker, bytes);
     MUST(cuGraphInstantiateWithFlags(&runnable, graph, 0));
     MUST(cuGraphLaunch(runnable, stream_of(worker)));
     MUST(cuStreamSynchronize(stream_of(worker)));
@@ -269,8 +312,9 @@ static void take_in_graph(struct slot *slot, struct worker *worker)
     MUST(cuGraphDestroy(graph));
 }
 
-take_fn *const kinds[] = {take_block,      take_block,     take_block,       take_rows,
-                          take_mapping,    take_multicast, take_array,       take_mipmap,
-                          take_managed,    take_pinned,    take_host_handle, take_import,
-                          take_registered, take_ordered,   take_from_pool,   take_in_graph};
+take_fn *const kinds[] = {take_block,      take_block,          take_block,       take_rows,
+                          take_mapping,    take_multicast,      take_array,       take_mipmap,
+                          take_managed,    take_pinned,         take_host_handle, take_import,
+                          take_registered, take_from_host_pool, take_ordered,     take_from_pool,
+                          take_in_graph};
 const size_t all_kinds = COUNT(kinds), exact_kinds = COUNT(kinds) - 3;

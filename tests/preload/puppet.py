@@ -13,7 +13,8 @@ from watch import Watch, wait_for
 from harness import TIMEOUT_S, Log
 
 SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, NOT_READY = 0, 1, 2, 201, 600
-ON_DEVICE, ON_HOST = 1, 2
+NOWHERE, ON_DEVICE, ON_HOST, ON_NODE = range(4)
+MANAGED = 2
 FLOAT = 0x20
 PINNED = POSIX_DESCRIPTOR = NON_BLOCKING = 1
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = 0, 1, 2
@@ -39,8 +40,8 @@ def allocation_properties(device=0, location=ON_DEVICE):
     return struct.pack("4I16x", PINNED, exportable, location, device)
 
 
-def pool_properties(device):
-    return struct.pack("4I72x", PINNED, 0, ON_DEVICE, device)
+def pool_properties(device, location=ON_DEVICE, kind=PINNED):
+    return struct.pack("4I72x", kind, 0, location, device)
 
 
 def float_array(width, height):

@@ -3,7 +3,20 @@
 import struct
 
 import pytest
-from puppet import CAPTURE_GLOBAL, FLOAT, INVALID_VALUE, ON_HOST, OUT, float_array
+from puppet import (
+    CAPTURE_GLOBAL,
+    FLOAT,
+    INVALID_VALUE,
+    MANAGED,
+    NOWHERE,
+    ON_DEVICE,
+    ON_HOST,
+    ON_NODE,
+    OUT,
+    PINNED,
+    float_array,
+    pool_properties,
+)
 from watch import pick
 
 from harness import MIB
@@ -48,6 +61,34 @@ def test_a_pool_is_charged_to_its_own_device_and_outlives_contexts_and_its_handl
     program.use(0)
     program.free(block)
     assert gauges(program, 1) == (0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("route", ["cuMemPoolCreate", "cuMemGetDefaultMemPool", "cuMemGetMemPool"])
+@pytest.mark.parametrize(
+    ("location", "kind"),
+    [(ON_HOST, PINNED), (ON_NODE, PINNED), (ON_DEVICE, MANAGED), (NOWHERE, MANAGED)],
+)
+def test_a_pool_off_the_card_is_charged_to_the_stream_and_not_limited(start, route, location, kind):
+    program = start(VPSIM_DEVICES=2, VRAMPOOL_LIMIT="2M")
+    program.use(1)
+    if route == "cuMemPoolCreate":
+        pool = program.cuMemPoolCreate(OUT, pool_properties(0, location, kind))
+    else:
+        pool = getattr(program, route)(OUT, struct.pack("2I", location, 0), kind)
+    block = program.cuMemAllocFromPoolAsync(OUT, 5 * MIB, pool, program.stream())
+    program.end_primary(1)
+
+    def on_host():
+        found = pick(program.look(1).last, "pinned_host_bytes", "managed_bytes")
+        assert found == program.simulator_count(1)[-2:]
+        return found
+
+    assert on_host() == ((5 * MIB, 0) if kind == PINNED else (0, 5 * MIB))
+    assert gauges(program, 0) == gauges(program, 1) == (0, 0, 0, 0)
+    program.use(0)
+    program.cuMemFreeAsync(block, 0)
+    program.cuCtxSynchronize()
+    assert on_host() == (0, 0)
 
 
 def test_graph_memory_is_owned_until_it_is_trimmed(start):

@@ -17,6 +17,7 @@ from watch import pick
 
 from harness import GIB, MIB
 
+ALLOCATION_NODE = 10
 GAUGES = [f"{name}_bytes" for name in ["live", "owned", "mapped", "cached"]]
 
 
@@ -32,6 +33,16 @@ def in_a_capture(program, mib):
     return status
 
 
+def as_a_node(name, *no_edges):
+    def add(program, mib):
+        asked = pool_properties(0) + struct.pack("4Q", 0, 0, mib * MIB, 0)
+        if name != "cuGraphAddMemAllocNode":
+            asked = struct.pack("I12x240s", ALLOCATION_NODE, asked)
+        return program.status(name, OUT, program.cuGraphCreate(OUT, 0), 0, *no_edges, 0, asked)
+
+    return add
+
+
 ROUTES = {
     "block": lambda p, n: p.status("cuMemAlloc_v2", OUT, n * MIB),
     "pitched": lambda p, n: p.status("cuMemAllocPitch_v2", OUT, OUT, 1000, n * 1024, 4),
@@ -44,6 +55,9 @@ ROUTES = {
         "cuMemAllocFromPoolAsync_ptsz", OUT, n * MIB, p.keeping_pool(), 0
     ),
     "graph": in_a_capture,
+    "allocation node": as_a_node("cuGraphAddMemAllocNode"),
+    "any node": as_a_node("cuGraphAddNode"),
+    "any node with edges": as_a_node("cuGraphAddNode_v2", 0),
 }
 
 
@@ -60,13 +74,6 @@ def test_each_route_is_refused_just_past_the_limit_and_gets_idle_memory(start, r
     assert program.simulator_count().peak_owned_bytes == 100 * MIB
     (oom,) = program.finish().of("oom")
     assert pick(oom, "cause", *GAUGES) == ("limit", *before)
-
-
-def test_a_graphs_allocation_node_is_checked(start):
-    program = start(VRAMPOOL_LIMIT="100M")
-    node = pool_properties(0) + struct.pack("4Q", 0, 0, 102 * MIB, 0)
-    graph = program.cuGraphCreate(OUT, 0)
-    assert program.status("cuGraphAddMemAllocNode", OUT, graph, 0, 0, node) == OUT_OF_MEMORY
 
 
 def test_only_as_much_idle_memory_goes_back_as_is_needed(start):

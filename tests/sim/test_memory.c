@@ -215,6 +215,70 @@ START_TEST(a_pool_keeps_memory_up_to_its_threshold)
 }
 END_TEST
 
+START_TEST(a_kernel_needs_access_to_a_pool_on_the_host)
+{
+    vp_use_device(0);
+    CUmemLocation host = {.type = CU_MEM_LOCATION_TYPE_HOST};
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemoryPool pool = NULL;
+    CUdeviceptr block = 0;
+    OK(cuMemGetDefaultMemPool(&pool, &host, CU_MEM_ALLOCATION_TYPE_PINNED));
+    OK(cuMemAllocFromPoolAsync(&block, 4, pool, NULL));
+    FAILS(ILLEGAL_ADDRESS, kernel_writes(block));
+    OK(cuDevicePrimaryCtxReset(0));
+    vp_use_device(0);
+    OK(cuMemPoolSetAccess(pool, &access, 1));
+    OK(kernel_writes(block));
+    ck_assert_uint_eq(*(uint32_t *)(uintptr_t)block, MARK);
+    ck_assert_uint_eq(counted(0).owned_bytes, 0);
+}
+END_TEST
+
+START_TEST(a_pool_is_current_only_at_its_own_location)
+{
+    vp_use_device(0);
+    CUmemPoolProps node = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                           .location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA};
+    CUmemoryPool own = NULL, current = NULL;
+    OK(cuMemPoolCreate(&own, &node));
+    FAILS(INVALID_VALUE, cuDeviceSetMemPool(0, own));
+    FAILS(INVALID_VALUE, cuMemSetMemPool(&node.location, CU_MEM_ALLOCATION_TYPE_MANAGED, own));
+    OK(cuMemSetMemPool(&node.location, node.allocType, own));
+    OK(cuMemGetMemPool(&current, &node.location, node.allocType));
+    ck_assert_ptr_eq(current, own);
+    OK(cuMemPoolDestroy(own));
+    OK(cuMemGetMemPool(&current, &node.location, node.allocType));
+    ck_assert_ptr_ne(current, own);
+    FAILS(INVALID_VALUE, cuMemPoolDestroy(current));
+    node.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+    FAILS(INVALID_VALUE, cuMemPoolCreate(&own, &node));
+}
+END_TEST
+
+START_TEST(a_free_node_takes_only_a_graphs_allocation_and_only_once)
+{
+    vp_use_device(0);
+    CUgraph graph = NULL;
+    CUgraphNode nodes[2] = {0}, last = NULL;
+    CUgraphNodeParams any = {
+        CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+        .alloc = {{CU_MEM_ALLOCATION_TYPE_PINNED, .location.type = CU_MEM_LOCATION_TYPE_DEVICE},
+                  .bytesize = VP_MIB}};
+    OK(cuGraphCreate(&graph, 0));
+    FAILS(INVALID_VALUE, cuGraphAddNode(&last, graph, nodes, NULL, 1, &any));
+    OK(cuGraphAddNode(&nodes[0], graph, NULL, NULL, 0, &any));
+    nodes[1] = nodes[0];
+    FAILS(INVALID_VALUE, cuGraphAddMemFreeNode(&last, graph, nodes, 2, any.alloc.dptr));
+    FAILS(INVALID_VALUE, cuGraphAddMemFreeNode(&last, graph, nodes, 1, vp_alloc(512)));
+    OK(cuGraphAddMemFreeNode(&last, graph, nodes, 1, any.alloc.dptr));
+    FAILS(INVALID_VALUE, cuGraphAddMemFreeNode(&last, graph, nodes, 1, any.alloc.dptr));
+    FAILS(INVALID_VALUE, cuMemFree(any.alloc.dptr));
+    OK(cuGraphDestroy(graph));
+    OK(cuDeviceGraphMemTrim(0));
+    ck_assert_uint_eq(counted(0).owned_bytes, 512);
+}
+END_TEST
+
 START_TEST(a_plain_block_can_be_freed_in_stream_order)
 {
     vp_use_device(0);
@@ -287,6 +351,9 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, pointer_attributes_describe_the_allocation);
     tcase_add_test(tests, the_host_sees_managed_and_registered_memory);
     tcase_add_test(tests, a_pool_keeps_memory_up_to_its_threshold);
+    tcase_add_test(tests, a_kernel_needs_access_to_a_pool_on_the_host);
+    tcase_add_test(tests, a_pool_is_current_only_at_its_own_location);
+    tcase_add_test(tests, a_free_node_takes_only_a_graphs_allocation_and_only_once);
     tcase_add_test(tests, a_plain_block_can_be_freed_in_stream_order);
     tcase_add_test(tests, contexts_and_code_can_run_out_of_memory);
     tcase_add_test(tests, random_blocks_never_overlap);

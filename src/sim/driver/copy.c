@@ -64,7 +64,7 @@ static bool resolve(const struct sim_copy *copy, struct sim_copy_end end,
         out->pageable = true;
         return end.type != CU_MEMORYTYPE_DEVICE && out->address < SIM_FIRST_ADDRESS;
     }
-    if (region->memory || region->kind == SIM_MANAGED)
+    if (region->memory || sim_region_is_managed(region))
         out->device = region->device;
     if (end.type == CU_MEMORYTYPE_HOST && region->memory && region->device)
         return false;

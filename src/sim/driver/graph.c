@@ -1,4 +1,4 @@
-/* Graphs come from captures alone, and run their actions one after another. */
+/* Graphs run their actions one after another. But for memory nodes, those come from captures. */
 #include "sim/driver/work.h"
 
 #include <stdlib.h>

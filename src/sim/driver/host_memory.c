@@ -3,20 +3,28 @@
 
 #include <sys/mman.h>
 
-static CUresult allocate(enum sim_region_kind kind, size_t size, unsigned flags, void **out)
+void *sim_host_map(size_t size)
 {
-    CUresult result = sim_unsafe_call();
-    if (result)
-        return result;
     void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return NULL;
     /* The program may have unmapped memory that it had registered. */
     for (struct sim_region *stale; (stale = sim_region_in((uintptr_t)bytes, size));) {
         stale->kind = SIM_REGISTERED;
         sim_region_destroy(stale);
     }
+    return bytes;
+}
+
+static CUresult allocate(enum sim_region_kind kind, size_t size, unsigned flags, void **out)
+{
+    CUresult result = sim_unsafe_call();
+    if (result)
+        return result;
+    void *bytes = sim_host_map(size);
+    if (!bytes)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     sim_region_new(kind, (uintptr_t)bytes, size, NULL)->flags = flags;
     *out = bytes;
     return CUDA_SUCCESS;
@@ -91,7 +99,8 @@ CUresult sim_cuMemHostGetFlags(unsigned *out, void *pointer)
 static CUresult check_hint(CUdeviceptr address, size_t size, CUmemLocation where)
 {
     const struct sim_region *region = sim_region_in(address, 1);
-    if (!region || region->kind != SIM_MANAGED || !size || size > sim_region_end(region) - address)
+    if (!region || !sim_region_is_managed(region) || !size ||
+        size > sim_region_end(region) - address)
         return CUDA_ERROR_INVALID_VALUE;
     return where.type != CU_MEM_LOCATION_TYPE_DEVICE || sim_device(where.id)
                ? CUDA_SUCCESS

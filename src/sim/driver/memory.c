@@ -62,10 +62,10 @@ static void count_mapped(const struct sim_region *region, int64_t sign)
         memory->device->count.imported_bytes += change;
 }
 
-static void count_on_host(const struct sim_region *region, int64_t sign)
+void sim_region_count_on_host(const struct sim_region *region, int64_t sign)
 {
-    struct vpsim_memory *count = &region->context->device->count;
-    *(region->kind == SIM_MANAGED ? &count->managed_bytes : &count->pinned_host_bytes) +=
+    struct vpsim_memory *count = &region->device->count;
+    *(sim_region_is_managed(region) ? &count->managed_bytes : &count->pinned_host_bytes) +=
         (uint64_t)sign * region->range.size;
 }
 
@@ -95,7 +95,7 @@ struct sim_region *sim_region_new(enum sim_region_kind kind, uint64_t base, uint
         memory->regions++;
         count_mapped(region, 1);
     } else if (region->context) {
-        count_on_host(region, 1);
+        sim_region_count_on_host(region, 1);
     }
     vp_ranges_insert(&regions, &region->range);
     return region;
@@ -111,8 +111,6 @@ void sim_region_destroy(struct sim_region *region)
 {
     struct vp_range *range = &region->range;
     vp_ranges_remove(&regions, range);
-    if (region->pool)
-        sim_pool_note_gone(region);
     if (region->memory) {
         count_mapped(region, -1);
         region->memory->regions--;
@@ -120,10 +118,12 @@ void sim_region_destroy(struct sim_region *region)
         if (region->kind != SIM_MAPPING)
             sim_addresses_give(range->base, sim_footprint(range->size));
     } else {
-        count_on_host(region, -1);
+        sim_region_count_on_host(region, -1);
         if (region->kind != SIM_REGISTERED)
             munmap((void *)range->base, range->size);
     }
+    if (region->pool)
+        sim_pool_note_gone(region);
     free(region);
 }
 

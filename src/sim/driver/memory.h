@@ -31,7 +31,7 @@ struct sim_memory {
 
 enum sim_region_kind {
     SIM_BLOCK,
-    SIM_POOLED,
+    SIM_POOLED, /* host memory at its own address, if its pool has no device */
     SIM_MAPPING,
     SIM_OPENED, /* by cuIpcOpenMemHandle */
     SIM_ARRAY_DATA,
@@ -72,6 +72,7 @@ void sim_memory_settle(struct sim_memory *memory);
 /* With base 0, at new device addresses; NULL if there are none. Host regions have no memory. */
 struct sim_region *sim_region_new(enum sim_region_kind kind, uint64_t base, uint64_t size,
                                   struct sim_memory *memory);
+void sim_region_count_on_host(const struct sim_region *region, int64_t sign);
 void sim_region_destroy(struct sim_region *region);
 void sim_regions_destroy(const struct sim_context *context);
 
@@ -141,8 +142,10 @@ void sim_multicast_end(struct sim_memory *object);
 /* Stream-ordered pools (pool.c) */
 
 struct sim_pool {
-    struct sim_object object; /* freed once it has neither a handle nor allocations */
-    struct sim_device *device;
+    struct sim_object object;  /* freed once it has neither a handle nor allocations */
+    struct sim_device *device; /* that it takes memory from; NULL if it is managed or on the host */
+    CUmemLocation location;
+    bool is_managed, is_builtin;
     uint64_t most_bytes, threshold;
     uint64_t used, used_high, reserved, reserved_high;
     uint64_t backed; /* used, or freed by work that has not ended */
@@ -150,11 +153,33 @@ struct sim_pool {
     unsigned char access[SIM_MOST_CARDS];
 };
 
-void sim_pools_start(struct sim_device *device);
+struct sim_pool *sim_pool_new(CUmemLocation location, bool is_managed);
+void sim_pool_end(struct sim_pool *pool);
+
+/* A pool without a device counts its memory for `user`. */
+CUresult sim_pool_allocate(CUdeviceptr *out, size_t size, struct sim_pool *pool,
+                           struct sim_device *user);
+
+/* Marks it as freed, and gives the work that takes it away. */
+struct sim_action *sim_pool_free(struct sim_region *region);
 void sim_pool_note_gone(struct sim_region *region);
+
+static inline bool sim_region_is_managed(const struct sim_region *region)
+{
+    return region->kind == SIM_MANAGED || (region->pool && region->pool->is_managed);
+}
 
 /* What a synchronization does: each pool gives back what exceeds its threshold. */
 void sim_pools_release(void);
+
+/* Where pools lie (pool_places.c) */
+
+void sim_pools_start(struct sim_device *device);
+
+/* Host memory (host_memory.c) */
+
+/* Addresses that no region has, or NULL. */
+void *sim_host_map(size_t size);
 
 /* Arrays (array.c) */
 

@@ -44,7 +44,7 @@ static uint64_t value_of(const struct sim_region *region, CUpointer_attribute at
     const struct sim_memory *memory = region->memory;
     const struct vp_range *range =
         region->kind == SIM_MAPPING ? sim_reservation_at(address) : &region->range;
-    bool on_device = region->kind == SIM_MANAGED || (memory && memory->device);
+    bool on_device = sim_region_is_managed(region) || (memory && memory->device);
     switch (attribute) {
     case IS(CONTEXT):
         return region->context ? (uintptr_t)region->context->object.handle : 0;
@@ -60,7 +60,7 @@ static uint64_t value_of(const struct sim_region *region, CUpointer_attribute at
     case IS(SYNC_MEMOPS):
         return region->sync_memops;
     case IS(IS_MANAGED):
-        return region->kind == SIM_MANAGED;
+        return sim_region_is_managed(region);
     case IS(DEVICE_ORDINAL):
         return region->device ? (uint64_t)region->device->ordinal : 0;
     case IS(IS_LEGACY_CUDA_IPC_CAPABLE):

@@ -2,6 +2,7 @@
 #include "sim/driver/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define CHUNK (32 * VP_MIB)
 
@@ -11,20 +12,21 @@ struct release {
     uint64_t base, buffer_id;
 };
 
-static struct sim_pool *new_pool(struct sim_device *device)
+struct sim_pool *sim_pool_new(CUmemLocation location, bool is_managed)
 {
     struct sim_pool *pool = sim_new(sizeof *pool);
-    *pool = (struct sim_pool){.device = device, .most_bytes = SIM_MOST_BYTES, .reuse = {1, 1, 1}};
-    pool->access[device->ordinal] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    *pool = (struct sim_pool){.location = location,
+                              .is_managed = is_managed,
+                              .most_bytes = SIM_MOST_BYTES,
+                              .reuse = {1, 1, 1}};
+    if (is_managed) {
+        memset(pool->access, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, sizeof pool->access);
+    } else if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
+        pool->device = sim_device(location.id);
+        pool->access[location.id] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    }
     sim_object_add(SIM_POOL, &pool->object);
     return pool;
-}
-
-void sim_pools_start(struct sim_device *device)
-{
-    device->default_pool = device->current_pool = new_pool(device);
-    device->graph_pool = new_pool(device);
-    device->graph_pool->threshold = UINT64_MAX;
 }
 
 static void trim(struct sim_pool *pool, uint64_t keep)
@@ -32,8 +34,10 @@ static void trim(struct sim_pool *pool, uint64_t keep)
     keep = sim_round_up(SIM_MIN(SIM_MAX(keep, pool->backed), pool->reserved), CHUNK);
     if (keep >= pool->reserved)
         return;
-    sim_device_give(pool->device, pool->reserved - keep, true);
-    pool->device->count.mapped_bytes -= pool->reserved - keep;
+    if (pool->device) {
+        sim_device_give(pool->device, pool->reserved - keep, true);
+        pool->device->count.mapped_bytes -= pool->reserved - keep;
+    }
     pool->reserved = keep;
 }
 
@@ -50,6 +54,12 @@ static void settle(struct sim_pool *pool)
         return;
     trim(pool, 0);
     free(pool);
+}
+
+void sim_pool_end(struct sim_pool *pool)
+{
+    sim_object_remove(&pool->object);
+    settle(pool);
 }
 
 static void note_free(struct sim_region *region)
@@ -72,14 +82,42 @@ static bool reserve(struct sim_pool *pool, uint64_t bytes)
     uint64_t needed = sim_round_up(pool->used + bytes, CHUNK);
     if (needed > sim_round_up(pool->most_bytes, CHUNK))
         return false;
-    if (needed > pool->reserved) {
+    if (needed > pool->reserved && pool->device) {
         if (!sim_device_take(pool->device, needed - pool->reserved, true))
             return false;
         pool->device->count.mapped_bytes += needed - pool->reserved;
-        pool->reserved = needed;
     }
+    pool->reserved = SIM_MAX(pool->reserved, needed);
     pool->reserved_high = SIM_MAX(pool->reserved_high, pool->reserved);
     return true;
+}
+
+static struct sim_region *new_region(struct sim_pool *pool, size_t size)
+{
+    if (pool->device)
+        return sim_region_new(SIM_POOLED, 0, size, sim_memory_new(pool->device, size, false));
+    void *bytes = sim_host_map(size);
+    return bytes ? sim_region_new(SIM_POOLED, (uintptr_t)bytes, size, NULL) : NULL;
+}
+
+CUresult sim_pool_allocate(CUdeviceptr *out, size_t size, struct sim_pool *pool,
+                           struct sim_device *user)
+{
+    if (size > SIM_MOST_BYTES || !reserve(pool, sim_footprint(size)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    struct sim_region *region = new_region(pool, size);
+    if (!region)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    region->pool = pool;
+    if (!pool->device) {
+        region->device = user;
+        sim_region_count_on_host(region, 1);
+    }
+    pool->used += sim_footprint(size);
+    pool->backed += sim_footprint(size);
+    pool->used_high = SIM_MAX(pool->used_high, pool->used);
+    *out = region->range.base;
+    return CUDA_SUCCESS;
 }
 
 static CUresult allocate(CUdeviceptr *out, size_t size, struct sim_pool *pool,
@@ -87,21 +125,14 @@ static CUresult allocate(CUdeviceptr *out, size_t size, struct sim_pool *pool,
 {
     if (!out || !size)
         return SIM_ANSWER(out, 0);
-    if (stream->capture)
-        pool = pool->device->graph_pool;
-    if (size > SIM_MOST_BYTES || !reserve(pool, sim_footprint(size)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    struct sim_region *region =
-        sim_region_new(SIM_POOLED, 0, size, sim_memory_new(pool->device, size, false));
-    if (!region)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    region->pool = pool;
-    pool->used += sim_footprint(size);
-    pool->backed += sim_footprint(size);
-    pool->used_high = SIM_MAX(pool->used_high, pool->used);
-    sim_submit(stream, sim_new(sizeof(struct sim_action)));
-    *out = region->range.base;
-    return CUDA_SUCCESS;
+    if (stream->capture && !pool->device)
+        return sim_refuse("in a capture, for managed memory or memory on the host");
+    CUresult result =
+        sim_pool_allocate(out, size, stream->capture ? pool->device->graph_pool : pool,
+                          stream->object.context->device);
+    if (!result)
+        sim_submit(stream, sim_new(sizeof(struct sim_action)));
+    return result;
 }
 
 CUresult sim_cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream handle)
@@ -129,6 +160,14 @@ static void release_region(struct sim_action *action)
         sim_region_destroy(region);
 }
 
+struct sim_action *sim_pool_free(struct sim_region *region)
+{
+    note_free(region);
+    struct release *release = sim_new(sizeof *release);
+    *release = (struct release){{.dispose = release_region}, region->range.base, region->buffer_id};
+    return &release->action;
+}
+
 CUresult sim_cuMemFreeAsync(CUdeviceptr base, CUstream handle)
 {
     struct sim_stream *stream;
@@ -139,39 +178,7 @@ CUresult sim_cuMemFreeAsync(CUdeviceptr base, CUstream handle)
     if (!region || (region->kind != SIM_BLOCK && region->kind != SIM_POOLED) ||
         (stream->capture && region->pool != region->device->graph_pool))
         return CUDA_ERROR_INVALID_VALUE;
-    note_free(region);
-    struct release *release = sim_new(sizeof *release);
-    *release = (struct release){{.dispose = release_region}, base, region->buffer_id};
-    sim_submit(stream, &release->action);
-    return CUDA_SUCCESS;
-}
-
-CUresult sim_cuMemPoolCreate(CUmemoryPool *out, const CUmemPoolProps *properties)
-{
-    if (!out || !properties)
-        return CUDA_ERROR_INVALID_VALUE;
-    if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED || properties->handleTypes ||
-        properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
-        return sim_refuse("but for pinned memory on a device, without handle types");
-    struct sim_device *device = sim_device(properties->location.id);
-    if (!device)
-        return CUDA_ERROR_INVALID_VALUE;
-    struct sim_pool *pool = new_pool(device);
-    if (properties->maxSize)
-        pool->most_bytes = SIM_MIN(properties->maxSize, SIM_MOST_BYTES);
-    *out = pool->object.handle;
-    return CUDA_SUCCESS;
-}
-
-CUresult sim_cuMemPoolDestroy(CUmemoryPool handle)
-{
-    struct sim_pool *pool = sim_object_find(SIM_POOL, handle);
-    if (!pool || pool == pool->device->default_pool || pool == pool->device->graph_pool)
-        return CUDA_ERROR_INVALID_VALUE;
-    if (pool == pool->device->current_pool)
-        pool->device->current_pool = pool->device->default_pool;
-    sim_object_remove(&pool->object);
-    settle(pool);
+    sim_submit(stream, sim_pool_free(region));
     return CUDA_SUCCESS;
 }
 
@@ -250,61 +257,4 @@ CUresult sim_cuMemPoolGetAccess(CUmemAccess_flags *out, CUmemoryPool handle,
         !sim_device(location->id))
         return CUDA_ERROR_INVALID_VALUE;
     return SIM_ANSWER(out, pool->access[location->id]);
-}
-
-CUresult sim_cuDeviceGetDefaultMemPool(CUmemoryPool *out, CUdevice ordinal)
-{
-    const struct sim_device *device = sim_device(ordinal);
-    return device ? SIM_ANSWER(out, device->default_pool->object.handle)
-                  : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult sim_cuDeviceGetMemPool(CUmemoryPool *out, CUdevice ordinal)
-{
-    const struct sim_device *device = sim_device(ordinal);
-    return device ? SIM_ANSWER(out, device->current_pool->object.handle)
-                  : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult sim_cuDeviceSetMemPool(CUdevice ordinal, CUmemoryPool handle)
-{
-    struct sim_pool *pool = sim_object_find(SIM_POOL, handle);
-    if (!pool || pool->device != sim_device(ordinal))
-        return CUDA_ERROR_INVALID_VALUE;
-    pool->device->current_pool = pool;
-    return CUDA_SUCCESS;
-}
-
-/* Graph memory is a pool that the program cannot name. */
-static CUmemoryPool graph_pool(CUdevice ordinal)
-{
-    return sim_device(ordinal) ? sim_device(ordinal)->graph_pool->object.handle : NULL;
-}
-
-static CUmemPool_attribute for_pool(CUgraphMem_attribute attribute)
-{
-    static const CUmemPool_attribute same[] = {
-        [CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT] = CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
-        [CU_GRAPH_MEM_ATTR_USED_MEM_HIGH] = CU_MEMPOOL_ATTR_USED_MEM_HIGH,
-        [CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT] = CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-        [CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH] = CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH,
-    };
-    return (unsigned)attribute < SIM_COUNT(same) ? same[attribute] : 0;
-}
-
-CUresult sim_cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute,
-                                          void *out)
-{
-    return sim_cuMemPoolGetAttribute(graph_pool(device), for_pool(attribute), out);
-}
-
-CUresult sim_cuDeviceSetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attribute,
-                                          void *value)
-{
-    return sim_cuMemPoolSetAttribute(graph_pool(device), for_pool(attribute), value);
-}
-
-CUresult sim_cuDeviceGraphMemTrim(CUdevice device)
-{
-    return sim_cuMemPoolTrimTo(graph_pool(device), 0);
 }
