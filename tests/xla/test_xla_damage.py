@@ -88,12 +88,12 @@ def test_deep_tuples_cost_only_the_shape(xla, depth, has_shape):
     assert (holder["size"], "f32[2]" in holder["where"]) == (8, has_shape)
 
 
-@pytest.mark.parametrize("items", ["allocations", "frames"])
+@pytest.mark.parametrize("items", ["buffers", "allocations", "frames"])
 def test_millions_of_empty_messages_are_refused_for_their_memory(xla, items):
     if items == "frames":
         data = whole(PLACED, frame_index=field(4, b"") * 3_000_000)
     else:
-        data = whole(PLACED + field(3, b"") * 3_000_000)
+        data = whole(PLACED + field(1 if items == "buffers" else 3, b"") * 2_000_000)
     assert "memory allowed" in xla.refusal(data)
 
 

@@ -201,17 +201,34 @@ def test_a_wide_tuple_gives_each_buffer_its_shape(xla):
     assert found == {f"while{{{n - 1}}}": f"f32[{n}] fusion" for n in numbers}
 
 
-def test_a_buffer_takes_under_a_kilobyte(xla, build):
+@pytest.fixture
+def peak_bytes(build):
+    """Of planning a file whose plan does not fit a pipe, which keeps the command there."""
     if build.sanitized:
         pytest.skip("sanitizers hold on to freed memory")
 
-    def peak_kib(count):
-        rows = "".join(f"{n},{n},{n + 9},{4096 + n}\n" for n in range(count))
-        exported = xla.export(f"id,lower,upper,size\n{rows}".encode())
-        argv = [build.command, "plan", "--json", "--seconds=0", exported]
+    def measure(path):
+        argv = [build.command, "plan", "--json", "--seconds=0", path]
         with subprocess.Popen(argv, stdout=subprocess.PIPE) as process:
-            process.stdout.read(1)  # it has planned, and the rest does not fit the pipe
+            assert process.stdout.read(1)
             with open(f"/proc/{process.pid}/status") as status:
-                return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
+                return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
 
-    assert peak_kib(55_000) - peak_kib(5_000) < 50_000 * 1000 / 1024
+    return measure
+
+
+def exported(xla, count):
+    rows = "".join(f"{n},{n},{n + 9},{4096 + n}\n" for n in range(count))
+    return xla.export(f"id,lower,upper,size\n{rows}".encode())
+
+
+def test_a_buffer_takes_under_a_kilobyte(xla, peak_bytes):
+    assert peak_bytes(exported(xla, 70_000)) - peak_bytes(exported(xla, 20_000)) < 50_000 * 1000
+
+
+def test_a_constants_value_is_not_copied(xla, peak_bytes):
+    path, size, literal = exported(xla, 20_000), 50_000_000, 8
+    before = peak_bytes(path)
+    constant = instruction(10**9, "weights", array(size // 4)) + field(literal, bytes(size))
+    path.write_bytes(path.read_bytes() + whole(b"", constant))
+    assert peak_bytes(path) - before < 1.2 * size

@@ -79,22 +79,6 @@ static void give_back(void *self, void *memory)
     free(memory);
 }
 
-void *vp_xla_decode(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
-                    struct vp_xla_budget *budget)
-{
-    ProtobufCAllocator allocator = {take, give_back, budget};
-    return protobuf_c_message_unpack(type, &allocator, message.length, message.at);
-}
-
-void *vp_xla_glance(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
-                    struct vp_xla_budget *budget)
-{
-    uint64_t left = budget->left;
-    void *decoded = vp_xla_decode(type, message, budget);
-    budget->left = left;
-    return decoded;
-}
-
 void vp_xla_release(void *message)
 {
     ProtobufCAllocator allocator = {take, give_back, NULL};
@@ -106,7 +90,7 @@ static bool read_field(struct vp_xla_bytes message, size_t *at, uint64_t *key,
                        struct vp_xla_bytes *value)
 {
     uint64_t length = 0, ignored;
-    if (!read_varint(message, at, key))
+    if (!read_varint(message, at, key) || *key < INTEGER(1) || *key > UINT32_MAX)
         return false;
     switch (*key % 8) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
@@ -133,38 +117,81 @@ static bool read_field(struct vp_xla_bytes message, size_t *at, uint64_t *key,
     return true;
 }
 
-static const struct vp_xla_part *part_for(const ProtobufCMessageDescriptor *type, uint64_t key,
-                                          const struct vp_xla_part *parts)
+struct sieve {
+    const ProtobufCMessageDescriptor *type;
+    const struct vp_xla_part *parts;
+    void *self;
+    uint8_t *kept; /* NULL in the pass that takes the parts and measures the rest */
+    size_t kept_length;
+};
+
+static const struct vp_xla_part *part_for(const struct vp_xla_part *parts, const char *field)
 {
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field(type, (unsigned)(key >> 3));
-    for (; field && key == SIZED(field->id) && parts->field; parts++) {
-        if (strcmp(parts->field, field->name) == 0)
-            return parts;
+    while (parts && parts->field && strcmp(parts->field, field) != 0)
+        parts++;
+    return parts && parts->field ? parts : NULL;
+}
+
+/* protobuf-c would copy the fields that it does not know, and a constant's value is one of them. */
+static bool sift(struct sieve *sieve, struct vp_xla_bytes message)
+{
+    sieve->kept_length = 0;
+    for (size_t at = 0; at < message.length;) {
+        size_t start = at;
+        uint64_t key;
+        struct vp_xla_bytes value;
+        if (!read_field(message, &at, &key, &value))
+            return false;
+        const ProtobufCFieldDescriptor *field =
+            protobuf_c_message_descriptor_get_field(sieve->type, (unsigned)(key >> 3));
+        const struct vp_xla_part *part = field ? part_for(sieve->parts, field->name) : NULL;
+        if (part && !sieve->kept && (key != SIZED(field->id) || !part->take(sieve->self, value)))
+            return false;
+        if (part || !field)
+            continue;
+        if (sieve->kept)
+            memcpy(sieve->kept + sieve->kept_length, message.at + start, at - start);
+        sieve->kept_length += at - start;
     }
-    return NULL;
+    return true;
+}
+
+static void *unpack_rest(struct sieve sieve, struct vp_xla_bytes message,
+                         struct vp_xla_budget *budget)
+{
+    ProtobufCAllocator allocator = {take, give_back, budget};
+    if (sieve.kept_length == message.length)
+        return protobuf_c_message_unpack(sieve.type, &allocator, message.length, message.at);
+    sieve.kept = take(budget, sieve.kept_length);
+    void *decoded =
+        sieve.kept && sift(&sieve, message)
+            ? protobuf_c_message_unpack(sieve.type, &allocator, sieve.kept_length, sieve.kept)
+            : NULL;
+    free(sieve.kept);
+    return decoded;
+}
+
+void *vp_xla_decode(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
+                    struct vp_xla_budget *budget)
+{
+    struct sieve sieve = {.type = type};
+    return sift(&sieve, message) ? unpack_rest(sieve, message, budget) : NULL;
 }
 
 void *vp_xla_split(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
                    const struct vp_xla_part *parts, void *self, struct vp_xla_budget *budget)
 {
-    uint8_t *others = vp_model_allocate(message.length + 1); /* costs only what is written */
-    size_t kept = 0;
-    bool is_sound = true;
-    for (size_t at = 0; is_sound && at < message.length;) {
-        size_t start = at;
-        uint64_t key;
-        struct vp_xla_bytes value;
-        is_sound = read_field(message, &at, &key, &value);
-        const struct vp_xla_part *part = is_sound ? part_for(type, key, parts) : NULL;
-        if (part) {
-            is_sound = part->take(self, value);
-        } else {
-            memcpy(others + kept, message.at + start, at - start);
-            kept += at - start;
-        }
-    }
-    void *rest = is_sound ? vp_xla_glance(type, (struct vp_xla_bytes){others, kept}, budget) : NULL;
-    free(others);
+    struct sieve sieve = {.type = type, .parts = parts, .self = self};
+    if (!sift(&sieve, message))
+        return NULL;
+    uint64_t left = budget->left;
+    void *rest = unpack_rest(sieve, message, budget);
+    budget->left = left;
     return rest;
+}
+
+void *vp_xla_glance(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes message,
+                    struct vp_xla_budget *budget)
+{
+    return vp_xla_split(type, message, NULL, NULL, budget);
 }

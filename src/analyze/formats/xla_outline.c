@@ -8,10 +8,10 @@
 #define BUDGET_PER_BYTE 32
 #define MOST_BUDGET (UINT64_C(4) << 30)
 
-/* Adds an item to `outline->NAMEs`. It is charged twice, for the room that a list keeps spare and
- * for what the reader notes beside it. */
+/* Adds an item to `outline->NAMEs`. It is charged four times, for the copy that a growing list
+ * makes and for what the reader notes and sorts beside it. */
 #define APPEND(outline, name, ...)                                                                 \
-    (vp_xla_spend(&(outline)->budget, 2 * sizeof(struct vp_xla_##name)) &&                         \
+    (vp_xla_spend(&(outline)->budget, 4 * sizeof(struct vp_xla_##name)) &&                         \
      ((outline)->name##s =                                                                         \
           vp_with_room((outline)->name##s, (outline)->name##_count, sizeof(struct vp_xla_##name)), \
       (outline)->name##s[(outline)->name##_count++] = (struct vp_xla_##name){__VA_ARGS__}, true))
