@@ -46,12 +46,13 @@ def test_a_saved_file_reads_as_the_clean_one(files, clean, form):
         (EVENTS, 'line 5: bytes "512" is taken as whole'),
         (INTERVALS, 'line 4: size "512" is taken as whole'),
         ("id,size,lower,upper\na,8,0,12\n", 'line 2: upper "12" is taken as whole'),
+        ("op,bytes,id\nalloc,8,1\nalloc,8,12\nfree,8,1\n", 'line 4: id "1" is taken as whole'),
         (EVENTS + "free,1,512\n", None),
         (EVENTS + 'alloc,2,"512"\n', None),
         (EVENTS + "# 512\n", None),
         ("op,id,bytes,time\nalloc,1,512,70\n", None),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_last_number_that_may_be_cut_is_read_with_a_warning(files, clean, warning):
     done = files.command("report", "--json", files.write(clean.rstrip()))

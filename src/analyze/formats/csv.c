@@ -310,14 +310,15 @@ static bool is_skipped(const struct reader *reader)
     return !reader->row.filled || is_comment(reader) || repeats_header;
 }
 
-/* A cut within the last number leaves a whole row. Only a free's size can be checked. */
-static void doubt_last_number(struct reader *reader)
+/* A cut within the last cell leaves a whole row. Only a free's size can be checked. */
+static void doubt_last_cell(struct reader *reader)
 {
-    for (enum column column = SIZE; column < COLUMNS; column++) {
+    for (enum column column = ID; column < COLUMNS; column++) {
         if (!needs(&reader->header, column))
             continue;
         struct vp_cell cell = cell_of(reader, column);
-        bool is_checked = has_events(&reader->header) && vp_cell_is(cell_of(reader, OP), "free");
+        bool is_checked = column == SIZE && has_events(&reader->header) &&
+                          vp_cell_is(cell_of(reader, OP), "free");
         if (!is_checked && cell.text + cell.length == reader->header.rest.end)
             vp_model_add_doubt(reader->model, reader->workload->path, reader->row.line,
                                vp_model_text(reader->model,
@@ -340,7 +341,7 @@ static bool take_row(struct reader *reader)
                       row->filled > width ? row->filled : row->count);
     bool is_taken = has_events(&reader->header) ? take_event(reader) : take_interval(reader);
     if (is_taken && !row->is_ended)
-        doubt_last_number(reader);
+        doubt_last_cell(reader);
     return is_taken;
 }
 
