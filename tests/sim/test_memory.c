@@ -224,6 +224,7 @@ START_TEST(a_kernel_needs_access_to_a_pool_on_the_host)
     CUdeviceptr block = 0;
     OK(cuMemGetDefaultMemPool(&pool, &host, CU_MEM_ALLOCATION_TYPE_PINNED));
     OK(cuMemAllocFromPoolAsync(&block, 4, pool, NULL));
+    ck_assert_uint_ne(*(uint32_t *)(uintptr_t)block, 0);
     FAILS(ILLEGAL_ADDRESS, kernel_writes(block));
     OK(cuDevicePrimaryCtxReset(0));
     vp_use_device(0);
@@ -251,6 +252,9 @@ START_TEST(a_pool_is_current_only_at_its_own_location)
     ck_assert_ptr_ne(current, own);
     FAILS(INVALID_VALUE, cuMemPoolDestroy(current));
     node.location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+    FAILS(INVALID_VALUE, cuMemPoolCreate(&own, &node));
+    node.location.type = CU_MEM_LOCATION_TYPE_HOST;
+    node.handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     FAILS(INVALID_VALUE, cuMemPoolCreate(&own, &node));
 }
 END_TEST

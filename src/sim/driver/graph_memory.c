@@ -10,22 +10,23 @@ static bool has_node(const struct sim_graph *graph, CUgraphNode node)
     return false;
 }
 
-/* NULL unless a node can be added there. It runs last, and so after all that it depends on. */
-static struct sim_graph *graph_for(const CUgraphNode *out, CUgraph handle, const CUgraphNode *after,
-                                   size_t count)
+/* A new node runs last, and so after all that it depends on. */
+static CUresult check_place(const CUgraphNode *out, const struct sim_graph *graph,
+                            const CUgraphNode *after, size_t count)
 {
-    struct sim_graph *graph = sim_object_find(SIM_GRAPH, handle);
-    if (!out || !graph || graph->capturing || (count && !after))
-        return NULL;
+    if (!out || !graph || (count && !after))
+        return CUDA_ERROR_INVALID_VALUE;
+    if (graph->capturing)
+        return sim_refuse("while the graph is captured");
     for (size_t i = 0; i < count; i++) {
         if (!has_node(graph, after[i]))
-            return NULL;
+            return CUDA_ERROR_INVALID_VALUE;
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (after[earlier] == after[i])
-                return NULL;
+                return CUDA_ERROR_INVALID_VALUE;
         }
     }
-    return graph;
+    return CUDA_SUCCESS;
 }
 
 static CUresult add_node(CUgraphNode *out, struct sim_graph *graph, struct sim_action *action)
@@ -38,25 +39,30 @@ static CUresult add_node(CUgraphNode *out, struct sim_graph *graph, struct sim_a
 CUresult sim_cuGraphAddMemAllocNode(CUgraphNode *out, CUgraph handle, const CUgraphNode *after,
                                     size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *asked)
 {
-    struct sim_graph *graph = graph_for(out, handle, after, count);
-    if (!graph || !asked || !asked->bytesize || asked->poolProps.handleTypes)
+    struct sim_graph *graph = sim_object_find(SIM_GRAPH, handle);
+    CUresult result = check_place(out, graph, after, count);
+    if (result)
+        return result;
+    if (!asked || !asked->bytesize || asked->poolProps.handleTypes)
         return CUDA_ERROR_INVALID_VALUE;
     if (asked->poolProps.allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
         asked->poolProps.location.type != CU_MEM_LOCATION_TYPE_DEVICE || asked->accessDescCount)
-        return sim_refuse("but for pinned memory that only its own device uses");
+        return sim_refuse("but for pinned memory on a device, without access descriptions");
     struct sim_device *device = sim_device(asked->poolProps.location.id);
-    CUresult result =
-        device ? sim_pool_allocate(&asked->dptr, asked->bytesize, device->graph_pool, device)
-               : CUDA_ERROR_INVALID_VALUE;
+    result = device ? sim_pool_allocate(&asked->dptr, asked->bytesize, device->graph_pool, device)
+                    : CUDA_ERROR_INVALID_VALUE;
     return result ? result : add_node(out, graph, sim_new(sizeof(struct sim_action)));
 }
 
 CUresult sim_cuGraphAddMemFreeNode(CUgraphNode *out, CUgraph handle, const CUgraphNode *after,
                                    size_t count, CUdeviceptr base)
 {
-    struct sim_graph *graph = graph_for(out, handle, after, count);
+    struct sim_graph *graph = sim_object_find(SIM_GRAPH, handle);
+    CUresult result = check_place(out, graph, after, count);
+    if (result)
+        return result;
     struct sim_region *region = sim_region_based(base);
-    if (!graph || !region || !region->pool || region->pool != region->device->graph_pool)
+    if (!region || !region->pool || region->pool != region->device->graph_pool)
         return CUDA_ERROR_INVALID_VALUE;
     return add_node(out, graph, sim_pool_free(region));
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define CHUNK (32 * VP_MIB)
+#define STALE_BYTE 0xa5
+#define STALE_START (64 << 10) /* on the host, where what is written takes real memory */
 
 /* Takes a region away when it runs; in a graph, when the graph goes. */
 struct release {
@@ -97,7 +99,10 @@ static struct sim_region *new_region(struct sim_pool *pool, size_t size)
     if (pool->device)
         return sim_region_new(SIM_POOLED, 0, size, sim_memory_new(pool->device, size, false));
     void *bytes = sim_host_map(size);
-    return bytes ? sim_region_new(SIM_POOLED, (uintptr_t)bytes, size, NULL) : NULL;
+    if (!bytes)
+        return NULL;
+    memset(bytes, STALE_BYTE, SIM_MIN(size, STALE_START));
+    return sim_region_new(SIM_POOLED, (uintptr_t)bytes, size, NULL);
 }
 
 CUresult sim_pool_allocate(CUdeviceptr *out, size_t size, struct sim_pool *pool,
@@ -253,6 +258,9 @@ CUresult sim_cuMemPoolGetAccess(CUmemAccess_flags *out, CUmemoryPool handle,
                                 CUmemLocation *location)
 {
     const struct sim_pool *pool = sim_object_find(SIM_POOL, handle);
+    if (location && (location->type == CU_MEM_LOCATION_TYPE_HOST ||
+                     location->type == CU_MEM_LOCATION_TYPE_HOST_NUMA))
+        return sim_refuse("for access by the host");
     if (!pool || !location || location->type != CU_MEM_LOCATION_TYPE_DEVICE ||
         !sim_device(location->id))
         return CUDA_ERROR_INVALID_VALUE;

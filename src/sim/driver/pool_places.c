@@ -73,7 +73,9 @@ CUresult sim_cuMemPoolCreate(CUmemoryPool *out, const CUmemPoolProps *properties
     if (!out || !properties || !is_valid(&properties->location, properties->allocType))
         return CUDA_ERROR_INVALID_VALUE;
     if (properties->handleTypes)
-        return sim_refuse("with handle types");
+        return properties->location.type == CU_MEM_LOCATION_TYPE_HOST
+                   ? CUDA_ERROR_INVALID_VALUE
+                   : sim_refuse("with handle types");
     struct sim_pool *pool =
         sim_pool_new(properties->location, properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED);
     if (properties->maxSize)
