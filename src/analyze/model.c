@@ -1,8 +1,6 @@
 #include "analyze/model.h"
 
 #include <math.h>
-#include <obstack.h>
-#include <stdalign.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +9,17 @@
 #include <utlist.h>
 
 #define MOST_TEXT_BYTES 4096
+#define HELD_BLOCK_WORDS 4096
 
 struct vp_kept {
     UT_hash_handle hh;
     max_align_t bytes[];
+};
+
+struct vp_held {
+    struct vp_held *next;
+    size_t left; /* it fills from the end */
+    void *words[];
 };
 
 void vp_model_out_of_memory(void)
@@ -50,11 +55,15 @@ const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t leng
 
 const void *vp_model_hold(struct vp_model *model, const void *bytes, size_t length)
 {
-    if (!model->held) {
-        model->held = vp_model_allocate(sizeof *model->held);
-        obstack_specify_allocation(model->held, 0, alignof(void *), vp_model_allocate, free);
+    size_t words = (length + sizeof(void *) - 1) / sizeof(void *);
+    if (!model->held || words > model->held->left) {
+        size_t room = vp_max(words, HELD_BLOCK_WORDS);
+        struct vp_held *block = vp_model_allocate(sizeof *block + room * sizeof(void *));
+        block->left = room;
+        LL_PREPEND(model->held, block);
     }
-    return obstack_copy(model->held, bytes, (int)length);
+    model->held->left -= words;
+    return memcpy(&model->held->words[model->held->left], bytes, length);
 }
 
 const char *vp_model_text(struct vp_model *model, const char *format, ...)
@@ -239,8 +248,9 @@ void vp_model_free(struct vp_model *model)
         next = kept->hh.next;
         free(kept);
     }
-    if (model->held)
-        obstack_free(model->held, NULL);
-    free(model->held);
+    for (struct vp_held *block = model->held, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
     *model = (struct vp_model){0};
 }

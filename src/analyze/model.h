@@ -103,7 +103,7 @@ struct vp_model {
     struct vp_problem *doubts; /* about files that were read in full */
     struct vp_finding *findings;
     struct vp_kept *kept;
-    struct obstack *held;
+    struct vp_held *held;
     struct vp_symbols *symbols; /* without it, native frames get no names */
     const struct vp_listener *listener;
 };
