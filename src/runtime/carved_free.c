@@ -14,7 +14,8 @@ static CUresult refuse(struct vp_allocation *allocation, CUresult result)
     return result;
 }
 
-/* In the program's own capture mode, which forbids an allocation wherever it forbids a free. */
+/* In the program's own capture mode, which forbids an allocation wherever it forbids a free. It
+ * is not held to the limit, which a pool often fills: the wider wait could stall the program. */
 static CUresult make_stand_in(const struct vp_context *context, CUdeviceptr *stand_in)
 {
     CUcontext popped;

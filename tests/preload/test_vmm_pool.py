@@ -141,6 +141,17 @@ def test_on_a_full_card_a_free_still_waits_and_answers_as_the_drivers(start):
     assert program.status("cuStreamQuery", other) == SUCCESS
 
 
+def test_at_the_limit_a_free_takes_a_stand_in_rather_than_wait_for_a_tied_device(start):
+    program = start(VRAMPOOL_LIMIT="64M", VPSIM_DEVICES=2)
+    owner, block = program.use(0), program.alloc(64 * MIB)
+    tied = program.use(1)
+    program.cuMemcpyPeer(program.alloc(512), tied, block, owner, 512)
+    with program.gate(program.stream()):
+        program.free(block)
+    assert program.simulator_count().peak_owned_bytes == 64 * MIB + 512
+    assert program.held()[:2] == (0, 64 * MIB)
+
+
 def test_a_refused_free_leaves_the_block_live(start):
     program = start()
     block, stream = program.alloc(8 * MIB), program.stream()
