@@ -1,8 +1,8 @@
 /* habits STEP...: ways of growing that are leaks, and ways that only look like one. Each step is a
  * name from the table below, with =NUMBER if it takes one. */
+#include "steps.h"
 #include "support/program.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -11,7 +11,6 @@
 #define MOST_KEPT 4096
 #define PAUSE_US 20000
 #define LAUNCHES 30
-#define SCENE __attribute__((noinline)) static void
 #define TWICE(call) ((call), (call))
 
 static CUfunction spin;
@@ -138,23 +137,8 @@ SCENE limit_files(long bytes)
     setrlimit(RLIMIT_FSIZE, &limit);
 }
 
-SCENE sleep_ms(long ms)
-{
-    usleep((useconds_t)ms * 1000);
-}
-
-SCENE die(long unused)
-{
-    (void)unused;
-    raise(SIGKILL);
-}
-
 /* clang-format off */
-#define STEP(name) {#name, name}
-static const struct {
-    const char *name;
-    void (*run)(long);
-} steps[] = {
+static const struct step steps[] = {
     STEP(keep), STEP(free_all), STEP(scratch), STEP(work), STEP(load), STEP(load_staged),
     STEP(load_slowly), STEP(fill_arena), STEP(leak), STEP(leak_twice), STEP(leak_at_depths),
     STEP(leak_by_many_callers), STEP(leak_on_one_line), STEP(churn_on_one_line), STEP(limit_files),
@@ -166,12 +150,6 @@ int main(int argc, char **argv)
 {
     vp_use_device(0);
     spin = vp_kernel("vp_spin");
-    for (int at = 1; at < argc; at++) {
-        size_t length = strcspn(argv[at], "=");
-        for (size_t step = 0; step < sizeof steps / sizeof *steps; step++) {
-            if (strlen(steps[step].name) == length && !strncmp(steps[step].name, argv[at], length))
-                steps[step].run(argv[at][length] ? strtol(argv[at] + length + 1, NULL, 10) : 0);
-        }
-    }
+    RUN_STEPS(steps, argc, argv);
     return 0;
 }

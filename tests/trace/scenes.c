@@ -1,10 +1,10 @@
 /* scenes STEP...: a program with habits that a report should, or should not, remark on. Each step
  * is a name from the table below, with =NUMBER if it takes one. */
+#include "steps.h"
 #include "support/program.h"
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,7 +13,6 @@
 
 #define MIB ((size_t)1 << 20)
 #define THREADS 4
-#define SCENE __attribute__((noinline)) static void
 
 CUdeviceptr holder_take(size_t bytes);
 
@@ -151,11 +150,6 @@ SCENE race(long unused)
     pause();
 }
 
-SCENE sleep_ms(long ms)
-{
-    usleep((useconds_t)ms * 1000);
-}
-
 SCENE hold(long unused)
 {
     (void)unused;
@@ -170,18 +164,8 @@ SCENE mark(long unused)
     vrampool_mark("=<i>mark</i>");
 }
 
-SCENE die(long unused)
-{
-    (void)unused;
-    raise(SIGKILL);
-}
-
 /* clang-format off */
-#define STEP(name) {#name, name}
-static const struct {
-    const char *name;
-    void (*run)(long);
-} steps[] = {
+static const struct step steps[] = {
     STEP(load_weights), STEP(use_library), STEP(use_scratch), STEP(spike), STEP(leak_each_step),
     STEP(leak_pinned), STEP(be_refused), STEP(free_behind_work), STEP(copy_pageable),
     STEP(copy_pinned), STEP(create_handle), STEP(many_stacks), STEP(race), STEP(sleep_ms),
@@ -193,12 +177,6 @@ int main(int argc, char **argv)
 {
     vp_use_device(0);
     VP_CHECK(cuCtxGetCurrent(&context));
-    for (int at = 1; at < argc; at++) {
-        size_t length = strcspn(argv[at], "=");
-        for (size_t step = 0; step < sizeof steps / sizeof *steps; step++) {
-            if (strlen(steps[step].name) == length && !strncmp(steps[step].name, argv[at], length))
-                steps[step].run(argv[at][length] ? strtol(argv[at] + length + 1, NULL, 10) : 0);
-        }
-    }
+    RUN_STEPS(steps, argc, argv);
     return 0;
 }
