@@ -5,6 +5,12 @@
 #include "pool/vmm.h"
 #include "runtime/allocation.h"
 
+/* A block of ours whose free the driver refused; see carved_free.c. */
+struct vp_stand_in {
+    CUdeviceptr address;
+    struct vp_stand_in *next;
+};
+
 /* Under its device's lock, but for the atomic members. */
 struct vp_arena {
     struct vp_vmm pool;
@@ -19,7 +25,7 @@ struct vp_arena {
     _Atomic(struct vp_context *) context;
     struct vp_allocation *quarantined, *streamed; /* see quarantine.h */
     atomic_int unready_blocks, batches;
-    _Atomic CUdeviceptr unfreed_stand_in;
+    struct vp_stand_in *unfreed_stand_ins;
     uint64_t next_buffer_id;
     struct vp_allocation *spare_records;
     int spare_record_count;

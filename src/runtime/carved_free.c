@@ -5,6 +5,8 @@
 #include "runtime/quarantine.h"
 #include "runtime/reuse.h"
 
+#include <stdlib.h>
+
 static CUresult refuse(struct vp_allocation *allocation, CUresult result)
 {
     struct vp_device *device = allocation->context->device;
@@ -27,16 +29,40 @@ static CUresult make_stand_in(const struct vp_context *context, CUdeviceptr *sta
     return result;
 }
 
+static void keep_stand_in(struct vp_device *device, CUdeviceptr address)
+{
+    struct vp_stand_in *kept = malloc(sizeof *kept);
+    if (!kept)
+        return;
+    vp_lock(&device->lock);
+    *kept = (struct vp_stand_in){address, device->arena->unfreed_stand_ins};
+    device->arena->unfreed_stand_ins = kept;
+    vp_unlock(&device->lock);
+}
+
+CUdeviceptr vp_carved_take_stand_in(struct vp_arena *arena)
+{
+    struct vp_stand_in *kept = arena->unfreed_stand_ins;
+    if (!kept)
+        return 0;
+    CUdeviceptr address = kept->address;
+    arena->unfreed_stand_ins = kept->next;
+    free(kept);
+    return address;
+}
+
 /* Where we cannot tell what the driver's free would wait for or answer, it frees a stand-in. A full
  * card has none to give, and we then wait for all that it might. */
 static CUresult ask_driver(vp_cuMemFree_v2_fn *real, struct vp_context *context, bool *is_fenced)
 {
-    struct vp_arena *arena = context->device->arena;
-    CUdeviceptr stand_in = atomic_exchange(&arena->unfreed_stand_in, 0);
+    struct vp_device *device = context->device;
+    vp_lock(&device->lock);
+    CUdeviceptr stand_in = vp_carved_take_stand_in(device->arena);
+    vp_unlock(&device->lock);
     CUresult result = stand_in ? CUDA_SUCCESS : make_stand_in(context, &stand_in);
     bool is_full = result == CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_SUCCESS && (result = real(stand_in)) != CUDA_SUCCESS)
-        arena->unfreed_stand_in = stand_in;
+        keep_stand_in(device, stand_in);
     if (result != CUDA_SUCCESS && !is_full)
         return result;
     if (vp_exiting)

@@ -16,4 +16,7 @@ CUresult vp_carved_free_async(vp_cuMemFreeAsync_fn *real, struct vp_allocation *
 CUresult vp_carved_after_fence(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
                                struct vp_fence_outcome fence);
 
+/* Under the device's lock. A stand-in that a refused free has left, or 0. */
+CUdeviceptr vp_carved_take_stand_in(struct vp_arena *arena);
+
 #endif

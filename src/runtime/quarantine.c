@@ -2,6 +2,7 @@
 
 #include "runtime/arena.h"
 #include "runtime/capture.h"
+#include "runtime/carved_free.h"
 #include "runtime/deferred.h"
 #include "runtime/idle.h"
 #include "runtime/reuse.h"
@@ -184,5 +185,6 @@ void vp_quarantine_forget(struct vp_context *context)
         free(allocation);
     arena->quarantined = arena->streamed = NULL;
     arena->unready_blocks = 0;
-    arena->unfreed_stand_in = 0;
+    while (vp_carved_take_stand_in(arena))
+        continue; /* they went with the context */
 }

@@ -152,6 +152,23 @@ def test_at_the_limit_a_free_takes_a_stand_in_rather_than_wait_for_a_tied_device
     assert program.held()[:2] == (0, 64 * MIB)
 
 
+def test_frees_that_are_refused_together_lose_no_stand_in(start):
+    program = start()
+    other = program.second_thread()
+    frees = [(thread, program.alloc(8 * MIB)) for thread in (program, other)]
+    other.cuCtxSetCurrent(program.new_context())  # the driver now decides every free
+    program.call("vpsim_delay", "cuMemFree_v2", 300_000_000)
+    program.fail_all("cuMemFree_v2", UNKNOWN)
+    for thread, block in frees:
+        thread.send("cuMemFree_v2", block)
+    assert [thread.receive()[0] % 2**32 for thread, _ in frees] == [UNKNOWN, UNKNOWN]
+    program.call("vpsim_delay", "cuMemFree_v2", 0)
+    program.mend("cuMemFree_v2")
+    for _, block in frees:
+        program.free(block)
+    assert program.simulator_count().owned_bytes % (2 * MIB) == 0
+
+
 def test_a_refused_free_leaves_the_block_live(start):
     program = start()
     block, stream = program.alloc(8 * MIB), program.stream()
