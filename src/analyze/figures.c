@@ -37,36 +37,32 @@ struct field {
      _Generic(((type *)0)->name, int64_t: INTEGER, double: REAL, char *: TEXT), rule}
 /* clang-format on */
 #define FIGURE(name, rule) FIELD(struct vp_figures, name, rule)
+#define GAUGE(name, ...) FIGURE(name##_bytes, LAST),
+#define PEAK(name, source) FIGURE(peak_##name##_bytes, MOST),
+#define WINDOW_PEAK(name, source) FIGURE(window_peak_##name##_bytes, MOST),
 #define TRANSFER(name, rule) FIELD(struct vp_transfers, name, rule)
 
 static const struct field figure_fields[] = {
     FIGURE(time_s, LAST),
     FIGURE(window_s, SUM),
-    FIGURE(live_bytes, LAST),
-    FIGURE(owned_bytes, LAST),
-    FIGURE(mapped_bytes, LAST),
-    FIGURE(cached_bytes, LAST),
-    FIGURE(imported_bytes, LAST),
-    FIGURE(driver_idle_bytes, LAST),
+    /* clang-format off */
+    VP_GAUGES(GAUGE)
+    /* clang-format on */
     FIGURE(untracked_bytes, LAST),
     FIGURE(untracked_scope, LAST),
     FIGURE(context_bytes, LAST),
     FIGURE(code_bytes, LAST),
-    FIGURE(pinned_host_bytes, LAST),
-    FIGURE(managed_bytes, LAST),
-    FIGURE(offloaded_bytes, LAST),
-    FIGURE(peak_live_bytes, MOST),
-    FIGURE(peak_owned_bytes, MOST),
-    FIGURE(peak_mapped_bytes, MOST),
-    FIGURE(window_peak_live_bytes, MOST),
-    FIGURE(window_peak_owned_bytes, MOST),
-    FIGURE(window_peak_mapped_bytes, MOST),
+    /* clang-format off */
+    VP_PEAKS(PEAK)
+    VP_PEAKS(WINDOW_PEAK)
+    /* clang-format on */
     FIGURE(pool_off_reason, LAST),
     FIGURE(alloc_count, SUM),
     FIGURE(free_count, SUM),
     FIGURE(pool_hits, SUM),
     FIGURE(driver_alloc_count, SUM),
     FIGURE(oom_count, SUM),
+    FIGURE(oom_error_count, SUM),
     FIGURE(additional_owned_bytes, SUM),
     FIGURE(newly_mapped_bytes, SUM),
     FIGURE(operation_count, SUM),
@@ -273,9 +269,8 @@ void vp_figures_advance(struct vp_figures *figures, const struct vp_figures *lat
         if (field->rule == LAST || field->rule == MOST)
             merge_field(field, later, figures);
     }
-    merge_integer(MOST, later->live_bytes, &figures->peak_live_bytes);
-    merge_integer(MOST, later->owned_bytes, &figures->peak_owned_bytes);
-    merge_integer(MOST, later->mapped_bytes, &figures->peak_mapped_bytes);
+#define RAISE(name, source) merge_integer(MOST, later->name##_bytes, &figures->peak_##name##_bytes);
+    VP_PEAKS(RAISE)
 }
 
 double vp_figures_hit_percent(const struct vp_figures *figures)

@@ -18,18 +18,19 @@ struct vp_transfers {
     double timed_s, gb_s;
 };
 
+#define VP_GAUGE_FIGURE(name, ...) int64_t name##_bytes;
+#define VP_PEAK_FIGURES(name, source) int64_t peak_##name##_bytes, window_peak_##name##_bytes;
+
 struct vp_figures {
     double time_s, window_s;
 
-    int64_t live_bytes, owned_bytes, mapped_bytes, cached_bytes, imported_bytes;
-    int64_t driver_idle_bytes, context_bytes, code_bytes;
-    int64_t untracked_bytes, pinned_host_bytes, managed_bytes, offloaded_bytes;
+    VP_GAUGES(VP_GAUGE_FIGURE)
+    VP_PEAKS(VP_PEAK_FIGURES)
+    int64_t untracked_bytes, context_bytes, code_bytes;
     char untracked_scope[16]; /* text is empty when unknown */
-    int64_t peak_live_bytes, peak_owned_bytes, peak_mapped_bytes;
-    int64_t window_peak_live_bytes, window_peak_owned_bytes, window_peak_mapped_bytes;
     char pool_off_reason[256];
 
-    int64_t alloc_count, free_count, pool_hits, driver_alloc_count, oom_count;
+    int64_t alloc_count, free_count, pool_hits, driver_alloc_count, oom_count, oom_error_count;
     int64_t additional_owned_bytes, newly_mapped_bytes;
     int64_t operation_count, captured_count, untimed_count;
     double total_duration_s, utilization_percent;

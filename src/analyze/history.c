@@ -116,7 +116,7 @@ static struct vp_holders holders_of(struct vp_history *history, const struct vp_
         /* The driver gives only a sum for graphs. */
         int64_t count = site->kind == VP_KIND_GRAPH ? 1 : vp_sane(held.count);
         vp_holders_add(&holders, (struct vp_holder){vp_sane(held.bytes), count, site->kind,
-                                                    vp_history_stack(history, site)});
+                                                    .stack = vp_history_stack(history, site)});
     }
     vp_holders_group(&holders, VP_BY_STACK);
     if (moment == AT_LAST_OOM)
@@ -134,13 +134,9 @@ void vp_history_oom(struct vp_history *history, struct vp_past_site *site, uint6
     vp_habit_of(history, site)->ooms++;
     past->listed_ooms = MIN(past->listed_ooms + 1, VP_MOST_OOMS);
     struct vp_oom *oom = &past->ooms[past->listed_ooms - 1];
-    *oom = (struct vp_oom){history->now_s,
-                           (int64_t)vp_min(requested_bytes, INT64_MAX),
-                           vp_sane(gauges->live),
-                           vp_sane(gauges->owned),
-                           vp_sane(gauges->cached),
-                           "",
-                           {0}};
+    *oom = (struct vp_oom){history->now_s,          (int64_t)vp_min(requested_bytes, INT64_MAX),
+                           vp_sane(gauges->live),   vp_sane(gauges->owned),
+                           vp_sane(gauges->cached), .cause = ""};
     snprintf(oom->cause, sizeof oom->cause, "%s", by_limit ? "limit" : "device");
     /* The last place can be taken millions of times, so its holders are found at the end. */
     if (past->listed_ooms < VP_MOST_OOMS)
@@ -240,19 +236,26 @@ static void drop_stale_peak(const struct vp_past_device *past)
 }
 
 /* Without a summary, the trace knows what came after the last sample, unless it was cut short. */
-static void complete_figures(const struct vp_past_device *past, double until_s)
+static void complete_figures(const struct vp_history *history, const struct vp_past_device *past)
 {
     const struct vp_account *account = &past->books.account;
     struct vp_figures *figures = &past->device->figures;
     const struct vp_memory_counts *counts = &account->window_counts;
     if (is_behind_the_log(past, past->device))
         return;
-    figures->time_s = until_s;
-#define TAKE_GAUGE(name) figures->name##_bytes = vp_sane(account->gauges.name);
-    VP_TRACED_GAUGES(TAKE_GAUGE)
-    figures->peak_live_bytes = figures->window_peak_live_bytes = vp_sane(account->peaks.live);
-    figures->peak_owned_bytes = figures->window_peak_owned_bytes = vp_sane(account->peaks.owned);
-    figures->peak_mapped_bytes = figures->window_peak_mapped_bytes = vp_sane(account->peaks.mapped);
+    figures->time_s = history->process->duration_s;
+    int place = 0;
+#define TAKE_GAUGE(name, source, help)                                                             \
+    if ((source) == VP_FROM_DRIVER && (place++ < VP_FORMAT_1_GAUGES || history->format > 1))       \
+        figures->name##_bytes = vp_sane(account->gauges.name);
+#define TAKE_PEAK(name, source)                                                                    \
+    if ((source) == VP_FROM_DRIVER)                                                                \
+        figures->peak_##name##_bytes = figures->window_peak_##name##_bytes =                       \
+            vp_sane(account->peaks.name);
+    VP_GAUGES(TAKE_GAUGE)
+    VP_PEAKS(TAKE_PEAK)
+    if (history->format > 1)
+        figures->oom_error_count = vp_sane(counts->oom_errors);
     figures->alloc_count = vp_sane(counts->allocs);
     figures->free_count = vp_sane(counts->frees);
     figures->pool_hits = vp_sane(counts->pool_hits);
@@ -277,7 +280,7 @@ static void finish_device(struct vp_history *history, struct vp_past_device *pas
     merge_ooms(past);
     device->rebuilt |= isnan(device->figures.time_s);
     if (device->rebuilt)
-        complete_figures(past, history->process->duration_s);
+        complete_figures(history, past);
     bool stops = !isnan(device->trace_stop_s);
     if (stops)
         drop_stale_peak(past);

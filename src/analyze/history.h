@@ -40,6 +40,7 @@ struct vp_history {
     double first_s, now_s;
     double end_s; /* of what the trace speaks for; known at the finish */
     uint64_t snapshots;
+    uint32_t format; /* of the segment being read */
     bool has_begun, exited;
     bool has_gap, is_in_gap; /* the second: no whole snapshot has followed the lost events */
     double gap_start_s;

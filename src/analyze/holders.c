@@ -23,6 +23,8 @@ static int compare_groups(const struct vp_holder *a, const struct vp_holder *b,
                           enum vp_grouping grouping)
 {
     const struct vp_stack *x = a->stack, *y = b->stack;
+    if (grouping == VP_BY_CATEGORY)
+        return (int)a->category - (int)b->category;
     int order = vp_text_compare(x->library, y->library);
     if (order || grouping == VP_BY_LIBRARY)
         return order;
@@ -34,6 +36,8 @@ static int compare_groups(const struct vp_holder *a, const struct vp_holder *b,
         order = (x->count > y->count) - (x->count < y->count);
     if (!order && !x->count) /* buffers that only an id tells apart */
         order = vp_text_compare(x->where, y->where);
+    if (!order)
+        order = (int)a->category - (int)b->category;
     return order ? order : (int)a->kind - (int)b->kind;
 }
 
@@ -55,6 +59,7 @@ static void absorb(struct vp_holder *into, const struct vp_holder *other)
     into->bytes = vp_sum(into->bytes, other->bytes);
     into->count = vp_sum(into->count, other->count);
     into->kind = into->kind == other->kind ? into->kind : VP_KIND_NONE;
+    into->category = into->category == other->category ? into->category : VP_NO_CATEGORY;
 }
 
 void vp_holders_group(struct vp_holders *holders, enum vp_grouping grouping)
@@ -101,8 +106,16 @@ void vp_holders_free(struct vp_holders *holders)
 
 const char *vp_kind_name(enum vp_kind kind)
 {
-    static const char *const names[VP_KINDS] = {"block",   "handle",  "stream_ordered", "graph",
-                                                "array",   "managed", "pinned",         "import",
-                                                "reserve", "copy"};
+    static const char *const names[VP_KINDS] = {
+        "block",  "handle", "stream_ordered", "graph", "array", "managed",
+        "pinned", "import", "reserve",        "copy",  NULL,    "tensor"};
     return names[kind];
+}
+
+const char *vp_category_name(enum vp_category category)
+{
+    static const char *const names[VP_CATEGORIES] = {
+        NULL,       "parameter",     "gradient",  "optimizer", "activation",
+        "kv_cache", "communication", "workspace", "temporary", "other"};
+    return names[category];
 }

@@ -11,12 +11,30 @@ struct vp_stack {
     const char *where;   /* the place that a user would look at first: "train.py:88" */
     const char *routine; /* the same without a line, which outlasts an edit */
     size_t where_index;
+    const char *cache; /* if it grew a framework's cache, whose: see base/caches.h */
+    const char *node;  /* the autograd node that ran it, such as "AddmmBackward0" */
+};
+
+/* What memory is for. */
+enum vp_category {
+    VP_NO_CATEGORY, /* of the driver's memory, but for NCCL's and cuBLAS's; or of a mix */
+    VP_PARAMETER,
+    VP_GRADIENT,
+    VP_OPTIMIZER,
+    VP_ACTIVATION,
+    VP_KV_CACHE,
+    VP_COMMUNICATION,
+    VP_WORKSPACE,
+    VP_TEMPORARY,
+    VP_OTHER,
+    VP_CATEGORIES
 };
 
 struct vp_holder {
     int64_t bytes, count;
     enum vp_kind kind; /* VP_KIND_NONE for the rest of a list that was cut, or a mix */
     const struct vp_stack *stack;
+    enum vp_category category;
 };
 
 /* Starts zeroed. */
@@ -26,9 +44,10 @@ struct vp_holders {
 };
 
 enum vp_grouping {
-    VP_BY_STACK,
+    VP_BY_STACK, /* and by kind and category */
     VP_BY_PLACE,
-    VP_BY_LIBRARY
+    VP_BY_LIBRARY,
+    VP_BY_CATEGORY
 };
 
 extern const struct vp_stack vp_no_stack;
@@ -46,6 +65,9 @@ void vp_holders_free(struct vp_holders *holders);
 
 /* NULL for VP_KIND_NONE. */
 const char *vp_kind_name(enum vp_kind kind);
+
+/* As in the JSON: "kv_cache". NULL for VP_NO_CATEGORY. */
+const char *vp_category_name(enum vp_category category);
 
 static inline int64_t vp_sum(int64_t a, int64_t b)
 {

@@ -4,6 +4,7 @@
 #define VP_ANALYZE_LISTENER_H
 
 #include "analyze/model.h"
+#include "analyze/tensors/events.h"
 
 struct vp_memory_event {
     int device;
@@ -29,6 +30,11 @@ struct vp_listener {
     void *self;
     void (*sample)(void *self, const struct vp_process *process, const struct vp_device *device);
     void (*memory)(void *self, const struct vp_process *process, const struct vp_memory_event *);
+    /* A stretch of tensor events opens, and each of its events: see tensors/events.h. */
+    void (*tensor_state)(void *self, const struct vp_process *process, int device,
+                         const struct vp_tensor_state *);
+    void (*tensor)(void *self, const struct vp_process *process, int device,
+                   const struct vp_tensor_event *);
     void (*work)(void *self, const struct vp_process *process, const struct vp_timed_work *);
     void (*mark)(void *self, const struct vp_process *process, double time_s, const char *name);
     void (*progress)(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes);

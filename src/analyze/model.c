@@ -81,6 +81,7 @@ struct vp_process *vp_model_add_process(struct vp_model *model, const char *log)
     struct vp_process *process = vp_model_allocate(sizeof *process);
     process->log = vp_model_copy(log);
     process->pid = process->rank = process->start_ticks = process->driver_version = VP_UNKNOWN;
+    process->exit_status = VP_UNKNOWN;
     DL_APPEND(model->processes, process);
     return process;
 }
@@ -95,7 +96,7 @@ struct vp_device *vp_process_device(struct vp_process *process, int ordinal)
 
     struct vp_device *device = vp_model_allocate(sizeof *device);
     device->ordinal = ordinal;
-    device->total_bytes = device->limit_bytes = VP_UNKNOWN;
+    device->total_bytes = device->limit_bytes = device->peak_reserved_bytes = VP_UNKNOWN;
     device->peak_step = device->other_bytes = device->given_bytes = VP_UNKNOWN;
     device->peak_time_s = device->live_peak_time_s = device->trace_stop_s = NAN;
     vp_figures_clear(&device->figures);
@@ -187,12 +188,30 @@ const char *vp_ending_name(enum vp_ending ending)
     return names[ending];
 }
 
+const char *vp_oom_outcome_name(enum vp_oom_outcome outcome)
+{
+    static const char *const names[] = {"error", "recovered", "unknown"};
+    return names[outcome];
+}
+
+const char *vp_diagnosis_name(enum vp_diagnosis diagnosis)
+{
+    static const char *const names[] = {
+        NULL, "leak", "code", "other_process", "fragmentation", "limit", "too_large", "unknown"};
+    return names[diagnosis];
+}
+
 static void free_process(struct vp_process *process)
 {
     for (struct vp_device *device = process->devices, *next; device; device = next) {
         next = device->next;
-        for (int i = 0; i < device->listed_ooms; i++)
+        for (int i = 0; i < device->listed_ooms; i++) {
             vp_holders_free(&device->ooms[i].holders);
+            vp_tensor_moment_free(&device->ooms[i].tensors);
+        }
+        vp_tensor_moment_free(&device->tensors_at_peak);
+        vp_tensor_moment_free(&device->tensors_at_end);
+        free(device->tensor_timeline);
         vp_holders_free(&device->at_peak);
         vp_holders_free(&device->at_end);
         free(device->traced_levels);

@@ -6,16 +6,43 @@
 #include "analyze/figures.h"
 #include "analyze/holders.h"
 #include "analyze/reconciliation.h"
+#include "analyze/tensors/moment.h"
 #include "analyze/timeline.h"
 
 #define VP_MOST_OOMS 32
 #define VP_MOST_MARKS 1000
+
+enum vp_oom_outcome {
+    VP_OUTCOME_ERROR,     /* it reached the program's own code */
+    VP_OUTCOME_RECOVERED, /* the framework got over it */
+    VP_OUTCOME_UNKNOWN
+};
+
+/* Of an error: the first that explains it. */
+enum vp_diagnosis {
+    VP_NO_DIAGNOSIS,
+    VP_DIAGNOSIS_LEAK,
+    VP_DIAGNOSIS_CODE,
+    VP_DIAGNOSIS_OTHER_PROCESS,
+    VP_DIAGNOSIS_FRAGMENTATION,
+    VP_DIAGNOSIS_LIMIT,
+    VP_DIAGNOSIS_TOO_LARGE,
+    VP_DIAGNOSIS_UNKNOWN
+};
 
 struct vp_oom {
     double time_s;
     int64_t requested_bytes, live_bytes, owned_bytes, cached_bytes;
     char cause[16];
     struct vp_holders holders;
+
+    enum vp_oom_outcome outcome;
+    enum vp_diagnosis diagnosis;
+    const struct vp_stack *stack; /* that asked; NULL if unknown */
+    struct vp_tensor_moment tensors;
+    /* Of an error, in the user's terms: what happened, what the memory was, why, and what to
+     * change. Each is one or two sentences of the model's text, or NULL. */
+    const char *what, *memory, *why, *advice;
 };
 
 struct vp_device {
@@ -38,6 +65,12 @@ struct vp_device {
     struct vp_timeline *traced_levels; /* NULL where the samples cover more */
     double live_peak_time_s;
     struct vp_holders at_peak, at_end; /* they sum to the live bytes */
+
+    /* Known where the file has tensors. The end's time is earlier than the run's if it lacks the
+     * last ones. */
+    struct vp_tensor_moment tensors_at_peak, tensors_at_end;
+    struct vp_tensor_timeline *tensor_timeline; /* or NULL */
+    int64_t peak_reserved_bytes;                /* by the framework, or VP_UNKNOWN */
 
     struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
     int listed_ooms;
@@ -70,6 +103,7 @@ struct vp_process {
     int64_t pid, rank, start_ticks, driver_version;
     json_t *command, *settings; /* a list of strings and an object, or NULL */
     enum vp_ending ended;       /* unknown if it has a `file` */
+    int64_t exit_status;        /* VP_UNKNOWN unless it exited */
     double duration_s;          /* to its last record */
     struct vp_device *devices;
     struct vp_mark *marks; /* the first ones; the last place holds the latest */
@@ -91,6 +125,9 @@ struct vp_finding {
     const struct vp_process *process;
     int device;
     const struct vp_stack *stack;
+    const char *where; /* the place at fault, as a stack's; NULL for that of `stack` */
+    int64_t bytes;     /* how much; 0 where that means nothing */
+    double error_s;    /* of a leak: when it ran into an error; 0 if it did not */
     struct vp_finding *prev, *next;
 };
 
@@ -145,6 +182,8 @@ static inline const struct vp_timeline *vp_device_levels(const struct vp_device 
 double vp_process_start_s(const struct vp_process *process);
 
 bool vp_process_is_simulated(const struct vp_process *process);
+const char *vp_oom_outcome_name(enum vp_oom_outcome outcome);
+const char *vp_diagnosis_name(enum vp_diagnosis diagnosis); /* NULL for VP_NO_DIAGNOSIS */
 const char *vp_ending_name(enum vp_ending ending);
 
 void vp_model_free(struct vp_model *model);

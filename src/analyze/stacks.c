@@ -1,5 +1,7 @@
 #include "analyze/stacks.h"
 
+#include "base/caches.h"
+
 #include <fnmatch.h>
 #include <inttypes.h>
 
@@ -179,8 +181,10 @@ const struct vp_stack *vp_stack_build(struct vp_model *model, struct vp_raw_fram
     while (end > first + 1 && is_libcs(frames[end - 1]))
         end--;
     for (size_t at = first; at < end && !builder.stack.library; at++) {
-        if (frames[at]->path && !is_glue(frames[at]))
+        if (frames[at]->path && !is_glue(frames[at])) {
             builder.stack.library = vp_model_text(model, "%s", module_of(frames[at]));
+            builder.stack.cache = vp_cache_of_module(frames[at]->path);
+        }
     }
     add_all(&builder, frames + first, end - first);
     if (!builder.stack.count)

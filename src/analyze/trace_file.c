@@ -171,7 +171,7 @@ static void take_site(struct vp_trace_file *trace, struct vp_record *record)
         site = vp_model_allocate(sizeof *site);
         site->id = id;
         site->device = vp_history_device(&trace->history, (int)ordinal);
-        site->kind = (enum vp_kind)vp_min(kind, VP_KIND_NONE);
+        site->kind = kind < VP_KINDS ? (enum vp_kind)kind : VP_KIND_NONE;
         HASH_ADD(hh, trace->history.sites, id, sizeof id, site);
     }
     free(site->frames);
@@ -224,17 +224,29 @@ static void take_snapshot_end(struct vp_trace_file *trace)
     history->is_in_gap = false;
 }
 
-static void take_device_state(struct vp_history *history, struct vp_record *record)
+static uint64_t decode_one_of(struct vp_record *record, uint64_t *left)
 {
+    if (!*left)
+        return 0;
+    --*left;
+    return vp_decode(record);
+}
+
+static void take_device_state(struct vp_trace_file *trace, struct vp_record *record)
+{
+    struct vp_history *history = &trace->history;
     uint64_t ordinal = vp_decode(record);
     if (ordinal >= VP_TRACE_DEVICES)
         return;
     struct vp_past_device *past = vp_history_device(history, (int)ordinal);
     past->staged_by = history->snapshots;
     past->staged = (struct vp_books){.peak_moment = 1, .peak_time = vp_sane(vp_decode(record))};
-#define TAKE_GAUGE(name) past->staged.account.gauges.name = vp_decode(record);
+    uint64_t left = history->format == 1 ? VP_FORMAT_1_GAUGES : vp_decode(record);
+#define TAKE_GAUGE(name, ...) past->staged.account.gauges.name = decode_one_of(record, &left);
 #define TAKE_TOTAL(name) past->staged.account.name = vp_decode(record);
-    VP_TRACED_GAUGES(TAKE_GAUGE)
+    VP_GAUGES(TAKE_GAUGE)
+    while (left && record->at < record->end) /* those of a later release */
+        decode_one_of(record, &left);
     VP_TRACED_TOTALS(TAKE_TOTAL)
 }
 
@@ -260,12 +272,12 @@ static void decode_change(struct vp_record *record, struct vp_change *change)
     change->cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause;
     change->key = vp_decode(record);
     uint64_t moved = vp_decode(record);
-#define TAKE_DELTA(name)                                                                           \
+#define TAKE_DELTA(name, ...)                                                                      \
     delta = moved & 1 ? vp_unzigzag(vp_decode(record)) : 0;                                        \
     change->before.name = delta >> 63 ? -delta : 0;                                                \
     change->after.name = delta >> 63 ? 0 : delta;                                                  \
     moved >>= 1;
-    VP_TRACED_GAUGES(TAKE_DELTA)
+    VP_GAUGES(TAKE_DELTA)
 }
 
 static void take_span(struct vp_history *history, struct vp_record *record)
@@ -337,7 +349,7 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
     else if (type == VP_RECORD_SITE)
         take_site(trace, record);
     else if (type == VP_RECORD_DEVICE_STATE)
-        take_device_state(&trace->history, record);
+        take_device_state(trace, record);
     else if (type == VP_RECORD_SITE_STATE)
         take_site_state(trace, record);
     else if (type == VP_RECORD_SNAPSHOT_END)
@@ -391,6 +403,8 @@ void vp_trace_file_read(struct vp_trace_file *trace, FILE *stream, const char *p
     trace->orphans = 0;
     trace->is_foreign = false;
     bool going = begin(trace, reader);
+    if (going)
+        trace->history.format = reader->header.format;
     for (uint64_t count = 1; going && !trace->is_foreign && vp_reader_next(reader, &record);
          count++) {
         take(trace, &record);

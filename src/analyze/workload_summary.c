@@ -40,8 +40,8 @@ static struct vp_holders holders_now(const struct walk *walk)
         if (!stack && named++ < MOST_HOLDERS_BY_ID)
             stack = stack_for_id(walk->model, buffer);
         if (stack) {
-            vp_holders_add(&holders,
-                           (struct vp_holder){(int64_t)buffer->size, 1, buffer->kind, stack});
+            vp_holders_add(&holders, (struct vp_holder){(int64_t)buffer->size, 1, buffer->kind,
+                                                        .stack = stack});
         } else {
             rest.bytes += (int64_t)buffer->size;
             rest.count++;
@@ -98,9 +98,13 @@ static void take_refusals(const struct walk *walk, uint32_t steps_done)
         if (refusal->steps_before > steps_done)
             return;
         struct vp_oom *oom = &device->ooms[device->listed_ooms++];
-        *oom = (struct vp_oom){refusal->time_s,  refusal->bytes, walk->live_bytes,
-                               VP_UNKNOWN,       VP_UNKNOWN,     "",
-                               holders_now(walk)};
+        *oom = (struct vp_oom){refusal->time_s,
+                               refusal->bytes,
+                               walk->live_bytes,
+                               VP_UNKNOWN,
+                               VP_UNKNOWN,
+                               "",
+                               .holders = holders_now(walk)};
         vp_holders_cut(&oom->holders, MOST_OOM_HOLDERS);
     }
 }

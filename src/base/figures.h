@@ -2,20 +2,17 @@
 #ifndef VP_BASE_FIGURES_H
 #define VP_BASE_FIGURES_H
 
+#include "base/gauges.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
+#define VP_GAUGE_FIELD(name, ...) uint64_t name;
+
+/* `driver_idle` may wrap: read it with vp_driver_idle. */
 struct vp_gauges {
-    uint64_t live;
-    uint64_t owned;
-    uint64_t mapped;
-    uint64_t cached;
-    uint64_t imported;
-    uint64_t slack;       /* owned beyond the need: larger blocks lent to smaller requests */
-    uint64_t driver_idle; /* reserved by the driver's pools and graphs, and not in use; may wrap */
-    uint64_t pinned_host;
-    uint64_t managed;
-    uint64_t offloaded;
+    VP_GAUGES(VP_GAUGE_FIELD)
+    uint64_t slack; /* owned beyond the need: larger blocks lent to smaller requests */
 };
 
 #define VP_UNMEASURED UINT64_MAX
@@ -28,9 +25,7 @@ struct vp_untracked {
 };
 
 struct vp_peaks {
-    uint64_t live;
-    uint64_t owned;
-    uint64_t mapped;
+    VP_PEAKS(VP_GAUGE_FIELD)
 };
 
 struct vp_memory_counts {
@@ -39,6 +34,7 @@ struct vp_memory_counts {
     uint64_t pool_hits;
     uint64_t driver_allocs;
     uint64_t ooms;
+    uint64_t oom_errors;
     uint64_t additional_owned_bytes;
     uint64_t newly_mapped_bytes;
 };

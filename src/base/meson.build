@@ -1,4 +1,4 @@
-base_sources = files('clock.c', 'limit_setting.c', 'lock.c', 'message.c', 'options.c', 'own_file.c',
+base_sources = files('caches.c', 'clock.c', 'limit_setting.c', 'lock.c', 'message.c', 'options.c', 'own_file.c',
                      'quantity.c', 'quiet_io.c', 'ranges.c', 'text.c')
 
 base = declare_dependency(

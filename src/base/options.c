@@ -196,6 +196,8 @@ const struct vp_option vp_options[] = {
     {PREFIX "TRACE", "trace", "off|events|stacks", "stacks",
      "what the trace holds: nothing, each memory event, or who made it too", &choice_type,
      FIELD(trace)},
+    {PREFIX "TENSORS", "tensors", "on|off", "on", "off does not look inside PyTorch's cache",
+     &switch_type, FIELD(tensors)},
     {PREFIX "TRACE_MMAP", "trace-mmap", "on|off", "on",
      "off never maps the trace: truncating it is safe, and a kill loses 100 ms", &switch_type,
      FIELD(trace_mmap)},

@@ -2,9 +2,8 @@
 
 static void raise_peaks(struct vp_peaks *peaks, const struct vp_gauges *gauges)
 {
-    peaks->live = vp_max(peaks->live, gauges->live);
-    peaks->owned = vp_max(peaks->owned, gauges->owned);
-    peaks->mapped = vp_max(peaks->mapped, gauges->mapped);
+#define RAISE(name, source) peaks->name = vp_max(peaks->name, gauges->name);
+    VP_PEAKS(RAISE)
 }
 
 void vp_account_apply(struct vp_account *account, const struct vp_change *change)
@@ -12,16 +11,9 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     const struct vp_gauges *before = &change->before;
     const struct vp_gauges *after = &change->after;
     struct vp_gauges *gauges = &account->gauges;
-    gauges->live += after->live - before->live;
-    gauges->owned += after->owned - before->owned;
-    gauges->mapped += after->mapped - before->mapped;
-    gauges->cached += after->cached - before->cached;
-    gauges->imported += after->imported - before->imported;
+#define MOVE(name, ...) gauges->name += after->name - before->name;
+    VP_GAUGES(MOVE)
     gauges->slack += after->slack - before->slack;
-    gauges->driver_idle += after->driver_idle - before->driver_idle;
-    gauges->pinned_host += after->pinned_host - before->pinned_host;
-    gauges->managed += after->managed - before->managed;
-    gauges->offloaded += after->offloaded - before->offloaded;
     if (account->observe && (account->observes_all || before->owned != after->owned ||
                              change->cause == VP_CAUSE_DRIVER_ALLOC)) {
         struct vp_change copy = *change; /* so that the caller's can stay in registers */
@@ -47,6 +39,15 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
         change->cause == VP_CAUSE_DRIVER_ALLOC || change->cause == VP_CAUSE_POOL_GROWTH;
     counts->pool_hits += change->cause == VP_CAUSE_POOL_HIT;
     counts->frees += change->cause == VP_CAUSE_FREE;
+}
+
+void vp_account_set_tensors(struct vp_account *account, uint64_t tensor_bytes,
+                            uint64_t reserved_bytes)
+{
+    account->gauges.tensor = tensor_bytes;
+    account->gauges.framework_cached = vp_excess(reserved_bytes, tensor_bytes);
+    account->peaks.tensor = vp_max(account->peaks.tensor, tensor_bytes);
+    account->window_peaks.tensor = vp_max(account->window_peaks.tensor, tensor_bytes);
 }
 
 void vp_account_start_window(struct vp_account *account)

@@ -25,12 +25,14 @@ struct vp_change {
     struct vp_gauges after;
     struct vp_site *site; /* who made it, for the observer; may be NULL */
     uint64_t key;         /* its address or handle */
+    uint64_t mapped_at;   /* where a handle was mapped or unmapped; else 0 */
 };
 
 struct vp_account {
     /* Optional. Hears of a change once the gauges have it: of all, or of those in what is owned. */
     void (*observe)(struct vp_account *account, const struct vp_change *change);
     bool observes_all;
+    bool has_tensors; /* so the gauges that come from a framework are known */
     struct vp_gauges gauges;
     struct vp_peaks peaks;
     uint64_t peak_unpooled; /* the peak that owned would have had without a pool */
@@ -39,6 +41,8 @@ struct vp_account {
 };
 
 void vp_account_apply(struct vp_account *account, const struct vp_change *change);
+void vp_account_set_tensors(struct vp_account *account, uint64_t tensor_bytes,
+                            uint64_t reserved_bytes);
 void vp_account_start_window(struct vp_account *account);
 
 static inline uint64_t vp_account_unpooled(const struct vp_account *account)

@@ -97,7 +97,8 @@ void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is
                        enum vp_block_state from, enum vp_block_state to, enum vp_cause cause)
 {
     struct vp_change change = {cause, share_of(block, is_carved, from),
-                               share_of(block, is_carved, to), block->site, block->range.base};
+                               share_of(block, is_carved, to), block->site,
+                               .key = block->range.base};
     if (from == VP_BLOCK_ABSENT && to != VP_BLOCK_ABSENT)
         add(blocks, block);
     else if (from != VP_BLOCK_ABSENT && to == VP_BLOCK_ABSENT)

@@ -9,7 +9,7 @@ foreach folder, names : {
               'quick_launch', 'quiesce', 'request', 'retained', 'retry', 'reuse', 'sampler',
               'scrub', 'session', 'timer', 'transfer', 'turnstile', 'untracked', 'work', 'worker'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'sites'],
-  'trace': ['encoder', 'sink', 'sites', 'writer'],
+  'trace': ['encoder', 'events', 'sink', 'sites', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
   'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
               'lookup', 'memory', 'ordered', 'pointers'],

@@ -229,8 +229,12 @@ struct vp_perfetto *vp_perfetto_begin(FILE *out, struct vp_listener *listener)
 {
     struct vp_perfetto *perfetto = vp_model_allocate(sizeof *perfetto);
     perfetto->out = out;
-    *listener = (struct vp_listener){perfetto,  take_sample, take_memory,
-                                     take_work, take_mark,   .progress = listener->progress};
+    *listener = (struct vp_listener){.self = perfetto,
+                                     .sample = take_sample,
+                                     .memory = take_memory,
+                                     .work = take_work,
+                                     .mark = take_mark,
+                                     .progress = listener->progress};
     fputs("{\"traceEvents\":[", out);
     return perfetto;
 }

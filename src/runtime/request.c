@@ -38,8 +38,9 @@ static void note_refusal(const struct vp_request *request)
     struct vp_device *device = request->device;
     vp_lock(&device->lock);
     uint64_t count = ++device->account.window_counts.ooms;
-    struct vp_refusal refusal = {device->facts.ordinal, request->asked_bytes, !request->admitted,
-                                 device->account.gauges, device->untracked};
+    struct vp_refusal refusal = {device->facts.ordinal, request->asked_bytes,
+                                 !request->admitted,    device->account.gauges,
+                                 device->untracked,     device->account.has_tensors};
     int64_t time = request->site
                        ? vp_trace_oom(request->site, request->asked_bytes, refusal.by_limit)
                        : vp_clock_now();

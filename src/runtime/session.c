@@ -80,6 +80,7 @@ static struct vp_sample state_of(const struct vp_device *device)
         .gauges = device->account.gauges,
         .untracked = device->untracked,
         .peaks = device->account.peaks,
+        .has_tensors = device->account.has_tensors,
         .pool_off_reason = vp_reuse_obstacle(device),
     };
 }

@@ -82,11 +82,11 @@ static void add_window(struct vp_window *run, const struct vp_window *window)
     run->memory.pool_hits += window->memory.pool_hits;
     run->memory.driver_allocs += window->memory.driver_allocs;
     run->memory.ooms += window->memory.ooms;
+    run->memory.oom_errors += window->memory.oom_errors;
     run->memory.additional_owned_bytes += window->memory.additional_owned_bytes;
     run->memory.newly_mapped_bytes += window->memory.newly_mapped_bytes;
-    run->peaks.live = vp_max(run->peaks.live, window->peaks.live);
-    run->peaks.owned = vp_max(run->peaks.owned, window->peaks.owned);
-    run->peaks.mapped = vp_max(run->peaks.mapped, window->peaks.mapped);
+#define RAISE(name, source) run->peaks.name = vp_max(run->peaks.name, window->peaks.name);
+    VP_PEAKS(RAISE)
     run->operations += window->operations;
     run->captured += window->captured;
     run->untimed += window->untimed;

@@ -72,30 +72,34 @@ struct vp_text vp_device_line(const struct vp_device_facts *facts,
     return line;
 }
 
-static void add_gauges(struct vp_text *line, const struct vp_gauges *gauges,
+static void add_gauge(struct vp_text *line, const char *key, uint64_t bytes, bool is_known)
+{
+    add_size(line, key, is_known ? bytes : VP_UNMEASURED, VP_UNMEASURED);
+}
+
+static void add_gauges(struct vp_text *line, struct vp_gauges gauges, bool has_tensors,
                        const struct vp_untracked *untracked)
 {
     const char *scope = untracked->of_process ? "process" : "device";
-    add_count(line, "live_bytes", gauges->live);
-    add_count(line, "owned_bytes", gauges->owned);
-    add_count(line, "mapped_bytes", gauges->mapped);
-    add_count(line, "cached_bytes", gauges->cached);
-    add_count(line, "imported_bytes", gauges->imported);
-    add_count(line, "driver_idle_bytes", vp_driver_idle(gauges));
+    gauges.driver_idle = vp_driver_idle(&gauges);
+#define ADD_GAUGE(name, source, help)                                                              \
+    add_gauge(line, #name "_bytes", gauges.name, (source) == VP_FROM_DRIVER || has_tensors);
+    VP_GAUGES(ADD_GAUGE)
     add_size(line, "untracked_bytes", untracked->bytes, VP_UNMEASURED);
     add_string(line, "untracked_scope", untracked->bytes == VP_UNMEASURED ? NULL : scope);
     add_size(line, "context_bytes", untracked->contexts, VP_UNMEASURED);
     add_size(line, "code_bytes", untracked->code, VP_UNMEASURED);
-    add_count(line, "pinned_host_bytes", gauges->pinned_host);
-    add_count(line, "managed_bytes", gauges->managed);
-    add_count(line, "offloaded_bytes", gauges->offloaded);
 }
 
-static void add_peaks(struct vp_text *line, const char *prefix, const struct vp_peaks *peaks)
+static void add_peaks(struct vp_text *line, const struct vp_sample *sample)
 {
-    vp_text_add(line, ",\"%s_live_bytes\":%" PRIu64, prefix, peaks->live);
-    vp_text_add(line, ",\"%s_owned_bytes\":%" PRIu64, prefix, peaks->owned);
-    vp_text_add(line, ",\"%s_mapped_bytes\":%" PRIu64, prefix, peaks->mapped);
+#define ADD_PEAK(key, bytes, source)                                                               \
+    add_gauge(line, key, bytes, (source) == VP_FROM_DRIVER || sample->has_tensors);
+#define ADD_RUN_PEAK(name, source) ADD_PEAK("peak_" #name "_bytes", sample->peaks.name, source)
+#define ADD_WINDOW_PEAK(name, source)                                                              \
+    ADD_PEAK("window_peak_" #name "_bytes", sample->window.peaks.name, source)
+    VP_PEAKS(ADD_RUN_PEAK)
+    VP_PEAKS(ADD_WINDOW_PEAK)
 }
 
 static void add_counts(struct vp_text *line, const struct vp_window *window)
@@ -105,6 +109,7 @@ static void add_counts(struct vp_text *line, const struct vp_window *window)
     add_count(line, "pool_hits", window->memory.pool_hits);
     add_count(line, "driver_alloc_count", window->memory.driver_allocs);
     add_count(line, "oom_count", window->memory.ooms);
+    add_count(line, "oom_error_count", window->memory.oom_errors);
     add_count(line, "additional_owned_bytes", window->memory.additional_owned_bytes);
     add_count(line, "newly_mapped_bytes", window->memory.newly_mapped_bytes);
     add_count(line, "operation_count", window->operations);
@@ -166,9 +171,8 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     add_seconds(&line, "time_s", window->end - sample->origin);
     add_seconds(&line, "window_s", window->end - window->start);
     add_count(&line, "device", (uint64_t)sample->device);
-    add_gauges(&line, &sample->gauges, &sample->untracked);
-    add_peaks(&line, "peak", &sample->peaks);
-    add_peaks(&line, "window_peak", &window->peaks);
+    add_gauges(&line, sample->gauges, sample->has_tensors, &sample->untracked);
+    add_peaks(&line, sample);
     add_string(&line, "pool_off_reason", sample->pool_off_reason);
     add_counts(&line, window);
     add_utilization(&line, window, sample->timing);
@@ -188,7 +192,7 @@ void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal)
     /* Readers hold integers in 64 signed bits, and a size of -1 is a common slip. */
     add_count(&line, "requested_bytes", vp_min(refusal->requested_bytes, INT64_MAX));
     add_string(&line, "cause", refusal->by_limit ? "limit" : "device");
-    add_gauges(&line, &refusal->gauges, &refusal->untracked);
+    add_gauges(&line, refusal->gauges, refusal->has_tensors, &refusal->untracked);
     finish(&line);
 }
 

@@ -26,6 +26,7 @@ struct vp_sample {
     struct vp_peaks peaks;
     const char *pool_off_reason;
     struct vp_window window;
+    bool has_tensors;
 };
 
 #define VP_LINE_BYTES 4096
@@ -42,6 +43,7 @@ struct vp_refusal {
     bool by_limit;
     struct vp_gauges gauges;
     struct vp_untracked untracked;
+    bool has_tensors;
 };
 
 void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal);

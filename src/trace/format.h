@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define VP_TRACE_MAGIC "VPTRACE\n"
-#define VP_TRACE_FORMAT 1
+#define VP_TRACE_FORMAT 2
 #define VP_TRACE_DEVICES 64
 #define VP_MOST_FRAMES 128 /* of each language in a stack */
 
@@ -39,6 +39,11 @@ enum vp_record_type {
     VP_RECORD_SPAN,
     VP_RECORD_MARK,
     VP_RECORD_END,
+    VP_RECORD_TENSOR,
+    VP_RECORD_TENSOR_STATE,
+    VP_RECORD_TENSOR_ENTRIES,
+    VP_RECORD_TENSOR_STATE_END,
+    VP_RECORD_TENSOR_LEVELS,
     VP_RECORD_TYPES
 };
 
@@ -55,19 +60,37 @@ enum vp_kind {
     VP_KIND_RESERVE, /* of a pool of the driver's */
     VP_KIND_COPY,
     VP_KIND_NONE,
+    VP_KIND_TENSOR,
     VP_KINDS
+};
+
+/* What happens inside a framework's cache. A segment is memory that the cache has from the driver,
+ * and a pass is a backward pass. */
+enum vp_tensor_action {
+    VP_TENSOR_ALLOC,
+    VP_TENSOR_FREE,
+    VP_TENSOR_SEGMENT_ALLOC,
+    VP_TENSOR_SEGMENT_FREE,
+    VP_TENSOR_RESERVED, /* the cache's size is now so many bytes */
+    VP_TENSOR_PASS_BEGIN,
+    VP_TENSOR_PASS_END,
+    VP_TENSOR_STEP,  /* an optimizer's step begins */
+    VP_TENSOR_ERROR, /* the cache could not serve so many bytes, and raised an error */
+    VP_TENSOR_ACTIONS
 };
 
 /* A span is a copy or memset in one direction, or else this. */
 #define VP_SPAN_OF_WORK VP_DIRECTIONS
 
 /* clang-format off */
-#define VP_TRACED_GAUGES(X)                                                                        \
-    X(live) X(owned) X(mapped) X(cached) X(imported) X(driver_idle) X(pinned_host) X(managed)
+/* Format 1 has the first so many of VP_GAUGES. */
+#define VP_FORMAT_1_GAUGES 8
+
 #define VP_TRACED_TOTALS(X) \
     X(peaks.live) X(peaks.owned) X(peaks.mapped) X(window_counts.allocs) X(window_counts.frees) \
     X(window_counts.pool_hits) X(window_counts.driver_allocs) X(window_counts.ooms) \
-    X(window_counts.additional_owned_bytes) X(window_counts.newly_mapped_bytes)
+    X(window_counts.additional_owned_bytes) X(window_counts.newly_mapped_bytes) \
+    X(window_counts.oom_errors)
 /* clang-format on */
 
 static inline uint32_t vp_tag_of(unsigned type, const uint8_t *body, size_t words)

@@ -124,6 +124,23 @@ bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, 
     return true;
 }
 
+uint64_t vp_sink_chapter_room(const struct vp_sink *sink)
+{
+    (void)sink;
+    return 0;
+}
+
+void vp_sink_begin_chapter(struct vp_sink *sink)
+{
+    (void)sink;
+}
+
+bool vp_sink_put_recent(struct vp_sink *sink, enum vp_record_type type, uint8_t *body,
+                        size_t length)
+{
+    return vp_sink_put(sink, type, body, length);
+}
+
 /* Under the disk's lock. What has been stored never changes. */
 static void flush(struct vp_sink *sink, uint64_t end)
 {

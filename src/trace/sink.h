@@ -17,6 +17,7 @@ struct vp_sink {
     bool may_map;
     uint8_t *bytes; /* NULL while there is no segment */
     bool is_mapped;
+    bool keeps_first;    /* segment 1 has tensors, so it outlasts the later ones */
     bool is_full;        /* why the last record was refused; else the disk refused it */
     atomic_bool was_cut; /* as a flush found */
     uint64_t room, used, in_file;
@@ -27,6 +28,16 @@ bool vp_sink_open(struct vp_sink *sink);
 
 /* `body` has room for padding to a whole word. */
 bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, size_t length);
+
+/* Recent records, of which a long run has too many to keep, go to a ring of chapters. A new chapter
+ * takes the place of the oldest. A reader gets them after all other records, oldest first, so they
+ * may name any site that the latest segment defines. */
+uint64_t vp_sink_chapter_room(const struct vp_sink *sink); /* 0 if there is no ring */
+void vp_sink_begin_chapter(struct vp_sink *sink);
+
+/* Returns false if the chapter is full, or none has begun. */
+bool vp_sink_put_recent(struct vp_sink *sink, enum vp_record_type type, uint8_t *body,
+                        size_t length);
 
 /* Returns false if the segment is gone, or someone has cut it short. */
 bool vp_sink_is_sound(struct vp_sink *sink);

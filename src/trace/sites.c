@@ -1,5 +1,6 @@
 #include "trace/sites.h"
 
+#include "base/caches.h"
 #include "base/hot.h"
 #include "base/message.h"
 #include "base/quantity.h"
@@ -41,6 +42,17 @@ static struct vp_site *find(struct vp_site *site, const struct vp_site *wanted)
     return site;
 }
 
+/* The first module that is not CUDA's own decides. */
+static const char *cache_of(const struct vp_site *site)
+{
+    for (size_t at = 0; at < site->native_count; at++) {
+        const struct vp_native_frame *frame = site->frames[at];
+        if (frame->module && !vp_module_is_cudas(frame->module->path))
+            return vp_cache_of_module(frame->module->path);
+    }
+    return NULL;
+}
+
 static struct vp_site *copy_of(const struct vp_site *wanted)
 {
     static atomic_size_t spent;
@@ -57,6 +69,7 @@ static struct vp_site *copy_of(const struct vp_site *wanted)
     spent += bytes;
     *site = *wanted;
     site->frames = memcpy(site + 1, wanted->frames, frame_bytes(wanted));
+    site->cache = cache_of(site);
     return site;
 }
 
@@ -75,13 +88,17 @@ static struct vp_site *intern(const struct vp_site *wanted)
     return found;
 }
 
-VP_APART struct vp_site *vp_site_here(int device, enum vp_kind kind)
+VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
+                                       const struct vp_site *caller)
 {
     struct vp_native_frame *native[VP_MOST_FRAMES];
     struct vp_python_frame *python[VP_MOST_FRAMES];
     void *frames[2 * VP_MOST_FRAMES];
-    struct vp_site wanted = {device, kind, vp_native_capture(native, VP_MOST_FRAMES),
+    struct vp_site wanted = {device, kind, vp_native_capture(native, most_native),
                              vp_python_capture(python, VP_MOST_FRAMES), .frames = frames};
+    for (size_t at = 0; caller && at < caller->python_count && wanted.python_count < VP_MOST_FRAMES;
+         at++)
+        python[wanted.python_count++] = caller->frames[caller->native_count + at];
     uint64_t hash = (uint64_t)device * VP_KINDS + kind;
     for (size_t at = 0; at < wanted.native_count + wanted.python_count; at++) {
         frames[at] =
@@ -90,4 +107,9 @@ VP_APART struct vp_site *vp_site_here(int device, enum vp_kind kind)
     }
     wanted.hash = hash * UINT64_C(0x9e3779b97f4a7c15);
     return intern(&wanted);
+}
+
+struct vp_site *vp_site_here(int device, enum vp_kind kind)
+{
+    return vp_site_under(device, kind, VP_MOST_FRAMES, NULL);
 }

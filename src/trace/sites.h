@@ -12,18 +12,26 @@ struct vp_site {
     void **frames; /* the native ones, then Python's */
     uint64_t hash;
     struct vp_site *same_bucket;
+    const char *cache; /* as vp_cache_of_module names the code that asked; else NULL */
 
     /* The writer's, under its lock. */
     uint64_t note;
     struct vp_stake stake;
     struct vp_site *next_used;
     bool is_used;
+    struct vp_site_tensors *tensors; /* of a tensor's site, once it has had one */
 };
 
 void vp_sites_add_device(int device);
 
 /* The calling thread's. Hold no lock. Where that cannot be had, it gives the one below. */
 struct vp_site *vp_site_here(int device, enum vp_kind kind);
+
+/* The same with at most so many native frames. The Python frames of `caller`, if given, follow this
+ * thread's own: they are those of the thread that waits for it. */
+struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
+                              const struct vp_site *caller);
+
 struct vp_site *vp_site_without_stack(int device, enum vp_kind kind);
 
 #endif

@@ -220,9 +220,9 @@ def test_damage_anywhere_is_named_and_the_rest_is_read(scenes, written):
 
 
 def test_a_newer_format_and_a_stranger_are_refused_by_name(scenes, written):
-    newer = written[:8] + struct.pack("I", 2) + written[12:]
+    newer = written[:8] + struct.pack("I", 3) + written[12:]
     (first, _), (second, _) = read_variants(scenes, [newer, b"\xff\xff\xff" + written])
-    assert "format 2" in first and "newer vrampool" in first
+    assert "format 3" in first and "newer vrampool" in first
     assert "not a vrampool trace" in second
 
 
