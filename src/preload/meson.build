@@ -18,7 +18,7 @@ foreach folder, names : {
     preload_sources += files('..' / folder / name + '.c')
   endforeach
 endforeach
-foreach name : ['control', 'control_request', 'own_socket', 'sleep', 'trim']
+foreach name : ['control', 'control_request', 'oom', 'own_socket', 'sleep', 'trim']
   preload_sources += files('../runtime' / name + '.c')
 endforeach
 
