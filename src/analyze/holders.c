@@ -79,6 +79,21 @@ void vp_holders_group(struct vp_holders *holders, enum vp_grouping grouping)
     qsort(of, holders->count, sizeof *of, largest_first);
 }
 
+struct vp_holders vp_holders_grouped(const struct vp_holders *holders, enum vp_grouping grouping)
+{
+    struct vp_holders groups = vp_holders_copy(holders);
+    vp_holders_group(&groups, grouping);
+    return groups;
+}
+
+int64_t vp_holders_total(const struct vp_holders *holders)
+{
+    int64_t total = 0;
+    for (size_t at = 0; at < holders->count; at++)
+        total = vp_sum(total, holders->of[at].bytes);
+    return total;
+}
+
 void vp_holders_cut(struct vp_holders *holders, size_t most)
 {
     if (holders->count <= most)

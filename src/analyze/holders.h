@@ -57,6 +57,11 @@ void vp_holders_add(struct vp_holders *holders, struct vp_holder holder);
 /* Makes one holder of each group, with the stack of its largest, and puts the largest first. */
 void vp_holders_group(struct vp_holders *holders, enum vp_grouping grouping);
 
+/* The same in a copy, which the caller frees. */
+struct vp_holders vp_holders_grouped(const struct vp_holders *holders, enum vp_grouping grouping);
+
+int64_t vp_holders_total(const struct vp_holders *holders);
+
 /* Leaves at most so many, the last of which stands for the rest. */
 void vp_holders_cut(struct vp_holders *holders, size_t most);
 
@@ -68,6 +73,12 @@ const char *vp_kind_name(enum vp_kind kind);
 
 /* As in the JSON: "kv_cache". NULL for VP_NO_CATEGORY. */
 const char *vp_category_name(enum vp_category category);
+
+/* For a sum by category, in which a tensor that has none counts as `other`. */
+static inline enum vp_category vp_holder_category(const struct vp_holder *holder)
+{
+    return holder->category == VP_NO_CATEGORY ? VP_OTHER : holder->category;
+}
 
 static inline int64_t vp_sum(int64_t a, int64_t b)
 {

@@ -54,7 +54,10 @@ static json_t *holders_json(const struct writer *writer, const struct vp_holders
         vp_json_put(object, "count", json_integer(holder->count));
         vp_json_put(object, "library", vp_string_json(holder->stack->library));
         vp_json_put(object, "kind", vp_string_json(vp_kind_name(holder->kind)));
+        vp_json_put(object, "category", vp_string_json(vp_category_name(holder->category)));
         vp_json_put(object, "where", vp_string_json(holder->stack->where));
+        vp_json_put(object, "node", vp_string_json(holder->stack->node));
+        vp_json_put(object, "cache", vp_string_json(holder->stack->cache));
         vp_json_put(object, "stack", stack_json(writer, holder->stack));
         json_array_append_new(list, object);
     }
@@ -85,6 +88,97 @@ static json_t *timeline_json(const struct vp_timeline *timeline, int most_slots,
     return object;
 }
 
+/* Each part has the slot in which the tensors were highest, and the most that was reserved. */
+static json_t *tensor_timeline_json(const struct vp_tensor_timeline *timeline, int most_slots)
+{
+    if (!timeline)
+        return NULL;
+    int parts = MIN(timeline->count, most_slots);
+    json_t *object = json_object(), *categories = json_object(), *reserved = json_array();
+    for (int category = VP_PARAMETER; category < VP_CATEGORIES; category++)
+        vp_json_put(categories, vp_category_name(category), json_array());
+    for (int part = 0; part < parts; part++) {
+        int first = part * timeline->count / parts, end = (part + 1) * timeline->count / parts;
+        const struct vp_tensor_slot *fullest = &timeline->slots[first];
+        int64_t most = 0, most_reserved = VP_UNKNOWN;
+        for (int at = first; at < end; at++) {
+            int64_t total = 0;
+            for (int category = 0; category < VP_CATEGORIES; category++)
+                total = vp_sum(total, timeline->slots[at].bytes[category]);
+            if (total > most) {
+                most = total;
+                fullest = &timeline->slots[at];
+            }
+            most_reserved = MAX(most_reserved, timeline->slots[at].reserved_bytes);
+        }
+        for (int category = VP_PARAMETER; category < VP_CATEGORIES; category++) {
+            int64_t unjudged = category == VP_OTHER ? fullest->bytes[VP_NO_CATEGORY] : 0;
+            json_array_append_new(json_object_get(categories, vp_category_name(category)),
+                                  json_integer(vp_sum(fullest->bytes[category], unjudged)));
+        }
+        json_array_append_new(reserved, vp_integer_json(most_reserved));
+    }
+    vp_json_put(object, "start_s", vp_real_json(timeline->start_s));
+    vp_json_put(object, "step_s",
+                vp_real_json(parts ? timeline->slot_s * timeline->count / parts : 0));
+    vp_json_put(object, "categories", categories);
+    vp_json_put(object, "reserved", reserved);
+    return object;
+}
+
+json_t *vp_categories_json(const struct vp_holders *holders)
+{
+    struct vp_holders groups = vp_holders_grouped(holders, VP_BY_CATEGORY);
+    json_t *object = json_object();
+    for (size_t at = 0; at < groups.count; at++) {
+        const char *name = vp_category_name(vp_holder_category(&groups.of[at]));
+        int64_t earlier = json_integer_value(json_object_get(object, name));
+        vp_json_put(object, name, json_integer(vp_sum(earlier, groups.of[at].bytes)));
+    }
+    vp_holders_free(&groups);
+    return object;
+}
+
+static void add_moment(const struct vp_tensor_moment *moment, json_t *object)
+{
+    bool known = moment->known;
+    vp_json_put(object, "tensor_bytes", known ? json_integer(moment->tensor_bytes) : NULL);
+    vp_json_put(object, "reserved_bytes", known ? vp_integer_json(moment->reserved_bytes) : NULL);
+    vp_json_put(object, "step", known ? vp_integer_json(moment->step) : NULL);
+    vp_json_put(object, "phase", vp_string_json(vp_phase_name(moment->phase)));
+    vp_json_put(object, "categories", known ? vp_categories_json(&moment->holders) : NULL);
+}
+
+static json_t *moment_json(const struct vp_tensor_moment *moment)
+{
+    if (!moment->known)
+        return NULL;
+    json_t *object = json_object();
+    vp_json_put(object, "time_s", vp_real_json(moment->time_s));
+    add_moment(moment, object);
+    return object;
+}
+
+static json_t *segment_json(const struct vp_cache_segment *segment)
+{
+    json_t *object = json_object(), *blocks = json_array();
+    for (size_t at = 0; at < segment->block_count; at++) {
+        const struct vp_used_block *used = &segment->blocks[at];
+        json_t *block = json_object();
+        vp_json_put(block, "offset", json_integer((json_int_t)(used->address - segment->address)));
+        vp_json_put(block, "bytes", json_integer(used->bytes));
+        vp_json_put(block, "category", vp_string_json(vp_category_name(used->category)));
+        vp_json_put(block, "where", vp_string_json(used->stack ? used->stack->where : NULL));
+        json_array_append_new(blocks, block);
+    }
+    vp_json_put(object, "address", json_integer((json_int_t)segment->address));
+    vp_json_put(object, "bytes", json_integer(segment->bytes));
+    vp_json_put(object, "used_bytes", json_integer(segment->used_bytes));
+    vp_json_put(object, "expandable", json_boolean(segment->is_expandable));
+    vp_json_put(object, "blocks", blocks);
+    return object;
+}
+
 static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
 {
     json_t *object = json_object();
@@ -95,6 +189,21 @@ static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
     vp_json_put(object, "owned_bytes", vp_integer_json(oom->owned_bytes));
     vp_json_put(object, "cached_bytes", vp_integer_json(oom->cached_bytes));
     vp_json_put(object, "holders", holders_json(writer, &oom->holders));
+    vp_json_put(object, "outcome", json_string(vp_oom_outcome_name(oom->outcome)));
+    vp_json_put(object, "diagnosis", vp_string_json(vp_diagnosis_name(oom->diagnosis)));
+    vp_json_put(object, "what", vp_string_json(oom->what));
+    vp_json_put(object, "memory", vp_string_json(oom->memory));
+    vp_json_put(object, "why", vp_string_json(oom->why));
+    vp_json_put(object, "advice", vp_string_json(oom->advice));
+    vp_json_put(object, "where", vp_string_json(oom->stack ? oom->stack->where : NULL));
+    vp_json_put(object, "stack", stack_json(writer, oom->stack ? oom->stack : &vp_no_stack));
+    add_moment(&oom->tensors, object);
+    vp_json_put(object, "tensors", holders_json(writer, &oom->tensors.holders));
+
+    json_t *segments = json_array();
+    for (size_t at = 0; at < oom->tensors.segment_count; at++)
+        json_array_append_new(segments, segment_json(&oom->tensors.segments[at]));
+    vp_json_put(object, "segments", segments);
     return object;
 }
 
@@ -154,7 +263,14 @@ static json_t *device_json(const struct writer *writer, const struct vp_device *
     vp_json_put(object, "headline", vp_string_json(vp_headline(device).text));
     vp_json_put(object, "at_peak", holders_json(writer, &device->at_peak));
     vp_json_put(object, "at_end", holders_json(writer, &device->at_end));
+    vp_json_put(object, "peak_reserved_bytes", vp_integer_json(device->peak_reserved_bytes));
+    vp_json_put(object, "tensor_peak", moment_json(&device->tensors_at_peak));
+    vp_json_put(object, "tensor_end", moment_json(&device->tensors_at_end));
+    vp_json_put(object, "tensors_at_peak", holders_json(writer, &device->tensors_at_peak.holders));
+    vp_json_put(object, "tensors_at_end", holders_json(writer, &device->tensors_at_end.holders));
     if (writer->budget) {
+        vp_json_put(object, "tensor_timeline",
+                    tensor_timeline_json(device->tensor_timeline, writer->budget->slots));
         vp_json_put(object, "timeline",
                     timeline_json(vp_device_levels(device), writer->budget->slots, false));
         vp_json_put(object, "activity",
@@ -177,6 +293,7 @@ static json_t *process_json(const struct writer *writer, const struct vp_process
     vp_json_put(object, "program", vp_string_json(process->program));
     vp_json_put(object, "ended",
                 process->file ? NULL : json_string(vp_ending_name(process->ended)));
+    vp_json_put(object, "exit_status", vp_integer_json(process->exit_status));
     vp_json_put(object, "run_id", vp_string_json(process->run_id));
     vp_json_put(object, "time", vp_string_json(process->time));
     vp_json_put(object, "duration_s", vp_real_json(process->duration_s));
@@ -221,6 +338,16 @@ static json_t *problem_json(const struct vp_problem *problem)
     return object;
 }
 
+json_t *vp_problems_json(const struct vp_model *model)
+{
+    json_t *list = json_array();
+    for (const struct vp_problem *doubt = model->doubts; doubt; doubt = doubt->next)
+        json_array_append_new(list, problem_json(doubt));
+    for (const struct vp_problem *problem = model->problems; problem; problem = problem->next)
+        json_array_append_new(list, problem_json(problem));
+    return list;
+}
+
 static json_t *whose_json(const struct vp_process *process, int device)
 {
     json_t *object = json_object();
@@ -236,7 +363,10 @@ static json_t *finding_json(const struct writer *writer, const struct vp_finding
     json_t *object = whose_json(finding->process, finding->device);
     vp_json_put(object, "kind", json_string(finding->kind));
     vp_json_put(object, "message", vp_string_json(finding->message));
-    vp_json_put(object, "advice", json_string(finding->advice));
+    vp_json_put(object, "advice", vp_string_json(finding->advice));
+    vp_json_put(object, "where",
+                vp_string_json(finding->where ? finding->where : finding->stack->where));
+    vp_json_put(object, "bytes", finding->bytes > 0 ? json_integer(finding->bytes) : NULL);
     vp_json_put(object, "stack", stack_json(writer, finding->stack));
     return object;
 }
@@ -270,22 +400,20 @@ static json_t *cards_json(const struct vp_model *model)
 json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget)
 {
     struct writer writer = {budget, json_array(), json_object()};
-    json_t *processes = json_array(), *findings = json_array(), *problems = json_array();
+    json_t *processes = json_array(), *findings = json_array();
     for (const struct vp_process *process = model->processes; process; process = process->next)
         json_array_append_new(processes, process_json(&writer, process));
     for (const struct vp_finding *finding = model->findings; finding; finding = finding->next) {
         if (!budget || json_array_size(findings) < budget->holders + FEWEST_PAGE_FINDINGS)
             json_array_append_new(findings, finding_json(&writer, finding));
     }
-    for (const struct vp_problem *problem = model->problems; problem; problem = problem->next)
-        json_array_append_new(problems, problem_json(problem));
 
     json_t *document = json_object();
     vp_json_put(document, "format", json_integer(REPORT_FORMAT));
     vp_json_put(document, "processes", processes);
     vp_json_put(document, "cards", cards_json(model));
     vp_json_put(document, "findings", findings);
-    vp_json_put(document, "problems", problems);
+    vp_json_put(document, "problems", vp_problems_json(model));
     if (budget)
         json_object_set(document, "frames", writer.frames);
     json_decref(writer.frames);

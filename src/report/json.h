@@ -13,6 +13,12 @@ struct vp_page_budget {
 /* With no budget, the whole report. */
 json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget);
 
+/* Bytes by the name of their category, largest first. */
+json_t *vp_categories_json(const struct vp_holders *holders);
+
+/* Every warning that the command prints about its input. */
+json_t *vp_problems_json(const struct vp_model *model);
+
 /* Takes the value, which may be NULL. */
 void vp_json_put(json_t *object, const char *key, json_t *value);
 
