@@ -3,18 +3,35 @@
 #include "analyze/model.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define SUFFIX_LENGTH 6 /* of either */
 #define MOST_DIGITS 18
 
-bool vp_member_name(char *path, struct vp_member *member)
+static size_t length_without_gz(const char *path)
 {
     const char *dot = strrchr(path, '.');
-    size_t end = strlen(path), digits = dot ? strspn(dot + 1, "0123456789") : 0;
+    return dot && strcmp(dot, ".gz") == 0 ? (size_t)(dot - path) : strlen(path);
+}
+
+/* gzip --keep leaves both, and they must not count twice. */
+static bool has_unpacked_copy(const char *path)
+{
+    char unpacked[PATH_MAX];
+    snprintf(unpacked, sizeof unpacked, "%.*s", (int)length_without_gz(path), path);
+    return strcmp(unpacked, path) != 0 && access(unpacked, F_OK) == 0;
+}
+
+bool vp_member_name(char *path, struct vp_member *member)
+{
+    size_t end = length_without_gz(path);
+    const char *dot = memrchr(path, '.', end);
+    size_t digits = dot ? strspn(dot + 1, "0123456789") : 0;
     *member = (struct vp_member){.path = path, .segment = UINT64_MAX};
-    if (digits && digits <= MOST_DIGITS && !dot[1 + digits]) {
+    if (digits && digits <= MOST_DIGITS && dot + 1 + digits == path + end) {
         member->segment = strtoull(dot + 1, NULL, 10);
         end = (size_t)(dot - path);
     }
@@ -52,7 +69,7 @@ static bool describe(const char *folder, const char *name, const struct vp_membe
     snprintf(path, size, "%s%s%s", folder, !length || folder[length - 1] == '/' ? "" : "/", name);
     struct stat status;
     if (!vp_member_name(path, member) || (like && compare_stems(like, member)) ||
-        stat(path, &status) != 0 || !S_ISREG(status.st_mode)) {
+        stat(path, &status) != 0 || !S_ISREG(status.st_mode) || has_unpacked_copy(path)) {
         free(path);
         return false;
     }

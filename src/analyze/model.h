@@ -133,7 +133,7 @@ struct vp_finding {
 
 struct vp_listener;
 
-/* Starts zeroed. The last two members are the caller's, and optional. */
+/* Starts zeroed. The last three members are the caller's, and optional. */
 struct vp_model {
     struct vp_process *processes;
     struct vp_problem *problems;
@@ -143,6 +143,7 @@ struct vp_model {
     struct vp_held *held;
     struct vp_symbols *symbols; /* without it, native frames get no names */
     const struct vp_listener *listener;
+    const char *module; /* to take from an XLA profile; without it, the largest */
 };
 
 /* Zeroed memory and copies of text. They end the command when memory runs out. */

@@ -3,6 +3,7 @@
 #include "analyze/family.h"
 #include "analyze/findings.h"
 #include "analyze/formats/formats.h"
+#include "analyze/formats/gzip.h"
 #include "analyze/listener.h"
 #include "analyze/log.h"
 #include "analyze/trace_file.h"
@@ -93,7 +94,8 @@ static void read_any(struct family_reader *reader, FILE *stream, bool is_named_t
     free(bytes);
 }
 
-/* A table's title may begin with the same letter as a trace. glibc takes back so many bytes. */
+/* A table's title may begin as a trace does, and a profiler's JSON as a log does. glibc takes back
+ * so many bytes. */
 static bool may_be_anothers(FILE *stream)
 {
     char head[sizeof VP_TRACE_MAGIC - 1];
@@ -101,7 +103,8 @@ static bool may_be_anothers(FILE *stream)
     clearerr(stream);
     for (size_t at = length; at > 0; at--)
         ungetc((unsigned char)head[at - 1], stream);
-    return length && head[0] != '{' && memcmp(head, VP_TRACE_MAGIC, length) != 0;
+    return length && memcmp(head, "{\"type\":", length) != 0 &&
+           memcmp(head, VP_TRACE_MAGIC, length) != 0;
 }
 
 static bool read_family(const struct vp_member *members, size_t count, struct vp_model *model)
@@ -114,6 +117,7 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
         bool is_input = strcmp(member->path, "-") == 0;
         FILE *stream = is_input ? stdin : fopen(member->path, "re");
         reader.records.path = is_input ? "standard input" : member->path;
+        stream = vp_gzip_unwrap(stream, reader.records.path, model);
         if (!stream)
             vp_model_add_problem(model, member->path, VP_UNKNOWN, "cannot open: %s",
                                  strerror(errno));
@@ -121,7 +125,7 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
             read_any(&reader, stream, member->is_trace);
         else
             read_ours(&reader, stream, member->is_trace);
-        if (stream && !is_input)
+        if (stream && stream != stdin)
             fclose(stream);
     }
     vp_records_finish(&reader.records);
@@ -138,7 +142,7 @@ static struct entry describe(const struct vp_member *members, size_t count)
 {
     struct entry entry = {members, count, members[count - 1].modified, NULL, NULL};
     for (size_t i = 0; i < count && !entry.run_id; i++) {
-        FILE *stream = fopen(members[i].path, "re");
+        FILE *stream = vp_gzip_unwrap(fopen(members[i].path, "re"), NULL, NULL);
         if (!stream)
             continue;
         json_t *start =

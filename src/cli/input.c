@@ -22,6 +22,7 @@ void vp_input_help(void)
     vp_help_entry("--run ID|latest", "take only this run from a folder");
     vp_help_entry("--symbols FOLDER",
                   "look there too for the libraries that ran, or for their debug files");
+    vp_help_entry("--module NAME", "take this module from a JAX profile, and not the largest");
     vp_help_entry("-h, --help", "show this page");
 }
 
@@ -31,7 +32,9 @@ bool vp_input_take_flag(struct vp_input *input, int flag)
         input->run = optarg;
     else if (flag == VP_FLAG_SYMBOLS)
         input->symbols_folder = optarg;
-    return flag == VP_FLAG_RUN || flag == VP_FLAG_SYMBOLS;
+    else if (flag == VP_FLAG_MODULE)
+        input->model.module = optarg;
+    return flag == VP_FLAG_RUN || flag == VP_FLAG_SYMBOLS || flag == VP_FLAG_MODULE;
 }
 
 static void draw_bar(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes)

@@ -9,6 +9,7 @@
 enum {
     VP_FLAG_RUN = 0x100,
     VP_FLAG_SYMBOLS,
+    VP_FLAG_MODULE,
     VP_FIRST_OWN_FLAG
 };
 
@@ -16,6 +17,7 @@ enum {
 #define VP_INPUT_FLAGS                                                                             \
     {"run", required_argument, NULL, VP_FLAG_RUN},                                                 \
     {"symbols", required_argument, NULL, VP_FLAG_SYMBOLS},                                         \
+    {"module", required_argument, NULL, VP_FLAG_MODULE},                                           \
     {"help", no_argument, NULL, 'h'}
 /* clang-format on */
 

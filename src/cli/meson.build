@@ -1,8 +1,9 @@
 jansson = dependency('jansson', version: '>= 2.11', required: get_option('command'))
 libdw = dependency('libdw', required: get_option('command'))
+zlib = dependency('zlib', required: get_option('command'))
 demangler = cc.find_library('iberty', has_headers: 'libiberty/demangle.h',
                             required: get_option('command'))
-if not jansson.found() or not libdw.found() or not demangler.found()
+if not jansson.found() or not libdw.found() or not zlib.found() or not demangler.found()
   subdir_done()
 endif
 
@@ -20,12 +21,12 @@ foreach folder, names : {
   endforeach
 endforeach
 
-reader_dependencies = [base, jansson, libdw, demangler, libm]
+reader_dependencies = [base, jansson, libdw, zlib, demangler, libm]
 command_sources = files('control.c', 'target.c')
 
 # Other tools' files
-foreach name : ['cells', 'csv', 'formats', 'live', 'own_trace', 'pickle', 'snapshot',
-                'snapshot_stacks', 'whole_number']
+foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_trace', 'pickle', 'snapshot',
+                'snapshot_stacks', 'unsupported', 'whole_number']
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
 reader_sources += files('../analyze/workload_leaks.c', '../analyze/workload_summary.c',
@@ -43,7 +44,7 @@ reader_sources += custom_target(
   input: '../analyze/formats/xla.proto', output: ['xla.pb-c.c', 'xla.pb-c.h'],
   command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/../analyze/formats',
             '@PLAINNAME@'])
-foreach name : ['xla', 'xla_message', 'xla_names', 'xla_outline', 'xla_packing']
+foreach name : ['xla', 'xla_message', 'xla_names', 'xla_outline', 'xla_packing', 'xplane']
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
 command_sources += files('export_xla.c')

@@ -1,8 +1,8 @@
 """How a reader is chosen, and what each command makes of another tool's file."""
 
 import csv
-import gzip
 import json
+import lzma
 
 import pytest
 
@@ -23,11 +23,11 @@ def test_standard_input(scenes):
     ("content", "message"),
     [
         (b"", "empty"),
-        (gzip.compress(EVENTS.encode()), "compressed with gzip"),
+        (lzma.compress(EVENTS.encode()), "compressed with xz"),
         (b"PK\x03\x04\x14\x00", "zip archive"),
         (b"alloc,1,4096\n", "header op,id,bytes or id,lower,upper,size"),
     ],
-    ids=["empty", "gzip", "zip", "unknown"],
+    ids=["empty", "xz", "zip", "unknown"],
 )
 @pytest.mark.parametrize("command", ["report", "plan"])
 def test_what_cannot_be_read(files, command, content, message):

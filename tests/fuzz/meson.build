@@ -5,7 +5,7 @@ foreach name, arguments : {'log': [], 'trace': ['-DREADS_TRACE']}
                target_type: fuzzes ? 'executable' : 'static_library',
                link_args: fuzzes ? '-fsanitize=fuzzer' : [])
 endforeach
-foreach name : ['csv', 'snapshot', 'xla']
+foreach name : ['csv', 'snapshot', 'xla', 'xplane']
   build_target('fuzz_' + name, 'fuzz_formats.c', c_args: '-DFORMAT=vp_@0@_format'.format(name),
                dependencies: report, target_type: fuzzes ? 'executable' : 'static_library',
                link_args: fuzzes ? '-fsanitize=fuzzer' : [])

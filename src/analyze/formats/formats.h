@@ -18,7 +18,7 @@ struct vp_format {
     struct vp_workload *(*read)(struct vp_content content, struct vp_model *model);
 };
 
-extern const struct vp_format vp_csv_format, vp_snapshot_format, vp_xla_format;
+extern const struct vp_format vp_csv_format, vp_snapshot_format, vp_xla_format, vp_xplane_format;
 
 /* The whole file is held in memory. */
 #define VP_LARGEST_FILE ((size_t)1 << 30)
@@ -26,7 +26,7 @@ extern const struct vp_format vp_csv_format, vp_snapshot_format, vp_xla_format;
 /* The rest of the stream, to be freed; or NULL, with the cause among the model's problems. */
 uint8_t *vp_content_load(FILE *stream, const char *path, struct vp_model *model, size_t *length);
 
-/* NULL if none claims it. For an archive it is one that says how to unpack it. */
+/* NULL if none claims it. For a file of unsupported.h, it is one that says what to do. */
 const struct vp_format *vp_format_of(struct vp_content content);
 
 #endif

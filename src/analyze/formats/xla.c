@@ -269,7 +269,7 @@ static enum role role_of(const struct vp_xla_allocation *allocation)
 
 static bool is_in_arena(const struct allocation *allocation)
 {
-    return allocation->is_traced || role_of(allocation->message) == TEMPORARY;
+    return allocation->is_traced || vp_xla_is_temporary(allocation->message);
 }
 
 #define NOTE(...) vp_workload_note(workload, vp_model_text(reader->model, __VA_ARGS__))

@@ -1,5 +1,6 @@
 #include "analyze/formats/xla_message.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,6 +42,21 @@ bool vp_xla_claims(struct vp_content content)
             return true;
     }
     return false;
+}
+
+/* A plane opens with its id and its name. A module has its name first, and a buffer has none. */
+bool vp_xla_claims_profile(struct vp_content content)
+{
+    struct vp_xla_bytes file = {content.bytes, content.length};
+    size_t at = 1;
+    uint64_t key, ignored;
+    if (!vp_xla_claims(content) || content.bytes[0] != SIZED(1) ||
+        !read_varint(file, &at, &ignored) || !read_varint(file, &at, &key))
+        return false;
+    if (key == INTEGER(1) && !(read_varint(file, &at, &ignored) && read_varint(file, &at, &key)))
+        return false;
+    return key == SIZED(2) && read_varint(file, &at, &ignored) && at < file.length &&
+           (file.at[at] == '/' || isupper(file.at[at]));
 }
 
 bool vp_xla_is_cut_short(struct vp_content content)

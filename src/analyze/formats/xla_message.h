@@ -42,6 +42,7 @@ void *vp_xla_split(const ProtobufCMessageDescriptor *type, struct vp_xla_bytes m
                    const struct vp_xla_part *parts, void *self, struct vp_xla_budget *budget);
 
 bool vp_xla_claims(struct vp_content content);
+bool vp_xla_claims_profile(struct vp_content content);
 bool vp_xla_is_cut_short(struct vp_content content);
 
 #endif

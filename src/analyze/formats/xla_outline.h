@@ -20,6 +20,12 @@ struct vp_xla_allocation {
     size_t first_slot, slot_count;
 };
 
+static inline bool vp_xla_is_temporary(const struct vp_xla_allocation *allocation)
+{
+    return !allocation->is_parameter && !allocation->is_output && !allocation->is_constant &&
+           !allocation->is_thread_local;
+}
+
 struct vp_xla_event {
     int64_t buffer_id, canonical_id;
     Xla__Event__Kind kind;

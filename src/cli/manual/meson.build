@@ -10,7 +10,7 @@ if meson.is_cross_build()
   native_needs = []
   if add_languages('c', native: true, required: false)
     native_cc = meson.get_compiler('c', native: true)
-    foreach name : ['jansson', 'libdw', 'libprotobuf-c']
+    foreach name : ['jansson', 'libdw', 'libprotobuf-c', 'zlib']
       native_needs += dependency(name, native: true, required: false)
     endforeach
     foreach name : ['iberty', 'm', 'dl']
@@ -22,8 +22,8 @@ if meson.is_cross_build()
     has_needs = has_needs and need.found()
   endforeach
   if not has_needs
-    warning('No man page or completions: they need a compiler, Jansson, libdw, libiberty and ' +
-            'protobuf-c for the machine that builds.')
+    warning('No man page or completions: they need a compiler, Jansson, libdw, libiberty, ' +
+            'protobuf-c and zlib for the machine that builds.')
     subdir_done()
   endif
   native = {'native': true, 'c_args': [project_args, cuda_args], 'dependencies': native_needs,
