@@ -33,6 +33,9 @@ struct vp_listener {
     /* A stretch of tensor events opens, and each of its events: see tensors/events.h. */
     void (*tensor_state)(void *self, const struct vp_process *process, int device,
                          const struct vp_tensor_state *);
+    /* A state that no events follow: a long run has one at each mark, and now and then. */
+    void (*tensor_glimpse)(void *self, const struct vp_process *process, int device,
+                           const struct vp_tensor_state *);
     void (*tensor)(void *self, const struct vp_process *process, int device,
                    const struct vp_tensor_event *);
     void (*work)(void *self, const struct vp_process *process, const struct vp_timed_work *);

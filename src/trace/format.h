@@ -76,8 +76,50 @@ enum vp_tensor_action {
     VP_TENSOR_PASS_END,
     VP_TENSOR_STEP,  /* an optimizer's step begins */
     VP_TENSOR_ERROR, /* the cache could not serve so many bytes, and raised an error */
+    VP_TENSOR_STEP_END,
     VP_TENSOR_ACTIONS
 };
+
+/* How far training has come. A step counts from its call, so what it makes has its number. */
+struct vp_progress {
+    uint64_t passes, steps;
+    bool in_pass, in_step;
+    bool has_stepped; /* since the last pass: a second optimizer's step is part of the same one */
+};
+
+static inline void vp_progress_apply(struct vp_progress *progress, enum vp_tensor_action action)
+{
+    if (action == VP_TENSOR_PASS_BEGIN) {
+        progress->passes++;
+        progress->in_pass = true;
+        progress->has_stepped = false;
+    } else if (action == VP_TENSOR_PASS_END) {
+        progress->in_pass = false;
+    } else if (action == VP_TENSOR_STEP) {
+        progress->steps += !progress->has_stepped || !progress->passes;
+        progress->in_step = progress->has_stepped = true;
+    } else if (action == VP_TENSOR_STEP_END) {
+        progress->in_step = false;
+    }
+}
+
+/* Why a state of the tensors was written. */
+enum vp_tensor_state_kind {
+    VP_STATE_OPENING,  /* each later event follows it */
+    VP_STATE_GLIMPSE,  /* the events around it are in chapters, if anywhere */
+    VP_STATE_AT_ERROR, /* a glimpse of the moment at which the cache raised an error */
+    VP_STATE_GIVEN_UP  /* our sum and PyTorch's have parted, so nothing about tensors holds */
+};
+
+/* The flags of a state's entry. */
+enum {
+    VP_ENTRY_LIVE = 1,
+    VP_ENTRY_AT_PEAK = 2,
+    VP_ENTRY_SEGMENT = 4,
+    VP_ENTRY_EXPANDABLE = 8
+};
+
+#define VP_MOST_LEVELS 64
 
 /* A span is a copy or memset in one direction, or else this. */
 #define VP_SPAN_OF_WORK VP_DIRECTIONS

@@ -8,12 +8,6 @@
 
 #include "analyze/holders.h"
 
-/* How far training has come. A step counts from its call, so what it makes has its number. */
-struct vp_progress {
-    uint64_t passes, steps;
-    bool in_pass;
-};
-
 struct vp_tensor_event {
     enum vp_tensor_action action;
     double time_s; /* NaN if the file has no times */
@@ -29,7 +23,7 @@ struct vp_older_tensor {
     uint64_t address;
     int64_t bytes, count;
     const struct vp_stack *stack;
-    struct vp_progress born; /* of the oldest */
+    struct vp_progress born, died; /* of one of them. The second counts unless it `is_live` */
     bool is_live, was_at_peak;
 };
 
@@ -42,6 +36,7 @@ struct vp_older_segment {
 struct vp_tensor_state {
     uint64_t sequence; /* how many events came before it */
     double time_s;
+    enum vp_tensor_state_kind kind;
     bool knows_births; /* else `progress` and each `born` mean nothing, as in a snapshot */
     struct vp_progress progress;
     int64_t reserved_bytes, peak_reserved_bytes; /* or VP_UNKNOWN */
@@ -56,8 +51,6 @@ struct vp_tensor_state {
     struct vp_older_segment *segments;
     size_t segment_count;
 };
-
-#define VP_MOST_LEVELS 64
 
 /* The run in windows of one length. For each stack, the least that it held in each window, which is
  * what stayed throughout. A stack that never kept anything through a window is not listed. */

@@ -24,8 +24,9 @@ void vp_tensor_history_glimpse(struct vp_tensor_history *history,
 void vp_tensor_history_take(struct vp_tensor_history *history, struct vp_tensor_event event);
 
 /* Keeps the present moment, with its segments, in place `slot` of VP_MOST_OOMS, and drops what that
- * place had. `asker` is the stack that found no memory, or NULL; it tells the phase. */
-void vp_tensor_history_keep(struct vp_tensor_history *history, int slot,
+ * place had. `asker` is the stack that found no memory, or NULL; it tells the phase. Where the
+ * events of `time_s` are still to come, as a long run's are, the moment is taken when they do. */
+void vp_tensor_history_keep(struct vp_tensor_history *history, int slot, double time_s,
                             const struct vp_stack *asker);
 
 /* Fills in the device's tensors and their figures, adds leaks to the model, and frees the history.
