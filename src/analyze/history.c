@@ -3,23 +3,14 @@
 #include "analyze/findings.h"
 #include "analyze/labels.h"
 #include "analyze/leaks.h"
-#include "analyze/listener.h"
 #include "analyze/liveness.h"
+#include "analyze/ooms/traced.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-#define MOST_OOM_HOLDERS 256
-#define SAME_TIME_S 1e-8
 #define START_SLACK_S 0.1 /* the trace opens just after the log */
 #define NS_A_SECOND 1e9
-
-enum moment {
-    AT_PEAK,
-    AT_LAST_OOM,
-    NOW
-};
 
 struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal)
 {
@@ -52,8 +43,8 @@ static void chart_until(struct vp_past_device *past, double time_s)
     vp_timeline_extend(past->levels, time_s, levels_of(past));
 }
 
-static void tell(struct vp_history *history, struct vp_past_site *site,
-                 struct vp_memory_event event)
+void vp_history_tell(struct vp_history *history, struct vp_past_site *site,
+                     struct vp_memory_event event)
 {
     event.device = site->device->device->ordinal;
     event.time_s = history->now_s;
@@ -75,15 +66,16 @@ static void tell_change(struct vp_history *history, struct vp_past_site *site, u
         which++;
     bool adds = change->cause != VP_CAUSE_UNDO;
     if (which < sizeof amounts / sizeof *amounts)
-        tell(history, site,
-             (struct vp_memory_event){.thread = thread,
-                                      .key = change->key,
-                                      .action = change->cause != VP_CAUSE_SLEEP ? actions[which]
-                                                : which                         ? "sleep"
-                                                                                : "wake",
-                                      .bytes = vp_sane(amounts[which]),
-                                      .additional_owned_bytes = adds ? vp_sane(rises->owned) : 0,
-                                      .newly_mapped_bytes = adds ? vp_sane(rises->mapped) : 0});
+        vp_history_tell(
+            history, site,
+            (struct vp_memory_event){.thread = thread,
+                                     .key = change->key,
+                                     .action = change->cause != VP_CAUSE_SLEEP ? actions[which]
+                                               : which                         ? "sleep"
+                                                                               : "wake",
+                                     .bytes = vp_sane(amounts[which]),
+                                     .additional_owned_bytes = adds ? vp_sane(rises->owned) : 0,
+                                     .newly_mapped_bytes = adds ? vp_sane(rises->mapped) : 0});
 }
 
 void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
@@ -101,16 +93,16 @@ void vp_history_change(struct vp_history *history, struct vp_past_site *site, ui
         tell_change(history, site, thread, change);
 }
 
-static struct vp_holders holders_of(struct vp_history *history, const struct vp_past_device *past,
-                                    enum moment moment)
+struct vp_holders vp_history_holders(struct vp_history *history, const struct vp_past_device *past,
+                                     enum vp_past_moment moment)
 {
     struct vp_holders holders = {0};
     for (struct vp_past_site *site = history->sites; site; site = site->hh.next) {
         const struct vp_stake *stake = &site->stake;
         struct vp_held held =
-            moment == AT_PEAK       ? vp_held_at(stake, &stake->peak, past->books.peak_moment)
-            : moment == AT_LAST_OOM ? vp_held_at(stake, &site->last_oom, past->oom_moment)
-                                    : stake->now;
+            moment == VP_AT_PEAK       ? vp_held_at(stake, &stake->peak, past->books.peak_moment)
+            : moment == VP_AT_LAST_OOM ? vp_held_at(stake, &site->last_oom, past->oom_moment)
+                                       : stake->now;
         if (site->device != past || site->kind > VP_KIND_ARRAY || !vp_sane(held.bytes))
             continue;
         /* The driver gives only a sum for graphs. */
@@ -119,32 +111,7 @@ static struct vp_holders holders_of(struct vp_history *history, const struct vp_
                                                     .stack = vp_history_stack(history, site)});
     }
     vp_holders_group(&holders, VP_BY_STACK);
-    if (moment == AT_LAST_OOM)
-        vp_holders_cut(&holders, MOST_OOM_HOLDERS);
     return holders;
-}
-
-void vp_history_oom(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
-                    uint64_t requested_bytes, bool by_limit)
-{
-    struct vp_past_device *past = site->device;
-    const struct vp_gauges *gauges = &past->books.account.gauges;
-    past->books.account.window_counts.ooms++;
-    past->oom_moment++;
-    vp_habit_of(history, site)->ooms++;
-    past->listed_ooms = MIN(past->listed_ooms + 1, VP_MOST_OOMS);
-    struct vp_oom *oom = &past->ooms[past->listed_ooms - 1];
-    *oom = (struct vp_oom){history->now_s,          (int64_t)vp_min(requested_bytes, INT64_MAX),
-                           vp_sane(gauges->live),   vp_sane(gauges->owned),
-                           vp_sane(gauges->cached), .cause = ""};
-    snprintf(oom->cause, sizeof oom->cause, "%s", by_limit ? "limit" : "device");
-    /* The last place can be taken millions of times, so its holders are found at the end. */
-    if (past->listed_ooms < VP_MOST_OOMS)
-        oom->holders = holders_of(history, past, AT_LAST_OOM);
-    if (VP_LISTENS(history->model, memory))
-        tell(history, site,
-             (struct vp_memory_event){
-                 .thread = thread, .action = "oom", .bytes = oom->requested_bytes});
 }
 
 void vp_history_restore(struct vp_history *history)
@@ -165,33 +132,6 @@ void vp_history_restore(struct vp_history *history)
             vp_habit_of(history, site);
     }
     vp_habits_advance(history, history->now_s);
-}
-
-/* The log may reach further back than the trace, or the other way round. */
-static void merge_ooms(struct vp_past_device *past)
-{
-    struct vp_device *device = past->device;
-    struct vp_oom merged[2 * VP_MOST_OOMS];
-    int count = 0, logged = 0;
-    for (int traced = 0; traced <= past->listed_ooms; traced++) {
-        double time_s = traced < past->listed_ooms ? past->ooms[traced].time_s : INFINITY;
-        for (; logged < device->listed_ooms && device->ooms[logged].time_s < time_s + SAME_TIME_S;
-             logged++) {
-            if (device->ooms[logged].time_s < time_s - SAME_TIME_S)
-                merged[count++] = device->ooms[logged];
-            else
-                vp_holders_free(&device->ooms[logged].holders);
-        }
-        if (traced < past->listed_ooms)
-            merged[count++] = past->ooms[traced];
-    }
-    device->listed_ooms = MIN(count, VP_MOST_OOMS);
-    for (int at = 0; at < count; at++) {
-        if (at < VP_MOST_OOMS - 1 || at == count - 1)
-            device->ooms[MIN(at, VP_MOST_OOMS - 1)] = merged[at];
-        else
-            vp_holders_free(&merged[at].holders);
-    }
 }
 
 /* `past` is NULL for a device that the trace does not have. */
@@ -271,13 +211,11 @@ static void finish_device(struct vp_history *history, struct vp_past_device *pas
     vp_holders_free(&device->at_peak);
     vp_holders_free(&device->at_end);
     device->traced = true;
-    device->at_peak = holders_of(history, past, AT_PEAK);
-    device->at_end = holders_of(history, past, NOW);
+    device->at_peak = vp_history_holders(history, past, VP_AT_PEAK);
+    device->at_end = vp_history_holders(history, past, VP_NOW);
     device->live_peak_time_s =
         past->books.account.peaks.live ? (double)past->books.peak_time / NS_A_SECOND : NAN;
-    if (past->listed_ooms == VP_MOST_OOMS)
-        past->ooms[VP_MOST_OOMS - 1].holders = holders_of(history, past, AT_LAST_OOM);
-    merge_ooms(past);
+    vp_traced_ooms_finish(history, past);
     device->rebuilt |= isnan(device->figures.time_s);
     if (device->rebuilt)
         complete_figures(history, past);
@@ -308,6 +246,10 @@ void vp_history_finish(struct vp_history *history)
                                                           : VP_ENDED_KILLED;
     find_the_end(history);
     vp_habits_advance(history, history->end_s);
+    for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
+        if (history->devices[ordinal])
+            vp_traced_ooms_settle(history, history->devices[ordinal]);
+    }
     vp_leaks_find(history);
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
         if (history->devices[ordinal]) {

@@ -3,6 +3,7 @@
 #define VP_ANALYZE_HISTORY_H
 
 #include "analyze/habits.h"
+#include "analyze/listener.h"
 #include "analyze/stacks.h"
 
 struct vp_past_site {
@@ -30,7 +31,8 @@ struct vp_past_device {
 
     struct vp_oom ooms[VP_MOST_OOMS];
     int listed_ooms;
-    uint64_t oom_moment;
+    uint64_t oom_moment; /* of the list's last place */
+    bool owes_holders;   /* to that place */
 };
 
 /* Set the first member; the rest starts zeroed. */
@@ -52,11 +54,21 @@ struct vp_history {
 struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);
 const struct vp_stack *vp_history_stack(struct vp_history *history, struct vp_past_site *site);
 
-/* Each happens at `now_s`. */
+/* It happens at `now_s`. */
 void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
                        const struct vp_change *change);
-void vp_history_oom(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
-                    uint64_t requested_bytes, bool by_limit);
+
+/* Fills the event in and passes it to the listener. */
+void vp_history_tell(struct vp_history *history, struct vp_past_site *site,
+                     struct vp_memory_event event);
+
+enum vp_past_moment {
+    VP_AT_PEAK,
+    VP_AT_LAST_OOM,
+    VP_NOW
+};
+struct vp_holders vp_history_holders(struct vp_history *history, const struct vp_past_device *past,
+                                     enum vp_past_moment moment);
 
 /* Puts what the latest snapshot has staged in the place of all that was known. */
 void vp_history_restore(struct vp_history *history);

@@ -188,12 +188,6 @@ const char *vp_ending_name(enum vp_ending ending)
     return names[ending];
 }
 
-const char *vp_oom_outcome_name(enum vp_oom_outcome outcome)
-{
-    static const char *const names[] = {"error", "recovered", "unknown"};
-    return names[outcome];
-}
-
 const char *vp_diagnosis_name(enum vp_diagnosis diagnosis)
 {
     static const char *const names[] = {

@@ -5,18 +5,13 @@
 
 #include "analyze/figures.h"
 #include "analyze/holders.h"
+#include "analyze/ooms/facts.h"
 #include "analyze/reconciliation.h"
 #include "analyze/tensors/moment.h"
 #include "analyze/timeline.h"
 
 #define VP_MOST_OOMS 32
 #define VP_MOST_MARKS 1000
-
-enum vp_oom_outcome {
-    VP_OUTCOME_ERROR,     /* it reached the program's own code */
-    VP_OUTCOME_RECOVERED, /* the framework got over it */
-    VP_OUTCOME_UNKNOWN
-};
 
 /* Of an error: the first that explains it. */
 enum vp_diagnosis {
@@ -43,6 +38,7 @@ struct vp_oom {
     /* Of an error, in the user's terms: what happened, what the memory was, why, and what to
      * change. Each is one or two sentences of the model's text, or NULL. */
     const char *what, *memory, *why, *advice;
+    struct vp_oom_facts facts;
 };
 
 struct vp_device {
@@ -72,7 +68,7 @@ struct vp_device {
     struct vp_tensor_timeline *tensor_timeline; /* or NULL */
     int64_t peak_reserved_bytes;                /* by the framework, or VP_UNKNOWN */
 
-    struct vp_oom ooms[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
+    struct vp_oom ooms[VP_MOST_OOMS]; /* see ooms/list.h */
     int listed_ooms;
 
     /* Of another tool's file, as struct vp_workload has them. */
@@ -183,7 +179,6 @@ static inline const struct vp_timeline *vp_device_levels(const struct vp_device 
 double vp_process_start_s(const struct vp_process *process);
 
 bool vp_process_is_simulated(const struct vp_process *process);
-const char *vp_oom_outcome_name(enum vp_oom_outcome outcome);
 const char *vp_diagnosis_name(enum vp_diagnosis diagnosis); /* NULL for VP_NO_DIAGNOSIS */
 const char *vp_ending_name(enum vp_ending ending);
 

@@ -2,6 +2,7 @@
 
 #include "analyze/listener.h"
 #include "analyze/liveness.h"
+#include "analyze/ooms/logged.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -18,7 +19,7 @@ struct vp_tally {
     bool summarized;
     struct vp_totals samples;
     int64_t highest_owned;
-    int64_t unsampled_ooms; /* logged after the last sample, so counted in none */
+    int64_t unsampled_ooms, unsampled_errors; /* logged after the last sample, so in none */
     struct vp_figures last_oom;
 };
 
@@ -43,11 +44,13 @@ static void rebuild(struct vp_tally *tally)
     struct vp_figures *figures = &tally->device->figures;
     *figures = tally->samples.figures;
     tally->device->rebuilt = true;
-    if (tally->unsampled_ooms) {
+    if (tally->unsampled_ooms || tally->unsampled_errors)
         vp_figures_advance(figures, &tally->last_oom);
-        int64_t counted = MIN(MAX(figures->oom_count, 0), INT64_MAX - tally->unsampled_ooms);
-        figures->oom_count = counted + tally->unsampled_ooms;
-    }
+    if (tally->unsampled_ooms)
+        figures->oom_count = vp_sum(MAX(figures->oom_count, 0), tally->unsampled_ooms);
+    if (tally->unsampled_errors)
+        figures->oom_error_count =
+            vp_sum(MAX(figures->oom_error_count, 0), tally->unsampled_errors);
 }
 
 void vp_records_settle(struct vp_records *records)
@@ -200,7 +203,7 @@ static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_
     vp_reconciliation_offer(&tally->device->reconciliation, &window);
     tally->device->sample_count++;
     if (!(tally->last_oom.time_s > window.time_s))
-        tally->unsampled_ooms = 0;
+        tally->unsampled_ooms = tally->unsampled_errors = 0;
     tally->device->latest = window;
     VP_TELL(tally->records->model, sample, tally->records->process, tally->device);
 }
@@ -218,7 +221,7 @@ static void take_totals(struct vp_tally *tally, const json_t *record, struct vp_
         tally->device->peak_time_s = NAN;
     }
     if (!(tally->last_oom.time_s > totals.time_s))
-        tally->unsampled_ooms = 0;
+        tally->unsampled_ooms = tally->unsampled_errors = 0;
 }
 
 static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
@@ -228,20 +231,18 @@ static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_tex
         return;
     struct vp_device *device = tally->device;
     vp_reconciliation_offer(&device->reconciliation, &gauges);
-    device->listed_ooms = MIN(device->listed_ooms + 1, VP_MOST_OOMS);
-    struct vp_oom *oom = &device->ooms[device->listed_ooms - 1];
-    *oom = (struct vp_oom){.time_s = gauges.time_s,
-                           .requested_bytes = integer_field(record, "requested_bytes"),
-                           .live_bytes = gauges.live_bytes,
-                           .owned_bytes = gauges.owned_bytes,
-                           .cached_bytes = gauges.cached_bytes};
-    const char *cause = json_string_value(json_object_get(record, "cause"));
-    snprintf(oom->cause, sizeof oom->cause, "%s", cause ? cause : "");
-
+    bool is_error = vp_logged_ooms_take(tally->records->model, device, record, &gauges);
     if (!(gauges.time_s <= tally->samples.figures.time_s)) {
-        tally->unsampled_ooms++;
+        tally->unsampled_ooms += has_text(record, "type", "oom");
+        tally->unsampled_errors += is_error;
         tally->last_oom = gauges;
     }
+}
+
+static void take_others(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
+{
+    (void)complaint;
+    vp_logged_ooms_take_others(tally->device, record);
 }
 
 static void take_summary(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
@@ -250,6 +251,7 @@ static void take_summary(struct vp_tally *tally, const json_t *record, struct vp
     if (read_figures(record, &figures, complaint)) {
         tally->device->figures = figures;
         tally->summarized = true;
+        tally->records->process->exit_status = integer_field(record, "exit_status");
     }
 }
 
@@ -269,8 +271,9 @@ static const struct {
     const char *type;
     void (*take)(struct vp_tally *tally, const json_t *record, struct vp_text *complaint);
 } device_records[] = {
-    {"sample", take_sample},   {"device", take_device}, {"oom", take_oom},
-    {"summary", take_summary}, {"totals", take_totals},
+    {"sample", take_sample},          {"device", take_device}, {"oom", take_oom},
+    {"summary", take_summary},        {"totals", take_totals}, {"oom_error", take_oom},
+    {"other_processes", take_others},
 };
 
 static void take_of_device(struct vp_records *records, size_t kind, const json_t *record,

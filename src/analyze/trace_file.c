@@ -3,6 +3,7 @@
 #include "analyze/history.h"
 #include "analyze/labels.h"
 #include "analyze/listener.h"
+#include "analyze/ooms/traced.h"
 #include "analyze/records.h"
 #include "trace/reader.h"
 
@@ -318,9 +319,8 @@ static void take_event(struct vp_trace_file *trace, struct vp_record *record)
     } else if (record->type == VP_RECORD_MEMORY) {
         decode_change(record, &trace->change);
         vp_history_change(history, site, thread, &trace->change);
-    } else if (record->type == VP_RECORD_OOM) {
-        uint64_t requested_bytes = vp_decode(record);
-        vp_history_oom(history, site, thread, requested_bytes, vp_decode(record));
+    } else if (record->type == VP_RECORD_OOM || record->type == VP_RECORD_OOM_CODE) {
+        vp_traced_ooms_take(history, site, thread, record);
     } else {
         struct vp_habit *habit = vp_habit_of(history, site);
         habit->calls++;
@@ -342,7 +342,7 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
     }
     if (!trace->history.process)
         adopt(trace, NULL); /* its first line was damaged */
-    if (type >= VP_RECORD_MEMORY && type <= VP_RECORD_MARK)
+    if ((type >= VP_RECORD_MEMORY && type <= VP_RECORD_MARK) || type == VP_RECORD_OOM_CODE)
         take_event(trace, record);
     else if (type <= VP_RECORD_PYTHON_FRAME)
         take_frame(trace, record);
@@ -354,6 +354,8 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
         take_site_state(trace, record);
     else if (type == VP_RECORD_SNAPSHOT_END)
         take_snapshot_end(trace);
+    else if (type == VP_RECORD_EXIT)
+        trace->history.process->exit_status = (uint8_t)vp_decode(record);
     else if (type == VP_RECORD_END)
         trace->history.exited = vp_decode(record);
 }

@@ -1,6 +1,7 @@
 #include "analyze/workload_summary.h"
 
 #include "analyze/listener.h"
+#include "analyze/ooms/list.h"
 #include "analyze/sharers.h"
 #include "analyze/workload_leaks.h"
 
@@ -98,13 +99,10 @@ static void take_refusals(const struct walk *walk, uint32_t steps_done)
         if (refusal->steps_before > steps_done)
             return;
         struct vp_oom *oom = &device->ooms[device->listed_ooms++];
-        *oom = (struct vp_oom){refusal->time_s,
-                               refusal->bytes,
-                               walk->live_bytes,
-                               VP_UNKNOWN,
-                               VP_UNKNOWN,
-                               "",
-                               .holders = holders_now(walk)};
+        *oom = vp_oom_at(refusal->time_s);
+        oom->requested_bytes = refusal->bytes;
+        oom->live_bytes = walk->live_bytes;
+        oom->holders = holders_now(walk);
         vp_holders_cut(&oom->holders, MOST_OOM_HOLDERS);
     }
 }

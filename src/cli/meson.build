@@ -13,6 +13,7 @@ foreach folder, names : {
               'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
               'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
               'trace_file', 'workload'],
+  'analyze/ooms': ['list', 'logged', 'traced'],
   'analyze/tensors': ['leaks', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
