@@ -1,0 +1,304 @@
+/* The rules that tell a leak from memory that only looks like one. docs/leaks.md has them in
+ * words. */
+#include "analyze/model.h"
+#include "analyze/tensors/leaks_site.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define FEWEST_REPEATS 8
+#define FEWEST_BEFORE_AN_ERROR 5
+#define FEWEST_BARE_REPEATS 33
+
+/* How many times taller than any pile that its stack has dropped a pile must be. */
+#define TALLER 16
+#define TALLER_AT_AN_ERROR 2
+
+/* One forward pass makes up to five tensors for each of the model's. */
+#define ALLOCS_A_WEIGHT 8
+#define STRAY_ALLOCS 3 /* after a loop, these are no other work yet */
+#define MOST_REPLACED 4
+
+static bool matches(const char *frame, const char *patterns)
+{
+    return fnmatch(patterns, frame, FNM_EXTMATCH) == 0;
+}
+
+/* A frame reads "function (file:line)". */
+enum vp_errand vp_errand_of(const struct vp_stack *stack, size_t *outermost_call)
+{
+    bool builds_model = false, builds_other = false, prints = false;
+    for (size_t at = stack->count; at--;) {
+        const char *frame = stack->frames[at];
+        if (matches(frame, "@(?(_wrapped)_call_impl|forward) \\(*")) {
+            *outermost_call = at;
+            return VP_ERRAND_FORWARD;
+        }
+        builds_model |= matches(frame, "@(__init__|_apply|__deepcopy__|from_pretrained|from_config|"
+                                       "load_state_dict) \\(*") ||
+                        strstr(frame, "/torch/serialization.py") || strstr(frame, "/safetensors/");
+        builds_other |= matches(frame, "@(<listcomp>|<dictcomp>|<genexpr>|?(_|pre)load*) \\(*") ||
+                        strstr(frame, "/torch/optim/");
+        prints |= strstr(frame, "_tensor_str.py:") != NULL;
+    }
+    return prints         ? VP_ERRAND_PRINT
+           : builds_model ? VP_ERRAND_BUILD_MODEL
+           : builds_other ? VP_ERRAND_BUILD_OTHER
+                          : VP_ERRAND_NONE;
+}
+
+/* A stack that has dropped a pile before will drop this one too, unless it is far taller. */
+static bool will_drop_again(const struct vp_leak_site *site, bool is_error)
+{
+    int64_t rise = vp_leak_top(site) - site->drop.to_count;
+    return site->deepest_drop &&
+           rise <= site->deepest_drop * (is_error ? TALLER_AT_AN_ERROR : TALLER);
+}
+
+/* How many of its rises have outlasted what it usually drops. */
+static size_t lasting_rises(const struct vp_leak_site *site, bool is_error)
+{
+    if (!will_drop_again(site, is_error))
+        return site->rise_count;
+    int64_t level = MIN(site->drop.to_count, site->highest - site->deepest_drop);
+    return MIN((size_t)MAX(level - site->base, 0), site->rise_count);
+}
+
+int64_t vp_leak_kept_bytes(const struct vp_leak_site *site, bool is_error)
+{
+    if (!will_drop_again(site, is_error))
+        return site->top_bytes;
+    return MAX(site->drop.to_bytes, site->top_bytes - site->drop.freed_bytes);
+}
+
+/* The repeats in which a stack grew, as places on some clock, in order. */
+struct series {
+    int64_t *at;
+    size_t count;
+};
+
+/* Of the later half, since a loop's first turns are often unlike the rest. */
+static int64_t longest_gap(struct series series)
+{
+    int64_t longest = 0;
+    for (size_t at = MAX(series.count / 2, 1); at < series.count; at++)
+        longest = MAX(longest, series.at[at] - series.at[at - 1]);
+    return longest;
+}
+
+/* A cache that is filling up misses less and less often. */
+static bool is_steady(struct series series)
+{
+    int64_t middle = series.at[0] + (series.at[series.count - 1] - series.at[0]) / 2;
+    size_t later = 0;
+    for (size_t at = 0; at < series.count; at++)
+        later += series.at[at] > middle;
+    return later * 4 >= series.count;
+}
+
+struct trial {
+    const struct vp_leak_site *site;
+    const struct vp_odometer *now;
+    bool is_error;
+    size_t rises;
+    struct series series; /* with room for each rise */
+};
+
+static size_t fewest_repeats(const struct trial *trial)
+{
+    return trial->is_error ? FEWEST_BEFORE_AN_ERROR : FEWEST_REPEATS;
+}
+
+static bool grew_by_pass(struct trial *trial)
+{
+    const struct vp_leak_site *site = trial->site;
+    struct series *series = &trial->series;
+    series->count = 0;
+    for (size_t at = 0; at < trial->rises; at++) {
+        int64_t pass = site->rises[at].at.passes;
+        if (!series->count || pass != series->at[series->count - 1])
+            series->at[series->count++] = pass;
+    }
+    return series->count >= fewest_repeats(trial) && is_steady(*series) &&
+           trial->now->passes - site->highest_at.passes <= 2 * longest_gap(*series);
+}
+
+/* The turns of a loop without backward passes. */
+struct loop {
+    const struct vp_rise *first, *last;
+    bool is_one_stack; /* so that each allocation is a turn */
+    int64_t longest_pass_gap;
+};
+
+static struct loop find_turns(struct trial *trial, bool is_one_stack)
+{
+    const struct vp_rise *rises = trial->site->rises;
+    struct series *series = &trial->series;
+    struct loop loop = {rises, rises, is_one_stack, 0};
+    series->count = 0;
+    for (const struct vp_rise *rise = rises; rise < rises + trial->rises; rise++) {
+        if (series->count && !is_one_stack && rise->visit == loop.last->visit)
+            continue;
+        if (rise >= rises + trial->rises / 2)
+            loop.longest_pass_gap =
+                MAX(loop.longest_pass_gap, rise->at.passes - loop.last->at.passes);
+        series->at[series->count++] = rise->at.allocs;
+        loop.last = rise;
+    }
+    return loop;
+}
+
+#define DURING(loop, member) ((loop)->last->at.member - (loop)->first->at.member)
+
+/* A loop over a model's layers has the same stacks as a loop over batches. But it makes no more
+ * turns than the model has tensors, and only a few allocations for each of them. */
+static bool may_walk_the_model(const struct trial *trial, const struct loop *loop)
+{
+    const struct vp_odometer *start = &loop->first->at;
+    int64_t weights = DURING(loop, forward_allocs) && start->live_in_model
+                          ? start->live_in_model
+                          : start->live - trial->site->base;
+    return (int64_t)trial->series.count <= weights * (loop->is_one_stack ? 2 : 1) &&
+           DURING(loop, allocs) < weights * ALLOCS_A_WEIGHT;
+}
+
+/* As when each weight is converted: as many older tensors go as new ones come. */
+static bool replaces_others(const struct loop *loop)
+{
+    return DURING(loop, live) * 4 < loop->last - loop->first;
+}
+
+static bool other_work_followed(const struct trial *trial, const struct loop *loop, bool is_bare)
+{
+    const struct vp_leak_site *site = trial->site;
+    int64_t gap = longest_gap(trial->series);
+    int64_t allowed = is_bare ? gap : MAX(2 * gap, 1 + STRAY_ALLOCS);
+    return trial->now->allocs - site->highest_at.allocs > allowed ||
+           trial->now->passes - site->highest_at.passes > loop->longest_pass_gap ||
+           (site->fell_at >= 0 && site->fell_at < trial->now->allocs);
+}
+
+static bool grew_by_turn(struct trial *trial, bool is_one_stack, bool *is_bare)
+{
+    const struct vp_leak_site *site = trial->site;
+    struct loop loop = find_turns(trial, is_one_stack);
+    size_t turns = trial->series.count;
+    if (is_one_stack &&
+        (loop.last->own_allocs - loop.first->own_allocs) * 4 < DURING(&loop, allocs) * 3)
+        return false;
+    *is_bare = !DURING(&loop, forward_allocs) && DURING(&loop, frees) * 2 < (int64_t)turns;
+    if (*is_bare && DURING(&loop, build_allocs))
+        return false;
+    size_t fewest = !*is_bare && !is_one_stack ? fewest_repeats(trial)
+                    : trial->is_error          ? FEWEST_REPEATS
+                                               : FEWEST_BARE_REPEATS;
+    return turns >= fewest && is_steady(trial->series) && !may_walk_the_model(trial, &loop) &&
+           !replaces_others(&loop) && !other_work_followed(trial, &loop, *is_bare);
+}
+
+static enum vp_repeat find_repeat(struct trial *trial, bool *is_bare)
+{
+    const struct vp_leak_site *site = trial->site;
+    if (grew_by_pass(trial))
+        return VP_BY_PASS;
+    if (!site->stack->count) /* any code may be behind it, so a return means nothing */
+        return VP_NO_REPEAT;
+    bool may_loop_alone = site->errand == VP_ERRAND_NONE ||
+                          (site->errand == VP_ERRAND_FORWARD && site->region->opener == site);
+    return grew_by_turn(trial, false, is_bare) ||
+                   (may_loop_alone && grew_by_turn(trial, true, is_bare))
+               ? VP_BY_TURN
+               : VP_NO_REPEAT;
+}
+
+struct vp_leak_verdict vp_leak_judge_pile(const struct vp_leak_site *site,
+                                          const struct vp_odometer *now, bool is_error)
+{
+    struct trial trial = {site, now, is_error, lasting_rises(site, is_error), {0}};
+    struct vp_leak_verdict verdict = {0};
+    int64_t lasting = site->base + (int64_t)trial.rises;
+    if (trial.rises < fewest_repeats(&trial) || (is_error && site->count * 4 < lasting * 3))
+        return verdict;
+    trial.series.at = vp_model_allocate(trial.rises * sizeof *trial.series.at);
+    verdict.repeat = find_repeat(&trial, &verdict.is_bare);
+    verdict.repeats = (int64_t)trial.series.count;
+    verdict.bytes = MIN(vp_leak_kept_bytes(site, is_error), is_error ? site->bytes : INT64_MAX);
+    verdict.count = lasting;
+    free(trial.series.at);
+    return verdict;
+}
+
+static bool gets_larger(const struct vp_leak_site *site)
+{
+    return site->sizes.records >= FEWEST_REPEATS &&
+           (site->allocs - site->sizes.record_at) * site->sizes.records <= 2 * site->allocs;
+}
+
+int64_t vp_leak_growing_temporaries(const struct vp_leak_site *sites)
+{
+    int64_t largest = 0;
+    for (const struct vp_leak_site *site = sites; site; site = site->hh.next) {
+        if (gets_larger(site) && site->sizes.streak < FEWEST_BEFORE_AN_ERROR)
+            largest = MAX(largest, site->sizes.largest);
+    }
+    return largest;
+}
+
+/* With longer batches, each batch also replaces a smaller one. But then the temporaries grow too,
+ * and they make most of the difference. */
+struct vp_leak_verdict vp_leak_judge_size(const struct vp_leak_site *site,
+                                          const struct vp_leak_error *error)
+{
+    const struct vp_sizes *sizes = &site->sizes;
+    if (!site->stack->count || sizes->streak < FEWEST_REPEATS || !gets_larger(site) ||
+        site->count > MOST_REPLACED || site->bytes < sizes->largest ||
+        error->growing_temporary_bytes > sizes->largest / 8)
+        return (struct vp_leak_verdict){0};
+    double own =
+        (double)site->bytes + (error->asker == site->stack ? (double)error->requested_bytes : 0);
+    double wanted = (double)error->live_bytes + (double)error->requested_bytes;
+    if (own < 0.4 * (wanted - (double)sizes->first_peak_bytes))
+        return (struct vp_leak_verdict){0};
+    return (struct vp_leak_verdict){VP_BY_SIZE, sizes->streak, site->bytes, site->count, false};
+}
+
+/* The last window may be short, and may hold the frees at exit. */
+static size_t whole_windows(size_t windows)
+{
+    return windows ? MIN(windows, VP_MOST_LEVELS) - 1 : 0;
+}
+
+bool vp_leak_levels_fell(const struct vp_stack_levels *levels, size_t windows)
+{
+    int64_t highest = 0;
+    for (size_t at = 0; at + 1 < whole_windows(windows); at++) {
+        if (levels->count[at] < highest - highest / 4)
+            return true;
+        highest = MAX(highest, levels->count[at]);
+    }
+    return false;
+}
+
+struct vp_leak_verdict vp_leak_judge_levels(const struct vp_stack_levels *levels, size_t windows)
+{
+    int64_t grown[VP_MOST_LEVELS];
+    struct series series = {grown, 0};
+    struct vp_leak_verdict verdict = {0};
+    for (size_t at = 0; at < whole_windows(windows); at++) {
+        if (levels->count[at] <= verdict.count)
+            continue;
+        grown[series.count++] = (int64_t)at;
+        verdict.count = levels->count[at];
+        verdict.bytes = levels->bytes[at];
+    }
+    if (series.count < FEWEST_REPEATS || vp_leak_levels_fell(levels, windows) || !is_steady(series))
+        return verdict;
+    int64_t first = grown[0], last = grown[series.count - 1];
+    int64_t at_middle = levels->count[(first + last) / 2];
+    if ((int64_t)whole_windows(windows) - 1 - last <= 2 * longest_gap(series) &&
+        verdict.count - at_middle >= (verdict.count - levels->count[first]) / 4)
+        verdict.repeat = VP_BY_WINDOW;
+    verdict.repeats = (int64_t)series.count;
+    return verdict;
+}
