@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "base/quantity.h"
+#include "base/sanitizer.h"
 #include "cli/command.h"
 #include "cli/scratch.h"
 #include "layout.h"
@@ -134,12 +135,21 @@ static bool add_preload(const char *folder, const char *file)
                             folder, file);
 }
 
+/* The user's own options come later, and so win. */
+static bool admit_sanitizer(void)
+{
+    const char *others = vp_launch_getenv("ASAN_OPTIONS");
+    return (others && strstr(others, VP_ASAN_OPTIONS)) ||
+           vp_launch_setenv("ASAN_OPTIONS", VP_ASAN_OPTIONS "%s%s", others ? ":" : "",
+                            others ? others : "");
+}
+
 bool vp_launch_preload(void)
 {
     const char *others = vp_launch_getenv("LD_PRELOAD");
     char folder[PATH_MAX];
-    return (others && lists_library(others)) ||
-           (locate(&library, folder) && add_preload(folder, LIBRARY));
+    return admit_sanitizer() && ((others && lists_library(others)) ||
+                                 (locate(&library, folder) && add_preload(folder, LIBRARY)));
 }
 
 bool vp_launch_print_library(void)

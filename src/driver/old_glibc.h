@@ -14,12 +14,13 @@
 #ifndef __ASSEMBLER__
 #define VP_PIN(name) __asm__(".symver " #name ", " #name "@" VP_OLDEST_GLIBC)
 VP_PIN(dladdr);
-VP_PIN(dlclose);
 VP_PIN(dlerror);
 VP_PIN(dlopen);
 VP_PIN(dlvsym);
+VP_PIN(pthread_attr_getstack);
 VP_PIN(pthread_create);
 VP_PIN(pthread_detach);
+VP_PIN(pthread_getattr_np);
 VP_PIN(pthread_once);
 #endif
 

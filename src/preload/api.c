@@ -1,6 +1,7 @@
 /* The functions of include/vrampool.h. */
 #define VRAMPOOL_BUILDING_LIBRARY
 #include "base/control_protocol.h"
+#include "preload/hook.h"
 #include "runtime/driver_pools.h"
 #include "runtime/process.h"
 #include "runtime/session.h"
@@ -56,7 +57,7 @@ static struct vrampool_stats stats_of(const struct vp_device *device)
     };
 }
 
-int vrampool_device_stats(int ordinal, struct vrampool_stats *stats, size_t size)
+VP_APART static int device_stats(int ordinal, struct vrampool_stats *stats, size_t size)
 {
     int status =
         ordinal < 0 || !stats || !size ? VRAMPOOL_INVALID : status_for(vp_device_bit(ordinal));
@@ -74,7 +75,10 @@ int vrampool_device_stats(int ordinal, struct vrampool_stats *stats, size_t size
     return VRAMPOOL_OK;
 }
 
-int vrampool_trim(int ordinal)
+VP_WITH_ROOM(int, vrampool_device_stats, device_stats, (int, ordinal),
+             (struct vrampool_stats *, stats), (size_t, size))
+
+VP_APART static int trim(int ordinal)
 {
     uint64_t devices = ordinal == VRAMPOOL_ALL_DEVICES ? VP_ALL_DEVICES : vp_device_bit(ordinal);
     int status = ordinal < VRAMPOOL_ALL_DEVICES ? VRAMPOOL_INVALID : status_for(devices);
@@ -88,6 +92,8 @@ int vrampool_trim(int ordinal)
     return status;
 }
 
+VP_WITH_ROOM(int, vrampool_trim, trim, (int, ordinal))
+
 /* Once for each status, since a program may try in a loop. */
 static void warn_once(atomic_uint *said, int status, const char *verb, struct vp_text *report)
 {
@@ -99,7 +105,7 @@ static void warn_once(atomic_uint *said, int status, const char *verb, struct vp
         vp_say("warning: vrampool_%s: %s", verb, line);
 }
 
-static int sleep_or_wake(bool sleeps)
+VP_APART static int change_state(bool sleeps)
 {
     static atomic_uint said[2];
     int status = status_for(VP_ALL_DEVICES);
@@ -114,6 +120,9 @@ static int sleep_or_wake(bool sleeps)
     return status;
 }
 
+static int sleep_or_wake(bool sleeps);
+VP_WITH_ROOM(int, sleep_or_wake, change_state, (bool, sleeps))
+
 int vrampool_sleep(void)
 {
     return sleep_or_wake(true);
@@ -124,10 +133,12 @@ int vrampool_wake(void)
     return sleep_or_wake(false);
 }
 
-int vrampool_mark(const char *name)
+VP_APART static int mark(const char *name)
 {
     int status = name ? status_for(VP_ALL_DEVICES) : VRAMPOOL_INVALID;
     if (status == VRAMPOOL_OK)
         vp_session_record_mark(name);
     return status;
 }
+
+VP_WITH_ROOM(int, vrampool_mark, mark, (const char *, name))

@@ -206,14 +206,21 @@ static CUresult synchronized(struct vp_context *context, uint64_t mark, CUresult
     return result;
 }
 
-VP_EXPORT(cuCtxSynchronize)
-CUresult vp_hook_cuCtxSynchronize(void)
+VP_APART static void synchronize(void *result)
 {
     struct vp_call call = vp_hook_enter(VP_ID_cuCtxSynchronize);
     struct vp_context *context = call.watched ? vp_context_current() : NULL;
     uint64_t mark = context ? vp_activity_mark(context) : 0;
-    return vp_hook_leave(call,
-                         synchronized(context, mark, ((vp_cuCtxSynchronize_fn *)call.real)()));
+    *(CUresult *)result =
+        vp_hook_leave(call, synchronized(context, mark, ((vp_cuCtxSynchronize_fn *)call.real)()));
+}
+
+VP_EXPORT(cuCtxSynchronize)
+CUresult vp_hook_cuCtxSynchronize(void)
+{
+    CUresult result = CUDA_SUCCESS;
+    vp_with_room(synchronize, &result);
+    return result;
 }
 
 VP_HOOK(cuCtxSynchronize_v2, (CUcontext, handle))

@@ -19,8 +19,7 @@ struct vp_call vp_hook_enter_slowly(enum vp_function_id id)
 }
 
 /* Unwatched calls count too: a shim loads the driver only inside this one. */
-VP_EXPORT(cuInit)
-CUresult vp_hook_cuInit(unsigned flags)
+VP_APART static CUresult init(unsigned flags)
 {
     struct vp_call call = vp_hook_enter(VP_ID_cuInit);
     saw_init = true;
@@ -29,6 +28,9 @@ CUresult vp_hook_cuInit(unsigned flags)
         vp_process_note_driver_started();
     return vp_hook_leave(call, result);
 }
+
+VP_EXPORT(cuInit)
+VP_WITH_ROOM(CUresult, vp_hook_cuInit, init, (unsigned, flags))
 
 __attribute__((constructor)) static void on_load(void)
 {
@@ -46,10 +48,15 @@ static bool was_bypassed(void)
     return (result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED) && vp_process_enabled();
 }
 
-__attribute__((destructor)) static void on_unload(void)
+VP_APART static void finish(void *unused VP_UNUSED)
 {
     vp_session_finish();
     if (was_bypassed())
         vp_say("warning: the program used the driver, but we saw no CUDA calls; a library opened "
                "with RTLD_DEEPBIND can bypass the preload");
+}
+
+__attribute__((destructor)) static void on_unload(void)
+{
+    vp_with_room(finish, NULL);
 }

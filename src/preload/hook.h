@@ -8,6 +8,7 @@
 #include "runtime/reuse.h"
 #include "runtime/turnstile.h"
 #include "runtime/work.h"
+#include "stack/room.h"
 
 #define VP_DECLARE_HOOK(name)                                                                      \
     __attribute__((visibility("default"), used)) vp_##name##_fn vp_hook_##name;
@@ -73,15 +74,44 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 
 #define VP_ENTRY(name, ...) VP_EXPORT(name) VP_ENTRY_AS(vp_hook_##name, name, __VA_ARGS__)
 
+#define VP_INDEX(type, name) index_of_##name
+#define VP_ADDRESS_OF(type, name) (void *)&name
+#define VP_INDEXED(type, name) *(type *)arguments_of_call[index_of_##name]
+
+/* Defines `function` as a call of `inner` that has room on the stack: see stack/room.h. Keep
+ * `inner` apart, or its frame would be taken before the check. */
+#define VP_WITH_ROOM(result_type, function, inner, ...)                                            \
+    static void resume_##inner(void *self)                                                         \
+    {                                                                                              \
+        enum {                                                                                     \
+            index_of_the_result,                                                                   \
+            VP_MAP(VP_INDEX, __VA_ARGS__)                                                          \
+        };                                                                                         \
+        void **arguments_of_call = self;                                                           \
+        VP_INDEXED(result_type, the_result) = inner(VP_MAP(VP_INDEXED, __VA_ARGS__));              \
+    }                                                                                              \
+    VP_RARE static result_type move_##inner(VP_PARAMETERS(__VA_ARGS__))                            \
+    {                                                                                              \
+        result_type the_result = {0};                                                              \
+        vp_with_room(resume_##inner, (void *[]){&the_result, VP_MAP(VP_ADDRESS_OF, __VA_ARGS__)}); \
+        return the_result;                                                                         \
+    }                                                                                              \
+    result_type function(VP_PARAMETERS(__VA_ARGS__))                                               \
+    {                                                                                              \
+        return VP_LIKELY(vp_has_room()) ? inner(VP_ARGUMENTS(__VA_ARGS__))                         \
+                                        : move_##inner(VP_ARGUMENTS(__VA_ARGS__));                 \
+    }
+
 #define VP_ENTRY_AS(function, name, body, stream_0, ...)                                           \
-    CUresult function(VP_PARAMETERS(__VA_ARGS__))                                                  \
+    VP_APART static CUresult enter_##name(VP_PARAMETERS(__VA_ARGS__))                              \
     {                                                                                              \
         struct vp_call call = vp_hook_enter(VP_ID_##name);                                         \
         vp_##name##_fn *real = call.real;                                                          \
         return vp_hook_leave(call, call.watched                                                    \
                                        ? body_##body(real, stream_0, VP_ARGUMENTS(__VA_ARGS__))    \
                                        : real(VP_ARGUMENTS(__VA_ARGS__)));                         \
-    }
+    }                                                                                              \
+    VP_WITH_ROOM(CUresult, function, enter_##name, __VA_ARGS__)
 
 /* The body makes the call through `real`, and returns its result. */
 #define VP_HOOK(name, ...)                                                                         \

@@ -19,7 +19,8 @@
 #define VP_COPIED(type, name) copy_of_##name
 
 #define VP_QUICK_ENTRY(name, body, stream_0, first, rest, ...)                                     \
-    VP_APART static VP_ENTRY_AS(general_##name, name, body, stream_0, __VA_ARGS__)                 \
+    VP_APART static vp_##name##_fn general_##name;                                                 \
+    VP_ENTRY_AS(general_##name, name, body, stream_0, __VA_ARGS__)                                 \
     VP_OPAQUE static CUresult failed_##name(struct vp_context *context, uint64_t given_back,       \
                                             CUresult result, VP_MAP(VP_POINTER, __VA_ARGS__))      \
     {                                                                                              \
@@ -31,7 +32,7 @@
     CUresult vp_hook_##name(VP_PARAMETERS(__VA_ARGS__))                                            \
     {                                                                                              \
         const void VP_MAP(VP_COPY, VP_LIST first);                                                 \
-        struct vp_context *context = vp_quick_launch_begin(kernel);                                \
+        struct vp_context *context = vp_has_room() ? vp_quick_launch_begin(kernel) : NULL;         \
         if (!VP_LIKELY(context))                                                                   \
             return general_##name(VP_ARGUMENTS(__VA_ARGS__));                                      \
         volatile uint64_t given_back = vp_blocks_given_back;                                       \

@@ -3,6 +3,7 @@
 
 #include "driver/loader.h"
 #include "preload/hook.h"
+#include "preload/unload.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -151,7 +152,7 @@ static void *hook_for(void *handle, const char *name, const void *caller)
     return NULL;
 }
 
-static struct vp_route route_driver_name(void *handle, const char *name, const void *caller)
+VP_APART static struct vp_route find_route(void *handle, const char *name, const void *caller)
 {
     int saved_errno = errno;
     void *hook = hook_for(handle, name, caller);
@@ -160,9 +161,16 @@ static struct vp_route route_driver_name(void *handle, const char *name, const v
     return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};
 }
 
+static struct vp_route route_driver_name(void *handle, const char *name, const void *caller);
+VP_WITH_ROOM(struct vp_route, route_driver_name, find_route, (void *, handle), (const char *, name),
+             (const void *, caller))
+
 VP_EARLY struct vp_route vp_dlsym_route(void *handle, const char *name, const void *caller)
 {
     if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
         return route_driver_name(handle, name, caller);
-    return (struct vp_route){vp_loader_next_dlsym(), NULL};
+    bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+    void *hook =
+        in_library && name && strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(handle) : NULL;
+    return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};
 }

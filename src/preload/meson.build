@@ -1,5 +1,5 @@
 # Compiled in rather than linked from src/base, so that every file gets the old symbol versions.
-preload_sources = base_sources + core_sources + files('dlsym.S')
+preload_sources = base_sources + core_sources + files('dlsym.S', '../stack/switch.S')
 foreach folder, names : {
   'driver': ['driver', 'loader', 'nvml_card'],
   'runtime': ['alloc', 'allocation', 'arena', 'arena_backend', 'array_size', 'capture', 'carve',
@@ -8,11 +8,11 @@ foreach folder, names : {
               'offload', 'ordered', 'peers', 'physical', 'pointers', 'process', 'quarantine',
               'quick_launch', 'quiesce', 'request', 'retained', 'retry', 'reuse', 'sampler',
               'scrub', 'session', 'timer', 'transfer', 'turnstile', 'untracked', 'work', 'worker'],
-  'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'sites'],
+  'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['encoder', 'events', 'sink', 'sites', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
   'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
-              'lookup', 'memory', 'ordered', 'pointers'],
+              'lookup', 'memory', 'ordered', 'pointers', 'sanitizer', 'unload'],
 }
   foreach name : names
     preload_sources += files('..' / folder / name + '.c')

@@ -12,12 +12,10 @@
 
 #define BUFFER_BYTES 16384
 #define MOST_MAPPINGS 65536
-/* The kernel keeps far more than this free below the main stack. */
-#define STACK_GROWTH_BYTES ((uintptr_t)8 << 20)
 
 struct reading {
     struct vp_maps *maps;
-    uintptr_t stack_pointer, previous_end;
+    bool has_lines;
     size_t needed; /* the mappings from here on are of a file that has shown no code yet */
 };
 
@@ -61,13 +59,12 @@ static const char *parse_line(const char *text, struct vp_mapping *mapping)
     return text + strspn(text, " ");
 }
 
-static char *copy_path(const char *name)
+static size_t length_of_path(const char *name, size_t length)
 {
     static const char deleted[] = " (deleted)";
-    size_t length = strlen(name), suffix = sizeof deleted - 1;
-    if (length > suffix && strcmp(name + length - suffix, deleted) == 0)
-        length -= suffix;
-    return strndup(name, length);
+    size_t suffix = sizeof deleted - 1;
+    bool is_deleted = length > suffix && memcmp(name + length - suffix, deleted, suffix) == 0;
+    return is_deleted ? length - suffix : length;
 }
 
 static bool make_room(struct vp_maps *maps)
@@ -83,19 +80,6 @@ static bool make_room(struct vp_maps *maps)
     return true;
 }
 
-static void note_stack(struct reading *reading, const struct vp_mapping *mapping, const char *name)
-{
-    struct vp_span span = mapping->span;
-    if (mapping->readable && vp_span_holds(span, reading->stack_pointer)) {
-        if (strcmp(name, "[stack]") == 0 && reading->previous_end < span.start) {
-            uintptr_t gap = span.start - reading->previous_end;
-            span.start -= gap < STACK_GROWTH_BYTES ? gap : STACK_GROWTH_BYTES;
-        }
-        reading->maps->stack = span;
-    }
-    reading->previous_end = span.end;
-}
-
 /* False if memory ran out. */
 static bool take_line(struct reading *reading, const char *line)
 {
@@ -104,7 +88,7 @@ static bool take_line(struct reading *reading, const char *line)
     const char *name = parse_line(line, &mapping);
     if (!name)
         return true;
-    note_stack(reading, &mapping, name);
+    reading->has_lines = true;
     if (!mapping.executable && !(mapping.inode && mapping.readable))
         return true;
 
@@ -116,7 +100,7 @@ static bool take_line(struct reading *reading, const char *line)
     if (!make_room(maps))
         return false;
     if (mapping.executable && mapping.inode) {
-        mapping.path = copy_path(name);
+        mapping.path = strndup(name, length_of_path(name, strlen(name)));
         if (!mapping.path)
             return false;
     }
@@ -169,27 +153,36 @@ static bool read_file(const char *path, struct reading *reading, char *buffer)
     return whole;
 }
 
-bool vp_maps_read(uintptr_t stack_pointer, struct vp_maps *maps)
+struct vp_maps *vp_maps_read(void)
 {
-    char *buffer = malloc(BUFFER_BYTES);
+    struct vp_maps *maps = malloc(sizeof *maps);
+    char *buffer = maps ? malloc(BUFFER_BYTES) : NULL;
     if (!buffer) {
         vp_warn_no_memory();
-        return false;
+        free(maps);
+        return NULL;
     }
-    struct reading reading = {.maps = maps, .stack_pointer = stack_pointer};
+    memset(maps, 0, sizeof *maps);
+    struct reading reading = {.maps = maps};
     bool whole = read_file("/proc/self/maps", &reading, buffer);
     /* That file is empty once the main thread has ended. */
-    if (whole && !reading.previous_end)
+    if (whole && !reading.has_lines)
         whole = read_file("/proc/thread-self/maps", &reading, buffer);
     free(buffer);
-    return whole && maps->stack.end;
+    if (whole && reading.has_lines)
+        return maps;
+    vp_maps_free(maps);
+    return NULL;
 }
 
 void vp_maps_free(struct vp_maps *maps)
 {
+    if (!maps)
+        return;
     for (size_t i = 0; i < maps->count; i++)
         free(maps->mappings[i].path);
     free(maps->mappings);
+    free(maps);
 }
 
 const struct vp_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address)
@@ -198,6 +191,39 @@ const struct vp_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t a
         if (maps->mappings[i].executable && vp_span_holds(maps->mappings[i].span, address))
             return &maps->mappings[i];
     return NULL;
+}
+
+/* Without printf, which takes more stack than all the rest of a capture. */
+static char *put_hex(char *out, uintptr_t value, char separator)
+{
+    for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *out++ = "0123456789abcdef"[value >> shift & 15];
+    *out++ = separator;
+    return out;
+}
+
+/* The kernel has a link for each mapping of a file, named by its exact bounds. */
+static bool maps_file(struct vp_maps *maps, struct vp_span span, const char *path)
+{
+    static const char folder[] = "/proc/self/map_files/";
+    char name[sizeof folder + 2 * sizeof "0123456789abcdef"];
+    put_hex(put_hex(mempcpy(name, folder, sizeof folder - 1), span.start, '-'), span.end, '\0');
+    long length = syscall(SYS_readlinkat, AT_FDCWD, name, maps->link, sizeof maps->link);
+    return length > 0 && length_of_path(maps->link, (size_t)length) == strlen(path) &&
+           memcmp(maps->link, path, strlen(path)) == 0;
+}
+
+bool vp_maps_confirm(struct vp_maps *maps, const struct vp_mapping *code)
+{
+    if (!code->path)
+        return false;
+    const struct vp_mapping *at = code, *end = maps->mappings + maps->count;
+    while (at > maps->mappings && same_file(at - 1, code))
+        at--;
+    for (; at < end && same_file(at, code); at++)
+        if (!maps_file(maps, at->span, code->path))
+            return false;
+    return true;
 }
 
 /* Goes no further back than the file's start: what lies below may be another use of the same

@@ -1,19 +1,11 @@
-/* One reading of /proc/self/maps: the code, the files that hold it, and one stack. */
+/* One reading of /proc/self/maps: the code, and the files that hold it. */
 #ifndef VP_STACK_MAPS_H
 #define VP_STACK_MAPS_H
 
-#include <stdbool.h>
+#include "stack/span.h"
+
+#include <limits.h>
 #include <stddef.h>
-#include <stdint.h>
-
-struct vp_span {
-    uintptr_t start, end;
-};
-
-static inline bool vp_span_holds(struct vp_span span, uintptr_t address)
-{
-    return address >= span.start && address < span.end;
-}
 
 struct vp_mapping {
     struct vp_span span;
@@ -26,12 +18,16 @@ struct vp_mapping {
 struct vp_maps {
     struct vp_mapping *mappings;
     size_t count, capacity;
-    struct vp_span stack; /* the main stack's includes room to grow */
+    char link[PATH_MAX]; /* scratch space, kept off the caller's stack */
 };
 
-/* `maps` starts as zeros, and needs vp_maps_free even if this fails. Both may change errno. */
-bool vp_maps_read(uintptr_t stack_pointer, struct vp_maps *maps);
+/* NULL on failure. All three may change errno. */
+struct vp_maps *vp_maps_read(void);
 void vp_maps_free(struct vp_maps *maps);
+
+/* Whether the file that `code` is from is still mapped as it was read. It takes a few microseconds
+ * whatever else is mapped. False where the system cannot say. */
+bool vp_maps_confirm(struct vp_maps *maps, const struct vp_mapping *code);
 
 /* NULL if the address is not in code. */
 const struct vp_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address);

@@ -14,6 +14,7 @@ struct vp_module {
     uint8_t build_id[VP_MOST_BUILD_ID_BYTES];
     size_t build_id_bytes;
     uint64_t note;
+    _Atomic uint64_t seen_in; /* the last epoch in which it was found loaded */
 };
 
 struct vp_native_frame {
@@ -22,8 +23,8 @@ struct vp_native_frame {
     uint64_t note;
 };
 
-/* Innermost first, without those of the module that this code is in. Returns how many. Hold no
- * lock. */
-size_t vp_native_capture(struct vp_native_frame **frames, size_t most);
+/* Each is a vp_native_frame: innermost first, without those of the module that this code is in.
+ * Returns how many. Hold no lock. */
+size_t vp_native_capture(void **frames, size_t most);
 
 #endif

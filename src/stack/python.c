@@ -441,7 +441,7 @@ static bool read_offset(const void *frame, const void *code, int32_t *offset)
            AT(uint8_t, frame, layout.frame_owner) == layout.generator_owner;
 }
 
-size_t vp_python_capture(struct vp_python_frame **frames, size_t most)
+size_t vp_python_capture(void **frames, size_t most)
 {
     if (!atomic_load_explicit(&found, memory_order_acquire))
         return 0;

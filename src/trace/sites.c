@@ -91,20 +91,17 @@ static struct vp_site *intern(const struct vp_site *wanted)
 VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
                                        const struct vp_site *caller)
 {
-    struct vp_native_frame *native[VP_MOST_FRAMES];
-    struct vp_python_frame *python[VP_MOST_FRAMES];
     void *frames[2 * VP_MOST_FRAMES];
-    struct vp_site wanted = {device, kind, vp_native_capture(native, most_native),
-                             vp_python_capture(python, VP_MOST_FRAMES), .frames = frames};
+    struct vp_site wanted = {device, kind, .frames = frames};
+    wanted.native_count = vp_native_capture(frames, most_native);
+    void **python = frames + wanted.native_count;
+    wanted.python_count = vp_python_capture(python, VP_MOST_FRAMES);
     for (size_t at = 0; caller && at < caller->python_count && wanted.python_count < VP_MOST_FRAMES;
          at++)
         python[wanted.python_count++] = caller->frames[caller->native_count + at];
     uint64_t hash = (uint64_t)device * VP_KINDS + kind;
-    for (size_t at = 0; at < wanted.native_count + wanted.python_count; at++) {
-        frames[at] =
-            at < wanted.native_count ? (void *)native[at] : python[at - wanted.native_count];
+    for (size_t at = 0; at < wanted.native_count + wanted.python_count; at++)
         hash = (hash << 7 | hash >> 57) + (uintptr_t)frames[at];
-    }
     wanted.hash = hash * UINT64_C(0x9e3779b97f4a7c15);
     return intern(&wanted);
 }

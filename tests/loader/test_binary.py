@@ -30,12 +30,13 @@ def includes(folder):
             yield source.relative_to(ROOT / "src"), header, mark == '"'
 
 
-def test_exports_are_the_hooks_the_api_and_dlsym(build):
+def test_exports_are_the_hooks_the_api_and_what_the_loader_needs(build):
     functions = ["api_version", "version", "device_stats", "trim", "mark", "sleep", "wake"]
     api = {f"vrampool_{name}" for name in functions}
     names = set(exports(build.library))
     hooks = {name for name in names if name.startswith("cu")}
-    assert {name.split("@")[0] for name in names - hooks} == {"dlsym", *api}
+    others = {"dlsym", "dlclose", "__asan_default_options"}
+    assert {name.split("@")[0] for name in names - hooks} == others | api
     assert hooks == {f"{name}@VRAMPOOL_HOOKS" for name in listed_hooks()}
 
 

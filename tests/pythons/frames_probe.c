@@ -35,7 +35,7 @@ void *__wrap_calloc(size_t count, size_t size)
 size_t probe_capture(struct vp_python_frame **frames, size_t most)
 {
     errno = EDOM;
-    size_t count = vp_python_capture(frames, most);
+    size_t count = vp_python_capture((void **)frames, most);
     if (errno != EDOM)
         abort();
     return count;

@@ -1,5 +1,5 @@
-native_probe_sources = files('native_probe.c')
-foreach name : ['cfi', 'maps', 'modules', 'native', 'sites']
+native_probe_sources = files('native_probe.c', '../../src/stack/switch.S')
+foreach name : ['cfi', 'maps', 'modules', 'native', 'room', 'sites']
   native_probe_sources += files('../../src/stack' / name + '.c')
 endforeach
 native_probe = shared_library(
@@ -27,3 +27,8 @@ foreach bytes : ['1000', '2000']
   shared_module('native_plugin' + bytes, 'native_plugin.c', link_args: '-Wl,--build-id',
                 c_args: ['-O2', '-fno-sanitize=all', '-DFRAME_BYTES=' + bytes])
 endforeach
+
+# Bound at load, since binding a call lazily takes most of a small stack by itself.
+executable('host', 'host.c', c_args: traced_args, link_args: '-Wl,-z,now',
+           dependencies: [cuda_program, libdl], include_directories: api_include)
+shared_module('open_spy', 'open_spy.c', link_args: '-Wl,-z,now', dependencies: libdl)

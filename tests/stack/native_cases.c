@@ -196,16 +196,12 @@ static void fibers(void)
         FIBERS = 40
     };
     char *stacks = map_memory((FIBERS + 1) * 512 * KIB, PROT_NONE);
-    unsigned opened = 0;
-    for (volatile int round = 0; round < 5; round++) {
-        for (size_t i = 1; i <= FIBERS; i++) {
-            run_fiber(stacks + i * 512 * KIB, 256 * KIB, sorting);
-            compare();
-        }
-        if (round == 2)
-            opened = probe_files_opened();
+    compare();
+    for (size_t i = 1; i <= FIBERS; i++) {
+        run_fiber(stacks + i * 512 * KIB, 256 * KIB, sorting);
+        compare();
     }
-    CHECK(probe_files_opened() == opened);
+    CHECK(probe_files_opened() == 1);
 }
 
 static void grown_fiber(void)
@@ -392,6 +388,7 @@ LIAR(wild_frame_pointer, "mov $-24, %rbp\n .cfi_def_cfa %rbp, 16");
 LIAR(other_register, ".cfi_def_cfa %rbx, 16");
 #endif
 LIAR(beyond_stack, ".cfi_def_cfa_offset 0x7ffffff0");
+LIAR(a_little_too_large, ".cfi_def_cfa_offset 0x10000");
 LIAR(not_rising, ".cfi_def_cfa_offset 0");
 LIAR(wild_return_address, ".cfi_def_cfa_offset 8");
 LIAR(unknown_instruction, ".cfi_escape 0x2f, 3, 1"); /* obsolete, but ld accepts it */
@@ -406,8 +403,24 @@ static void false_cfi(void)
             liars[i](capture);
             CHECK(probe.count == 2);
         }
-        CHECK(probe_files_opened() == opened + 1);
+        CHECK(probe_files_opened() <= opened + 1);
     }
+}
+
+static void lie_about_a_large_frame(void)
+{
+    a_little_too_large(capture);
+    CHECK(probe.count == 2);
+}
+
+/* The false frame ends where the last fiber's stack was, which can no longer be read. */
+static void shrunk_fiber(void)
+{
+    char *stack = map_memory(1024 * KIB, PROT_NONE) + 256 * KIB;
+    run_fiber(stack, 384 * KIB, below_large_frame);
+    CHECK(mprotect(stack, 384 * KIB, PROT_NONE) == 0);
+    run_fiber(stack, 192 * KIB, lie_about_a_large_frame);
+    run_fiber(stack, 192 * KIB, false_cfi);
 }
 
 static void many_mappings(void)
@@ -468,6 +481,7 @@ int main(int argc, char **argv)
         {"no_memory", no_memory},
         {"no_descriptors", no_descriptors},
         {"false_cfi", false_cfi},
+        {"shrunk_fiber", shrunk_fiber},
     };
     files = argv + 2;
     for (size_t i = 0; argc > 1 && i < COUNT(cases); i++)

@@ -70,7 +70,7 @@ unsigned probe_fail_allocation(unsigned number)
 void probe_capture(struct probe *probe, size_t most)
 {
     errno = EDOM;
-    probe->count = vp_native_capture(probe->frames, most);
+    probe->count = vp_native_capture((void **)probe->frames, most);
     if (errno != EDOM)
         abort();
 }

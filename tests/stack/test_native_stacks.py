@@ -97,8 +97,9 @@ def test_generated_code_ends_the_stack(run):
     run("generated_code")
 
 
-def test_false_cfi_ends_the_stack(run):
-    run("false_cfi")
+@pytest.mark.parametrize("case", ["false_cfi", "shrunk_fiber"])
+def test_false_cfi_ends_the_stack(run, case):
+    run(case)
 
 
 def test_megabytes_of_maps(run):

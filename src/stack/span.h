@@ -1,0 +1,18 @@
+#ifndef VP_STACK_SPAN_H
+#define VP_STACK_SPAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define VP_SMALLEST_PAGE ((uintptr_t)4096)
+
+struct vp_span {
+    uintptr_t start, end;
+};
+
+static inline bool vp_span_holds(struct vp_span span, uintptr_t address)
+{
+    return address >= span.start && address < span.end;
+}
+
+#endif
