@@ -87,6 +87,16 @@ static const struct field transfer_fields[] = {
     TRANSFER(timed_bytes, SUM), TRANSFER(timed_s, SUM), {0},
 };
 
+/* clang-format off */
+#define OFFSET(field) offsetof(struct vp_figures, field)
+#define GAUGE_FIELD(name, source, help) {#name, #name "_bytes", help, OFFSET(name##_bytes), 0},
+#define PEAK_FIELD(name, source)                                                                   \
+    {#name, "peak_" #name "_bytes", "The most " #name " bytes so far",                             \
+     OFFSET(peak_##name##_bytes), OFFSET(window_peak_##name##_bytes)},
+const struct vp_gauge_field vp_gauge_fields[] = {VP_GAUGES(GAUGE_FIELD) {0}};
+const struct vp_gauge_field vp_peak_fields[] = {VP_PEAKS(PEAK_FIELD) {0}};
+/* clang-format on */
+
 const char *const vp_direction_names[VP_DIRECTIONS] = {"h2d", "d2h", "d2d", "p2p", "memset"};
 
 double vp_real_read(const json_t *value)

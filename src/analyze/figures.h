@@ -44,6 +44,20 @@ struct vp_figures {
     struct vp_transfers transfers[VP_DIRECTIONS];
 };
 
+/* VP_GAUGES and VP_PEAKS, for those who show them all. Each list ends with a NULL name. */
+struct vp_gauge_field {
+    const char *name;  /* "live" */
+    const char *field; /* "live_bytes", or "peak_live_bytes" */
+    const char *help;
+    size_t offset, window_offset; /* in struct vp_figures; the second is a peak's */
+};
+extern const struct vp_gauge_field vp_gauge_fields[], vp_peak_fields[];
+
+static inline int64_t vp_figure_at(const struct vp_figures *figures, size_t offset)
+{
+    return *(const int64_t *)(const void *)((const char *)figures + offset);
+}
+
 /* Adds windows up to the figures of the time that they span. */
 struct vp_totals {
     struct vp_figures figures;

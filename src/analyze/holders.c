@@ -1,6 +1,7 @@
 #include "analyze/holders.h"
 
 #include "analyze/model.h"
+#include "base/caches.h"
 
 #include <stdlib.h>
 
@@ -19,12 +20,45 @@ void vp_holders_add(struct vp_holders *holders, struct vp_holder holder)
     holders->of[holders->count++] = holder;
 }
 
+const char *vp_holder_library(const struct vp_holder *holder)
+{
+    return holder->kind == VP_KIND_TENSOR && holder->stack->count ? vp_pytorch
+                                                                  : holder->stack->library;
+}
+
+const char *vp_holder_cache(const struct vp_holder *holder)
+{
+    return holder->kind == VP_KIND_TENSOR ? NULL : holder->stack->cache;
+}
+
+bool vp_holder_is_pytorchs(const struct vp_holder *holder)
+{
+    const char *library = vp_holder_library(holder);
+    return holder->stack->cache == vp_pytorch || !vp_text_compare(library, vp_pytorch) ||
+           (library && strncmp(library, "libc10_cuda", strlen("libc10_cuda")) == 0);
+}
+
+static int compare_lines(const struct vp_holder *a, const struct vp_holder *b)
+{
+    const struct vp_stack *x = a->stack, *y = b->stack;
+    int order = (int)a->category - (int)b->category;
+    if (!order)
+        order = vp_text_compare(x->where, y->where);
+    if (!order)
+        order = vp_text_compare(x->routine, y->routine);
+    if (!order)
+        order = vp_text_compare(x->inner, y->inner);
+    return order ? order : vp_text_compare(x->node, y->node);
+}
+
 static int compare_groups(const struct vp_holder *a, const struct vp_holder *b,
                           enum vp_grouping grouping)
 {
     const struct vp_stack *x = a->stack, *y = b->stack;
     if (grouping == VP_BY_CATEGORY)
         return (int)a->category - (int)b->category;
+    if (grouping == VP_BY_LINES)
+        return compare_lines(a, b);
     int order = vp_text_compare(x->library, y->library);
     if (order || grouping == VP_BY_LIBRARY)
         return order;
@@ -84,6 +118,24 @@ struct vp_holders vp_holders_grouped(const struct vp_holders *holders, enum vp_g
     struct vp_holders groups = vp_holders_copy(holders);
     vp_holders_group(&groups, grouping);
     return groups;
+}
+
+struct vp_holders vp_holders_by_category(const struct vp_holders *holders)
+{
+    struct vp_holders groups = vp_holders_copy(holders);
+    for (size_t at = 0; at < groups.count; at++)
+        groups.of[at].category = vp_holder_category(&groups.of[at]);
+    vp_holders_group(&groups, VP_BY_CATEGORY);
+    return groups;
+}
+
+bool vp_holders_are_same(const struct vp_holders *a, const struct vp_holders *b)
+{
+    size_t at = 0;
+    while (at < a->count && at < b->count && a->of[at].stack == b->of[at].stack &&
+           a->of[at].bytes == b->of[at].bytes)
+        at++;
+    return at == a->count && at == b->count;
 }
 
 int64_t vp_holders_total(const struct vp_holders *holders)

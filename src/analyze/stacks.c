@@ -7,15 +7,13 @@
 
 #define MOST_SHOWN (2 * VP_MOST_FRAMES * VP_MOST_INLINED)
 
-/* How good an answer a frame is to "where?". */
+/* How good an answer a native frame is to "where?". Any Python frame is a better one. */
 enum merit {
     NO_FRAME,
     IN_THE_RUNTIME,
     IN_THE_LIBRARY,
     ITS_CALLER,
-    IN_AUTOGRAD, /* whose threads have no Python frames */
-    IN_A_PACKAGE,
-    IN_A_SCRIPT
+    IN_AUTOGRAD /* whose threads have no Python frames */
 };
 
 struct builder {
@@ -83,21 +81,10 @@ static bool add(struct builder *builder, enum merit merit, const char *text)
     return is_best;
 }
 
-bool vp_script_is_installed(const char *path)
-{
-    return matches(path, "@(*/@(site|dist)-packages/*|*/lib*/python3*|<frozen*)");
-}
-
 static void add_python(struct builder *builder, const struct vp_raw_frame *frame)
 {
-    struct vp_model *model = builder->model;
-    bool is_installed = vp_script_is_installed(frame->path);
-    if (!add(
-            builder, is_installed ? IN_A_PACKAGE : IN_A_SCRIPT,
-            vp_model_text(model, "%s (%s:%" PRIu32 ")", frame->function, frame->path, frame->line)))
-        return;
-    builder->stack.where = vp_model_text(model, "%s:%" PRIu32, module_of(frame), frame->line);
-    builder->stack.routine = vp_model_text(model, "%s (%s)", frame->function, module_of(frame));
+    builder->frames[builder->stack.count++] = vp_model_text(
+        builder->model, "%s (%s:%" PRIu32 ")", frame->function, frame->path, frame->line);
 }
 
 /* Those that one native call of the interpreter runs, or all that are left. */
@@ -187,9 +174,6 @@ const struct vp_stack *vp_stack_build(struct vp_model *model, struct vp_raw_fram
         }
     }
     add_all(&builder, frames + first, end - first);
-    if (!builder.stack.count)
-        return &vp_no_stack;
-    builder.stack.frames = (const char **)vp_model_keep(
-        model, builder.frames, builder.stack.count * sizeof *builder.frames);
-    return vp_model_keep(model, &builder.stack, sizeof builder.stack);
+    builder.stack.frames = builder.frames;
+    return vp_stack_keep(model, builder.stack);
 }

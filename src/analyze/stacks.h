@@ -2,6 +2,8 @@
 #ifndef VP_ANALYZE_STACKS_H
 #define VP_ANALYZE_STACKS_H
 
+#include "analyze/frames.h"
+#include "analyze/installed.h"
 #include "analyze/symbols.h"
 
 /* Its text is the model's. */
@@ -22,8 +24,5 @@ struct vp_raw_frame {
 /* `frames` are innermost first within each language, and at most 2 * VP_MOST_FRAMES. */
 const struct vp_stack *vp_stack_build(struct vp_model *model, struct vp_raw_frame *const *frames,
                                       size_t count);
-
-/* Whether a Python file belongs to a package or to Python, and so is not the user's own. */
-bool vp_script_is_installed(const char *path);
 
 #endif

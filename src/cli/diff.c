@@ -9,9 +9,10 @@
 #include "report/report.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define SHOWN_HOLDERS 10
-#define ROW "%-20s %13s %13s %14s"
+#define ROW "%-22s %13s %13s %14s"
 
 enum {
     FLAG_JSON = VP_FIRST_OWN_FLAG,
@@ -32,7 +33,8 @@ static void help(void)
          "trace, or a folder, whose latest run is taken.\n\n"
          "Flags:");
     vp_help_entry("--threshold AMOUNT",
-                  "exit with 1 if the metric grew by more than this: 5%, 512M, or a count");
+                  "exit with 1 if the metric grew by more than this (5%, 512M, or a count), or if "
+                  "B died or ran out of memory and A did not");
     vp_help_entry("--metric NAME", "the figure that the threshold is for; default peak_live_bytes");
     vp_help_entry("--json", "print JSON");
     vp_input_help();
@@ -53,7 +55,7 @@ static bool take_threshold(const char *text, struct threshold *threshold)
 
 static bool take_metric(const char *name, struct threshold *threshold)
 {
-    char names[512];
+    char names[768];
     struct vp_text list = vp_text_over(names, sizeof names);
     for (threshold->metric = 0; vp_metric_name(threshold->metric); threshold->metric++) {
         if (vp_is_word(name, vp_metric_name(threshold->metric)))
@@ -95,27 +97,84 @@ static void print_row(const struct vp_page *page, const char *name,
                  share);
 }
 
-static void print_text(const struct vp_comparison *comparison)
+static void print_rest(const struct vp_page *page, size_t count)
+{
+    if (count > SHOWN_HOLDERS)
+        vp_page_text(page, 0, "(%zu more; --json lists them)", count - SHOWN_HOLDERS);
+}
+
+static void print_tensors(const struct vp_page *page, const struct vp_comparison *comparison)
+{
+    if (comparison->tensors.count)
+        vp_page_heading(page, false, "Tensors at the peak that differ");
+    for (size_t at = 0; at < comparison->categories.count; at++)
+        print_row(page, comparison->categories.of[at].name, &comparison->categories.of[at], true);
+    for (size_t at = 0; at < vp_min(comparison->tensors.count, SHOWN_HOLDERS); at++) {
+        const struct vp_difference *line = &comparison->tensors.of[at];
+        if (!at)
+            fputc('\n', page->out);
+        vp_page_text(page, 0, "%s, %s%s", line->name,
+                     line->stack->where ? "under " : "with no stack",
+                     line->stack->where ? line->stack->where : "");
+        print_row(page, "", line, true);
+    }
+    print_rest(page, comparison->tensors.count);
+}
+
+/* A cache gets one row, since the routine that made it grow need not be one that uses it. */
+static void print_holders(const struct vp_page *page, const struct vp_comparison *comparison)
+{
+    const struct vp_difference *all = comparison->holders.of,
+                               *end = all + comparison->holders.count;
+    size_t rows = 0;
+    for (const struct vp_difference *holder = all; holder < end; holder++) {
+        const char *cache = holder->stack->cache;
+        const char *routine = holder->stack->routine ? holder->stack->routine : "no stack";
+        struct vp_difference sum = *holder;
+        const struct vp_difference *other = all;
+        while (cache && other->stack->cache != cache)
+            other++;
+        if ((cache && other != holder) ||
+            (comparison->has_tensors &&
+             vp_holder_is_pytorchs(&(struct vp_holder){.stack = holder->stack})))
+            continue;
+        for (other = holder + 1; cache && other < end; other++) {
+            sum.before = vp_sum(sum.before, other->stack->cache == cache ? other->before : 0);
+            sum.after = vp_sum(sum.after, other->stack->cache == cache ? other->after : 0);
+        }
+        if (sum.before == sum.after || rows++ >= SHOWN_HOLDERS)
+            continue;
+        if (rows == 1)
+            vp_page_heading(page, false, "Holders at the peak that differ");
+        if (cache)
+            vp_page_text(page, 0, "%s's cache, in the parts that differ", cache);
+        else if (holder->name)
+            vp_page_text(page, 0, "%s, under %s", holder->name, routine);
+        else
+            vp_page_text(page, 0, "%s", routine);
+        print_row(page, "", &sum, true);
+    }
+    print_rest(page, rows);
+}
+
+static void print_text(const struct vp_comparison *comparison, const struct vp_difference *gated)
 {
     struct vp_page page = vp_page_open(stdout);
+    if (comparison->deaths.before || comparison->deaths.after)
+        vp_page_text(&page, 0, "%s died, so %s figures may stop short of what the work needs.",
+                     !comparison->deaths.before ? "B"
+                     : comparison->deaths.after ? "Both runs"
+                                                : "A",
+                     comparison->deaths.before && comparison->deaths.after ? "their" : "its");
     vp_page_text(&page, 0, ROW, "", "A", "B", "change");
     for (const struct vp_difference *metric = comparison->metrics;
-         metric < comparison->metrics + VP_METRICS; metric++)
-        print_row(&page, metric->name, metric, strstr(metric->name, "_bytes"));
-    if (comparison->holder_count)
-        vp_page_heading(&page, false, "Holders at the peak that differ");
-    for (size_t at = 0; at < vp_min(comparison->holder_count, SHOWN_HOLDERS); at++) {
-        const struct vp_difference *holder = &comparison->holders[at];
-        const char *routine = holder->routine ? holder->routine : "no stack";
-        if (holder->name)
-            vp_page_text(&page, 0, "%s, under %s", holder->name, routine);
-        else
-            vp_page_text(&page, 0, "%s", routine);
-        print_row(&page, "", holder, true);
+         metric < comparison->metrics + VP_METRICS; metric++) {
+        bool in_bytes = strstr(metric->name, "_bytes");
+        if (metric == gated || MAX(metric->before, metric->after) >= (in_bytes ? 1 : 0))
+            print_row(&page, metric->name, metric, in_bytes);
     }
-    if (comparison->holder_count > SHOWN_HOLDERS)
-        vp_page_text(&page, 0, "(%zu more; --json lists them)",
-                     comparison->holder_count - SHOWN_HOLDERS);
+    print_tensors(&page, comparison);
+    print_holders(&page, comparison);
 }
 
 static json_t *difference_json(const struct vp_difference *difference)
@@ -124,21 +183,59 @@ static json_t *difference_json(const struct vp_difference *difference)
                      vp_integer_json(difference->after));
 }
 
-static void print_json(const struct vp_comparison *comparison, bool exceeded)
+static json_t *holders_json(const struct vp_differences *differences, bool are_tensors)
 {
-    json_t *metrics = json_object(), *holders = json_array();
+    json_t *list = json_array();
+    for (size_t at = 0; at < differences->count; at++) {
+        const struct vp_difference *difference = &differences->of[at];
+        json_t *holder = difference_json(difference);
+        vp_json_put(holder, are_tensors ? "category" : "library", vp_string_json(difference->name));
+        vp_json_put(holder, "routine", vp_string_json(difference->stack->routine));
+        if (are_tensors)
+            vp_json_put(holder, "where", vp_string_json(difference->stack->where));
+        else if (difference->stack->cache)
+            vp_json_put(holder, "cache", vp_string_json(difference->stack->cache));
+        json_array_append_new(list, holder);
+    }
+    return list;
+}
+
+static json_t *comparison_json(const struct vp_comparison *comparison)
+{
+    json_t *document = json_object(), *metrics = json_object(), *categories = json_object();
     for (int at = 0; at < VP_METRICS; at++)
         vp_json_put(metrics, comparison->metrics[at].name,
                     difference_json(&comparison->metrics[at]));
-    for (size_t at = 0; at < comparison->holder_count; at++) {
-        json_t *holder = difference_json(&comparison->holders[at]);
-        vp_json_put(holder, "library", vp_string_json(comparison->holders[at].name));
-        vp_json_put(holder, "routine", vp_string_json(comparison->holders[at].routine));
-        json_array_append_new(holders, holder);
-    }
-    vp_json_print(json_pack("{sisososb}", "format", 1, "metrics", metrics, "holders", holders,
-                            "exceeded", exceeded),
-                  stdout);
+    for (size_t at = 0; at < comparison->categories.count; at++)
+        vp_json_put(categories, comparison->categories.of[at].name,
+                    difference_json(&comparison->categories.of[at]));
+    vp_json_put(document, "format", json_integer(1));
+    vp_json_put(document, "metrics", metrics);
+    vp_json_put(document, "holders", holders_json(&comparison->holders, false));
+    vp_json_put(document, "tensor_categories", categories);
+    vp_json_put(document, "tensor_holders", holders_json(&comparison->tensors, true));
+    vp_json_put(document, "deaths", difference_json(&comparison->deaths));
+    vp_json_put(document, "errors", difference_json(&comparison->errors));
+    return document;
+}
+
+/* A run that fails early has low figures, which must not pass for an improvement. */
+static void find_failure(const struct vp_comparison *comparison, const struct threshold *threshold,
+                         struct vp_text *failure)
+{
+    const struct vp_difference *gated = &comparison->metrics[threshold->metric];
+    bool died = comparison->deaths.after > comparison->deaths.before;
+    if (comparison->errors.after > comparison->errors.before)
+        vp_text_add(failure, "the second run %shad an out-of-memory error that the first did not",
+                    died ? "died, and " : "");
+    else if (died)
+        vp_text_add(failure, "a process of the second run died: it was killed, or exited with a "
+                             "status other than 0");
+    else if (exceeds(gated, threshold))
+        vp_text_add(failure, "%s grew by more than %.100s", gated->name, threshold->text);
+    else if (!is_known(gated))
+        vp_text_add(failure, "%s is unknown for a run, so the threshold cannot be checked",
+                    gated->name);
 }
 
 static int compare(const struct vp_model *before, const struct vp_model *after,
@@ -146,17 +243,26 @@ static int compare(const struct vp_model *before, const struct vp_model *after,
 {
     struct vp_comparison comparison = vp_compare(before, after);
     const struct vp_difference *gated = &comparison.metrics[threshold->metric];
-    bool exceeded = exceeds(gated, threshold), undecided = threshold->text && !is_known(gated);
-    if (json)
-        print_json(&comparison, exceeded);
-    else
-        print_text(&comparison);
-    if (exceeded)
-        vp_tell("%s grew by more than %s", gated->name, threshold->text);
-    else if (undecided)
-        vp_tell("%s is unknown for a run, so the threshold cannot be checked", gated->name);
-    free(comparison.holders);
-    return exceeded || undecided ? VP_EXIT_FAILURE : VP_EXIT_OK;
+    char buffer[256];
+    struct vp_text failure = vp_text_over(buffer, sizeof buffer);
+    if (threshold->text)
+        find_failure(&comparison, threshold, &failure);
+    if (json) {
+        json_t *document = comparison_json(&comparison), *problems = vp_problems_json(before);
+        json_t *later_problems = vp_problems_json(after);
+        json_array_extend(problems, later_problems);
+        json_decref(later_problems);
+        vp_json_put(document, "exceeded", json_boolean(exceeds(gated, threshold)));
+        vp_json_put(document, "failure", vp_string_json(buffer));
+        vp_json_put(document, "problems", problems);
+        vp_json_print(document, stdout);
+    } else {
+        print_text(&comparison, gated);
+    }
+    if (failure.length)
+        vp_tell("%s", buffer);
+    vp_comparison_free(&comparison);
+    return failure.length ? VP_EXIT_FAILURE : VP_EXIT_OK;
 }
 
 static int diff(int argc, char **argv)

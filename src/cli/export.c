@@ -35,7 +35,8 @@ static void help(void)
                   "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; csv; "
                   "or xla, packed buffers for xprof's memory viewer, as NAME.hlo_proto.pb");
     vp_help_entry("-o, --output FILE", "write there, and not to standard output");
-    vp_help_entry("--table TABLE", "for csv: samples (the default), events or holders");
+    vp_help_entry("--table TABLE",
+                  "for csv: samples (the default), events, holders or tensor_holders");
     vp_help_entry("--follow", "for prometheus: keep FILE up to date with the running processes, "
                               "for node_exporter's textfile collector");
     vp_help_entry("--interval TIME", "how often to do that; default 5s");
@@ -59,10 +60,11 @@ static int check(const struct order *order, int paths)
     if (is(format, "xla") && (!order->path || is(order->path, "-")) && isatty(STDOUT_FILENO))
         return vp_usage_error(&vp_export_command,
                               "--format xla is binary: give -o NAME.hlo_proto.pb");
-    if (table && !(is(format, "csv") &&
-                   (is(table, "samples") || is(table, "events") || is(table, "holders"))))
-        return vp_usage_error(&vp_export_command,
-                              "--table is for csv, and is samples, events or holders");
+    if (table && !(is(format, "csv") && (is(table, "samples") || is(table, "events") ||
+                                         is(table, "holders") || is(table, "tensor_holders"))))
+        return vp_usage_error(
+            &vp_export_command,
+            "--table is for csv, and is samples, events, holders or tensor_holders");
     if (order->follows &&
         (!is(format, "prometheus") || !order->path || is(order->path, "-") || paths > 1))
         return vp_usage_error(&vp_export_command,
@@ -139,13 +141,15 @@ static bool write_all(struct order *order, char **paths, int count, FILE *out)
         perfetto = vp_perfetto_begin(out, &input->listener);
     else if (is(order->table, "events"))
         vp_csv_begin_events(out, &input->listener);
-    else if (is(order->format, "csv") && !is(order->table, "holders"))
+    else if (is(order->format, "csv") && (!order->table || is(order->table, "samples")))
         vp_csv_begin_samples(out, &input->listener);
     bool all_found = vp_input_read(input, paths, count);
     if (perfetto)
         vp_perfetto_end(perfetto);
     else if (is(order->table, "holders"))
         vp_csv_holders(&input->model, out);
+    else if (is(order->table, "tensor_holders"))
+        vp_csv_tensor_holders(&input->model, out);
     else if (is(order->format, "prometheus"))
         print_metrics(&input->model, out);
     return all_found;

@@ -1,12 +1,17 @@
 #include "cli/input.h"
 
+#include "analyze/family.h"
+#include "analyze/follow.h"
 #include "analyze/sources.h"
 #include "analyze/symbols.h"
 #include "base/options.h"
 #include "cli/command.h"
+#include "cli/last_run.h"
 #include "report/page.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -62,17 +67,47 @@ static void explain_no_logs(const char *folder)
     vp_page_entry(&page, "No CUDA?",
                   "It never used CUDA, or found no GPU; 'vrampool probe' checks for one.");
     vp_page_entry(&page, "Bypassed?",
-                  "The preload misses a program that is statically linked or set-user-ID, or that "
-                  "loads CUDA with RTLD_DEEPBIND. VRAMPOOL_DISABLE=1 turns it off.");
+                  "A program goes unseen if it is statically linked or set-user-ID, is started "
+                  "with a cleared environment, or "
+                  "loads CUDA with RTLD_DEEPBIND. VRAMPOOL_DISABLE=1 turns the preload off.");
 }
 
-static bool read_path(const char *path, const char *run, struct vp_model *model)
+struct vp_obstacle vp_input_obstacle(const char *path)
 {
+    struct vp_obstacle obstacle = {""};
+    DIR *folder = opendir(path);
+    if (!folder && (errno != ENOTDIR || access(path, R_OK) != 0) && errno != ENOENT)
+        snprintf(obstacle.text, sizeof obstacle.text, "cannot read %s: %s", path, strerror(errno));
+    for (struct dirent *entry; folder && !*obstacle.text && (entry = readdir(folder));) {
+        struct vp_member member;
+        if (vp_member_name(entry->d_name, &member) &&
+            faccessat(dirfd(folder), entry->d_name, R_OK, 0) != 0 && errno != ENOENT)
+            snprintf(obstacle.text, sizeof obstacle.text, "cannot read %s/%s: %s", path,
+                     entry->d_name, strerror(errno));
+    }
+    if (folder)
+        closedir(folder);
+    return obstacle;
+}
+
+static bool read_path(struct vp_input *input, const char *path, const char *run)
+{
+    struct vp_model *model = &input->model;
     enum vp_found found = vp_sources_read(path, run, model);
     if (shows_bar)
         fputs(ERASE_LINE, stderr);
-    if (found == VP_FOUND_NO_FILES)
-        explain_no_logs(path);
+    if (found == VP_FOUND_NO_FILES) {
+        struct vp_obstacle obstacle = vp_input_obstacle(path);
+        if (*obstacle.text)
+            vp_model_add_problem(model, path, VP_UNKNOWN, "%s", obstacle.text);
+        else
+            explain_no_logs(path);
+    }
+    const char *unseen = found == VP_FOUND_LOGS && (!run || strcmp(run, VP_LATEST_RUN) == 0)
+                             ? vp_last_run_unseen(path, model, &input->last_run_is_alive)
+                             : NULL;
+    if (unseen)
+        vp_model_add_problem(model, path, VP_UNKNOWN, "%s", input->unseen = unseen);
     return found == VP_FOUND_LOGS;
 }
 
@@ -88,13 +123,25 @@ const char *vp_input_default_folder(void)
     return settings.dir;
 }
 
-static bool read_default(const char *run, struct vp_model *model)
+static void read_running(const char *folder, struct vp_model *model)
+{
+    struct vp_follower follower = {.path = folder};
+    vp_follower_look(&follower);
+    for (size_t at = 0; at < follower.count; at++)
+        vp_sources_read(follower.running[at]->log, NULL, model);
+    vp_follower_free(&follower);
+}
+
+static bool read_default(struct vp_input *input)
 {
     const char *folder = vp_input_default_folder();
-    if (access(folder, F_OK) == 0 || errno != ENOENT)
-        return read_path(folder, run ? run : VP_LATEST_RUN, model);
-    explain_no_logs(folder);
-    return false;
+    if (access(folder, F_OK) != 0 && errno == ENOENT) {
+        explain_no_logs(folder);
+        return false;
+    }
+    if (input->wants_running && !input->run)
+        read_running(folder, &input->model);
+    return read_path(input, folder, input->run ? input->run : VP_LATEST_RUN);
 }
 
 bool vp_input_read(struct vp_input *input, char **paths, int count)
@@ -106,9 +153,9 @@ bool vp_input_read(struct vp_input *input, char **paths, int count)
     input->listener.progress = isatty(STDERR_FILENO) ? draw_bar : NULL;
     model->listener = &input->listener;
     model->symbols = vp_symbols_open(input->symbols_folder);
-    bool all_found = count || read_default(input->run, model);
+    bool all_found = count || read_default(input);
     for (int i = 0; i < count; i++)
-        all_found &= read_path(paths[i], input->run, model);
+        all_found &= read_path(input, paths[i], input->run);
     vp_symbols_close(model->symbols);
     model->symbols = NULL;
     vp_model_sort(model);

@@ -5,6 +5,7 @@
 #include "analyze/listener.h"
 
 #include <getopt.h>
+#include <limits.h>
 
 enum {
     VP_FLAG_RUN = 0x100,
@@ -24,6 +25,9 @@ enum {
 /* Starts zeroed. */
 struct vp_input {
     const char *run, *symbols_folder;
+    bool wants_running; /* with no path and no run, also the running processes of earlier runs */
+    const char *unseen; /* set by reading: that the last `vrampool run` left no log; or NULL */
+    bool last_run_is_alive; /* so that it may yet write one */
     struct vp_listener listener;
     struct vp_model model;
 };
@@ -42,6 +46,13 @@ bool vp_input_is_at_risk(char **paths, int count, const char *output);
 
 /* Says the model's problems, and frees it. Call it last, so that they stay on the screen. */
 void vp_input_close(struct vp_input *input);
+
+/* Why a folder, a log in it or a file cannot be read, as a message; empty if it can, or is absent.
+ */
+struct vp_obstacle {
+    char text[2 * PATH_MAX];
+};
+struct vp_obstacle vp_input_obstacle(const char *path);
 
 /* VRAMPOOL_DIR, or its default. */
 const char *vp_input_default_folder(void);

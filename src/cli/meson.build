@@ -25,6 +25,13 @@ endforeach
 reader_dependencies = [base, jansson, libdw, zlib, demangler, libm]
 command_sources = files('control.c', 'target.c')
 
+# What the command prints
+foreach name : ['analyze/frames', 'analyze/installed', 'report/errors',
+                'report/stack', 'report/tensors']
+  reader_sources += files('..' / name + '.c')
+endforeach
+command_sources += files('last_run.c')
+
 # Other tools' files
 foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_trace', 'pickle', 'snapshot',
                 'snapshot_stacks', 'unsupported', 'whole_number']

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/output.h"
+#include "report/page.h"
 
 enum {
     FLAG_JSON = VP_FIRST_OWN_FLAG,
@@ -16,7 +17,7 @@ static void help(void)
          "Shows who held each device's memory, what is worth a look, and each process's\n"
          "pool and transfers. PATH is a log, a trace, a folder of them, or - for standard\n"
          "input. Without one, it shows the latest run in VRAMPOOL_DIR, or else in\n"
-         "vrampool-logs. The process may be running, or killed.\n\n"
+         "vrampool-logs, and every process there that is still running.\n\n"
          "PATH may also be a PyTorch memory snapshot, an XLA HloProto, or a CSV file with\n"
          "the header op,id,bytes or id,lower,upper,size.\n\n"
          "Flags:");
@@ -25,7 +26,7 @@ static void help(void)
     vp_help_entry("--full", "list every holder and frame in the text");
     vp_input_help();
     puts("\nA damaged file gives what can be read, and a warning. The exit status is 1 when\n"
-         "a PATH gives nothing.");
+         "a PATH gives nothing, or when none is given and the last run went unseen.");
 }
 
 static bool write_page(const struct vp_model *model, const char *path)
@@ -44,7 +45,7 @@ static int report(int argc, char **argv)
                                           {"full", no_argument, NULL, FLAG_FULL},
                                           VP_INPUT_FLAGS,
                                           {0}};
-    struct vp_input input = {0};
+    struct vp_input input = {.wants_running = true};
     bool json = false, in_full = false;
     const char *page = NULL;
     for (int flag; (flag = vp_next_flag(&vp_report_command, argc, argv, flags, false)) != -1;) {
@@ -61,6 +62,13 @@ static int report(int argc, char **argv)
         return VP_EXIT_FAILURE;
 
     bool succeeded = vp_input_read(&input, argv + optind, argc - optind);
+    if (input.unseen && !input.last_run_is_alive && optind == argc)
+        succeeded = false;
+    if (input.unseen && !json && !page) {
+        struct vp_page text = vp_page_open(stdout);
+        vp_page_text(&text, 0, "Note: %s.", input.unseen);
+        putchar('\n');
+    }
     if (page)
         succeeded &= write_page(&input.model, page);
     if (json)

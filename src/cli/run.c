@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/executable.h"
+#include "cli/last_run.h"
 #include "cli/launch.h"
 #include "cli/scratch.h"
 #include "cli/simulation.h"
@@ -171,6 +172,8 @@ static int run(int argc, char **argv)
             "this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
             "leave out the context, and cuDNN's and NCCL's workspaces");
     }
+    vp_last_run_note(settings.dir, argv[optind],
+                     *settings.run_id ? NULL : getenv("VRAMPOOL_RUN_ID"));
     return execute(argv + optind);
 }
 

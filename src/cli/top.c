@@ -1,6 +1,8 @@
+#include "analyze/comparison.h"
 #include "analyze/follow.h"
 #include "analyze/labels.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/input.h"
 #include "cli/pace.h"
 #include "report/page.h"
@@ -35,6 +37,20 @@ static void help(void)
     vp_help_entry("-h, --help", "show this page");
 }
 
+/* What only some devices have goes on a line of its own, so that the table fits the screen. */
+static void describe(const struct vp_device *device, struct vp_text *text)
+{
+    const struct vp_figures *run = &device->figures;
+    if (run->offloaded_bytes > 0)
+        vp_text_add(text, "; asleep, with %s on the host",
+                    vp_label_bytes(run->offloaded_bytes).text);
+    if (run->tensor_bytes != VP_UNKNOWN)
+        vp_text_add(text, "; tensors %s, peak %s", vp_label_bytes(run->tensor_bytes).text,
+                    vp_label_bytes(run->peak_tensor_bytes).text);
+    if (device->limit_bytes > 0)
+        vp_text_add(text, "; limit %s", vp_label_bytes(device->limit_bytes).text);
+}
+
 static void print_row(const struct vp_page *page, const struct vp_process *process,
                       const struct vp_device *device)
 {
@@ -48,14 +64,22 @@ static void print_row(const struct vp_page *page, const struct vp_process *proce
                  vp_label_bytes(run->live_bytes).text, vp_label_bytes(run->owned_bytes).text,
                  vp_label_bytes(run->peak_owned_bytes).text,
                  vp_label_percent(device->latest.utilization_percent).text, rate,
-                 vp_label_count(run->oom_count).text);
+                 vp_label_count(vp_device_error_count(device)).text);
 }
 
-static void draw(const struct vp_follower *follower, int most_rows)
+/* False if something could not be read and nothing was found. */
+static bool draw(const struct vp_follower *follower, int most_lines, bool is_on_screen)
 {
     struct vp_page page = vp_page_open(stdout);
     bool simulated = false;
-    int rows = 0;
+    int lines = 0, hidden = 0;
+    struct vp_obstacle obstacle = vp_input_obstacle(follower->path);
+    if (*obstacle.text && is_on_screen)
+        vp_page_text(&page, 0, "%s", obstacle.text);
+    else if (*obstacle.text)
+        vp_tell("%s", obstacle.text);
+    if (*obstacle.text && !follower->count)
+        return false;
     vp_page_text(&page, 0, "%zu running process%s in %s", follower->count,
                  follower->count == 1 ? "" : "es", follower->path);
     if (follower->count)
@@ -65,14 +89,24 @@ static void draw(const struct vp_follower *follower, int most_rows)
         const struct vp_process *process = follower->running[at];
         simulated |= vp_process_is_simulated(process);
         for (const struct vp_device *device = process->devices; device; device = device->next) {
-            if (rows++ < most_rows)
-                print_row(&page, process, device);
+            char buffer[256];
+            struct vp_text more = vp_text_over(buffer, sizeof buffer);
+            describe(device, &more);
+            lines += more.length ? 2 : 1;
+            if (lines > most_lines) {
+                hidden++;
+                continue;
+            }
+            print_row(&page, process, device);
+            if (more.length)
+                vp_page_text(&page, 2, "%s", buffer + strlen("; "));
         }
     }
-    if (rows > most_rows)
-        vp_page_text(&page, 0, "(%d more rows; --once prints all)", rows - most_rows);
+    if (hidden)
+        vp_page_text(&page, 0, "(%d more rows; --once prints all)", hidden);
     if (simulated)
         vp_page_text(&page, 0, "Simulated: times and rates say nothing about a real GPU.");
+    return true;
 }
 
 static void watch(struct vp_follower *follower, int64_t interval)
@@ -91,7 +125,7 @@ static void watch(struct vp_follower *follower, int64_t interval)
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
         vp_follower_look(follower);
         fputs(CLEAR_SCREEN, stdout);
-        draw(follower, window.ws_row > OTHER_LINES ? window.ws_row - OTHER_LINES : INT_MAX);
+        draw(follower, window.ws_row > OTHER_LINES ? window.ws_row - OTHER_LINES : INT_MAX, true);
         fflush(stdout);
     } while (vp_pace_wait(interval, keys));
     fputs(GIVE_SCREEN, stdout);
@@ -125,14 +159,15 @@ static int top(int argc, char **argv)
         return VP_EXIT_FAILURE;
     }
 
+    bool succeeded = true;
     if (once) {
         vp_follower_look(&follower);
-        draw(&follower, INT_MAX);
+        succeeded = draw(&follower, INT_MAX, false);
     } else {
         watch(&follower, interval);
     }
     vp_follower_free(&follower);
-    return VP_EXIT_OK;
+    return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
 const struct vp_command vp_top_command = {"top", "watch running processes", help, top};

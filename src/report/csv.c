@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define WHOSE "run_id,host,pid,rank,device"
+#define HOLDER WHOSE ",moment,time_s,bytes,count,kind,library,where,stack"
 #define MOST_CELL_BYTES 4096
 
 static void print_plain(const char *text, FILE *out)
@@ -139,7 +140,8 @@ void vp_csv_begin_events(FILE *out, struct vp_listener *listener)
 }
 
 static void print_holders(const struct vp_process *process, int device, const char *moment,
-                          double time_s, const struct vp_holders *holders, FILE *out)
+                          double time_s, const struct vp_holders *holders, bool are_tensors,
+                          FILE *out)
 {
     for (size_t at = 0; at < holders->count; at++) {
         const struct vp_holder *holder = &holders->of[at];
@@ -148,27 +150,54 @@ static void print_holders(const struct vp_process *process, int device, const ch
         add_time(time_s, out);
         fprintf(out, ",%" PRId64 ",%" PRId64, holder->bytes, holder->count);
         add_text(vp_kind_name(holder->kind), out);
-        add_text(holder->stack->library, out);
+        add_text(vp_holder_library(holder), out);
         add_text(holder->stack->where, out);
         fputc(',', out);
         print_texts(holder->stack->frames, holder->stack->count, out);
+        if (are_tensors) {
+            add_text(vp_category_name(holder->category), out);
+            add_text(holder->stack->inner, out);
+            add_text(holder->stack->node, out);
+        }
         fputc('\n', out);
     }
 }
 
 void vp_csv_holders(const struct vp_model *model, FILE *out)
 {
-    fputs(WHOSE ",moment,time_s,bytes,count,kind,library,where,stack\n", out);
+    fputs(HOLDER "\n", out);
     for (const struct vp_process *process = model->processes; process; process = process->next) {
         for (const struct vp_device *device = process->devices; device; device = device->next) {
             print_holders(process, device->ordinal, "peak", device->live_peak_time_s,
-                          &device->at_peak, out);
+                          &device->at_peak, false, out);
             for (int at = 0; at < device->listed_ooms; at++)
                 print_holders(process, device->ordinal, "oom", device->ooms[at].time_s,
-                              &device->ooms[at].holders, out);
+                              &device->ooms[at].holders, false, out);
             bool stops = !isnan(device->trace_stop_s);
             print_holders(process, device->ordinal, stops ? "trace_stop" : "end",
-                          stops ? device->trace_stop_s : process->duration_s, &device->at_end, out);
+                          stops ? device->trace_stop_s : process->duration_s, &device->at_end,
+                          false, out);
+        }
+    }
+}
+
+static void print_tensors(const struct vp_process *process, int device, const char *name,
+                          const struct vp_tensor_moment *moment, FILE *out)
+{
+    print_holders(process, device, name, moment->time_s, &moment->holders, true, out);
+}
+
+void vp_csv_tensor_holders(const struct vp_model *model, FILE *out)
+{
+    fputs(HOLDER ",category,inner,node\n", out);
+    for (const struct vp_process *process = model->processes; process; process = process->next) {
+        for (const struct vp_device *device = process->devices; device; device = device->next) {
+            print_tensors(process, device->ordinal, "peak", &device->tensors_at_peak, out);
+            for (int at = 0; at < device->listed_ooms; at++)
+                print_tensors(process, device->ordinal, "oom", &device->ooms[at].tensors, out);
+            print_tensors(process, device->ordinal,
+                          isnan(device->trace_stop_s) ? "end" : "trace_stop",
+                          &device->tensors_at_end, out);
         }
     }
 }

@@ -13,6 +13,7 @@ void vp_perfetto_end(struct vp_perfetto *perfetto);
 void vp_csv_begin_samples(FILE *out, struct vp_listener *listener);
 void vp_csv_begin_events(FILE *out, struct vp_listener *listener);
 void vp_csv_holders(const struct vp_model *model, FILE *out);
+void vp_csv_tensor_holders(const struct vp_model *model, FILE *out);
 
 void vp_prometheus_print(const struct vp_process *const *processes, size_t count, FILE *out);
 

@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "analyze/cards.h"
+#include "analyze/frames.h"
 #include "report/holders.h"
 #include "report/report.h"
 
@@ -13,7 +14,7 @@
 
 struct writer {
     const struct vp_page_budget *budget;
-    json_t *frames, *frame_numbers;
+    json_t *frames, *frame_roles, *frame_numbers;
 };
 
 void vp_json_put(json_t *object, const char *key, json_t *value)
@@ -21,8 +22,9 @@ void vp_json_put(json_t *object, const char *key, json_t *value)
     json_object_set_new(object, key, value ? value : json_null());
 }
 
-static json_t *frame_json(const struct writer *writer, const char *frame)
+static json_t *frame_json(const struct writer *writer, const struct vp_stack *stack, size_t at)
 {
+    const char *frame = stack->frames[at];
     if (!writer->budget)
         return vp_string_json(frame);
     json_t *number = json_object_get(writer->frame_numbers, frame);
@@ -30,6 +32,9 @@ static json_t *frame_json(const struct writer *writer, const char *frame)
         number = json_integer((json_int_t)json_array_size(writer->frames));
         json_object_set_new_nocheck(writer->frame_numbers, frame, number);
         json_array_append_new(writer->frames, vp_string_json(frame));
+        json_array_append_new(
+            writer->frame_roles,
+            vp_string_json(stack->roles ? vp_frame_role_name(stack->roles[at]) : NULL));
     }
     return json_incref(number);
 }
@@ -38,7 +43,7 @@ static json_t *stack_json(const struct writer *writer, const struct vp_stack *st
 {
     json_t *frames = json_array();
     for (size_t at = 0; at < stack->count; at++)
-        json_array_append_new(frames, frame_json(writer, stack->frames[at]));
+        json_array_append_new(frames, frame_json(writer, stack, at));
     return frames;
 }
 
@@ -52,12 +57,13 @@ static json_t *holders_json(const struct writer *writer, const struct vp_holders
         json_t *object = json_object();
         vp_json_put(object, "bytes", json_integer(holder->bytes));
         vp_json_put(object, "count", json_integer(holder->count));
-        vp_json_put(object, "library", vp_string_json(holder->stack->library));
+        vp_json_put(object, "library", vp_string_json(vp_holder_library(holder)));
         vp_json_put(object, "kind", vp_string_json(vp_kind_name(holder->kind)));
         vp_json_put(object, "category", vp_string_json(vp_category_name(holder->category)));
         vp_json_put(object, "where", vp_string_json(holder->stack->where));
+        vp_json_put(object, "inner", vp_string_json(holder->stack->inner));
         vp_json_put(object, "node", vp_string_json(holder->stack->node));
-        vp_json_put(object, "cache", vp_string_json(holder->stack->cache));
+        vp_json_put(object, "cache", vp_string_json(vp_holder_cache(holder)));
         vp_json_put(object, "stack", stack_json(writer, holder->stack));
         json_array_append_new(list, object);
     }
@@ -128,13 +134,11 @@ static json_t *tensor_timeline_json(const struct vp_tensor_timeline *timeline, i
 
 json_t *vp_categories_json(const struct vp_holders *holders)
 {
-    struct vp_holders groups = vp_holders_grouped(holders, VP_BY_CATEGORY);
+    struct vp_holders groups = vp_holders_by_category(holders);
     json_t *object = json_object();
-    for (size_t at = 0; at < groups.count; at++) {
-        const char *name = vp_category_name(vp_holder_category(&groups.of[at]));
-        int64_t earlier = json_integer_value(json_object_get(object, name));
-        vp_json_put(object, name, json_integer(vp_sum(earlier, groups.of[at].bytes)));
-    }
+    for (size_t at = 0; at < groups.count; at++)
+        vp_json_put(object, vp_category_name(groups.of[at].category),
+                    json_integer(groups.of[at].bytes));
     vp_holders_free(&groups);
     return object;
 }
@@ -207,6 +211,18 @@ static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
     return object;
 }
 
+static json_t *live_parts_json(const struct vp_reconciliation *reconciliation)
+{
+    static const char *const names[VP_LIVE_PARTS] = {"tensor_bytes", "framework_cached_bytes",
+                                                     "other_bytes"};
+    if (!reconciliation->has_tensors)
+        return NULL;
+    json_t *parts = json_object();
+    for (int part = 0; part < VP_LIVE_PARTS; part++)
+        vp_json_put(parts, names[part], vp_integer_json(reconciliation->live_parts[part]));
+    return parts;
+}
+
 static json_t *reconciliation_json(const struct vp_reconciliation *reconciliation)
 {
     static const char *const names[VP_PARTS] = {
@@ -221,6 +237,7 @@ static json_t *reconciliation_json(const struct vp_reconciliation *reconciliatio
     for (int part = 0; part < VP_PARTS; part++)
         vp_json_put(parts, names[part], vp_integer_json(reconciliation->parts[part]));
     vp_json_put(object, "parts", parts);
+    vp_json_put(object, "live_parts", live_parts_json(reconciliation));
     return object;
 }
 
@@ -399,7 +416,7 @@ static json_t *cards_json(const struct vp_model *model)
 
 json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget)
 {
-    struct writer writer = {budget, json_array(), json_object()};
+    struct writer writer = {budget, json_array(), json_array(), json_object()};
     json_t *processes = json_array(), *findings = json_array();
     for (const struct vp_process *process = model->processes; process; process = process->next)
         json_array_append_new(processes, process_json(&writer, process));
@@ -414,9 +431,12 @@ json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget 
     vp_json_put(document, "cards", cards_json(model));
     vp_json_put(document, "findings", findings);
     vp_json_put(document, "problems", vp_problems_json(model));
-    if (budget)
+    if (budget) {
         json_object_set(document, "frames", writer.frames);
+        json_object_set(document, "frame_roles", writer.frame_roles);
+    }
     json_decref(writer.frames);
+    json_decref(writer.frame_roles);
     json_decref(writer.frame_numbers);
     return document;
 }

@@ -101,6 +101,15 @@ void vp_page_entry(const struct vp_page *page, const char *label, const char *fo
     fputc('\n', page->out);
 }
 
+void vp_page_row(const struct vp_page *page, const char *cells, int column, const char *format, ...)
+{
+    char safe[SAFE_BYTES];
+    COMPOSE(page, format, safe);
+    fprintf(page->out, "  %s ", cells);
+    wrap(page, 3 + (int)strlen(cells), column, safe);
+    fputc('\n', page->out);
+}
+
 void vp_page_heading(const struct vp_page *page, bool major, const char *format, ...)
 {
     static const char *const rules[2][2] = {{"-", "="}, {"─", "═"}};

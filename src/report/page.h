@@ -25,6 +25,10 @@ void vp_page_text(const struct vp_page *page, int indent, const char *format, ..
 void vp_page_entry(const struct vp_page *page, const char *label, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Cells of our own, in ASCII, and then wrapped text from `column` on. */
+void vp_page_row(const struct vp_page *page, const char *cells, int column, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
 /* A blank line, then a title that a rule carries on to the edge. */
 void vp_page_heading(const struct vp_page *page, bool major, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

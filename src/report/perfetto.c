@@ -102,6 +102,27 @@ static void emit_instant(struct vp_perfetto *perfetto, const char *name, double 
     emit(perfetto, object, arguments);
 }
 
+static void emit_tensors(struct vp_perfetto *perfetto, const struct vp_device *device)
+{
+    const struct vp_tensor_timeline *timeline = device->tensor_timeline;
+    for (int at = 0; timeline && at < timeline->count; at++) {
+        const struct vp_tensor_slot *slot = &timeline->slots[at];
+        if (at && at < timeline->count - 1 && memcmp(slot, slot - 1, sizeof *slot) == 0)
+            continue;
+        json_t *values = json_object();
+        int64_t total = slot->bytes[VP_NO_CATEGORY];
+        for (int category = VP_PARAMETER; category < VP_CATEGORIES; category++) {
+            vp_json_put(values, vp_category_name(category),
+                        json_real((double)slot->bytes[category] / MEBIBYTE));
+            total = vp_sum(total, slot->bytes[category]);
+        }
+        vp_json_put(values, "all", json_real((double)total / MEBIBYTE));
+        double time_s = timeline->start_s + at * timeline->slot_s;
+        emit_counter(perfetto, device->ordinal, "tensors, MiB",
+                     device->is_by_step ? time_s * UNTIMED_STEP_S : time_s, values);
+    }
+}
+
 static void leave_process(struct vp_perfetto *perfetto)
 {
     const struct vp_process *process = perfetto->process;
@@ -109,8 +130,11 @@ static void leave_process(struct vp_perfetto *perfetto)
         close_counter(perfetto, device);
     for (const struct vp_device *device = process ? process->devices : NULL; device;
          device = device->next) {
+        emit_tensors(perfetto, device);
         for (int at = 0; at < device->listed_ooms; at++)
-            emit_instant(perfetto, "out of memory", device->ooms[at].time_s,
+            emit_instant(perfetto,
+                         device->ooms[at].outcome == VP_OUTCOME_ERROR ? "out of memory" : "refusal",
+                         device->ooms[at].time_s,
                          json_pack("{siso}", "device", device->ordinal, "requested_bytes",
                                    vp_integer_json(device->ooms[at].requested_bytes)));
     }
@@ -145,17 +169,28 @@ static struct vp_perfetto *enter(void *self, const struct vp_process *process)
     return perfetto;
 }
 
+static json_t *gauges_json(const struct vp_figures *figures, const struct vp_gauge_field *gauge)
+{
+    json_t *values = json_object();
+    for (; gauge->name; gauge++) {
+        int64_t bytes =
+            vp_figure_at(figures, gauge->window_offset ? gauge->window_offset : gauge->offset);
+        if (bytes != VP_UNKNOWN)
+            vp_json_put(values, gauge->name, json_real((double)bytes / MEBIBYTE));
+    }
+    return values;
+}
+
 static void take_sample(void *self, const struct vp_process *process,
                         const struct vp_device *device)
 {
     struct vp_perfetto *perfetto = enter(self, process);
     const struct vp_figures *window = &device->latest;
     double from_s = fmax(window->time_s - fmax(window->window_s, 0), 0);
-    struct vp_levels levels = {MAX(window->window_peak_live_bytes, 0),
-                               MAX(window->window_peak_owned_bytes, 0),
-                               MAX(window->window_peak_mapped_bytes, 0)};
     emit_counter(perfetto, device->ordinal, "MiB, each sample's highest", from_s,
-                 levels_json(levels));
+                 gauges_json(window, vp_peak_fields));
+    emit_counter(perfetto, device->ordinal, "MiB, at each sample", window->time_s,
+                 gauges_json(window, vp_gauge_fields));
     if (!isnan(window->utilization_percent))
         emit_counter(perfetto, device->ordinal, "utilization", from_s,
                      json_pack("{sf}", "percent", window->utilization_percent));

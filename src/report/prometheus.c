@@ -12,6 +12,7 @@ enum source {
     LAST_SAMPLE,  /* a real of that one's */
     CARD,         /* an integer of the device's */
     BY_DIRECTION, /* an integer of each transfer's */
+    BY_CATEGORY,  /* the tensors of one of the device's moments */
     IS_RUNNING
 };
 
@@ -26,7 +27,6 @@ struct metric {
     {                                                                                              \
         name, help, WHOLE_RUN, offsetof(struct vp_figures, field), 1                               \
     }
-#define GAUGE(field, help) FIGURE(#field, field, help)
 #define RATE(name, field, scale, help)                                                             \
     {                                                                                              \
         name, help, LAST_SAMPLE, offsetof(struct vp_figures, field), scale                         \
@@ -37,23 +37,16 @@ static const struct metric metrics[] = {
     {"running", "1 while the process runs", IS_RUNNING, 0, 1},
     {"card_bytes", "The card's memory", CARD, offsetof(struct vp_device, total_bytes), 1},
     {"limit_bytes", "VRAMPOOL_LIMIT", CARD, offsetof(struct vp_device, limit_bytes), 1},
-    GAUGE(live_bytes, "Asked for and still held"),
-    GAUGE(owned_bytes, "Physical memory that the process keeps alive"),
-    GAUGE(mapped_bytes, "Addresses with device memory behind them"),
-    GAUGE(cached_bytes, "Owned and idle in vrampool's pool"),
-    GAUGE(driver_idle_bytes, "Owned and idle in the driver's pools and graphs"),
-    GAUGE(imported_bytes, "Mapped here and owned elsewhere"),
-    GAUGE(untracked_bytes, "In use beyond owned bytes, says the driver"),
-    GAUGE(pinned_host_bytes, "Page-locked on the host"),
-    GAUGE(managed_bytes, "Managed memory"),
-    GAUGE(offloaded_bytes, "Moved to the host by vrampool"),
-    GAUGE(peak_live_bytes, "The most live bytes so far"),
-    GAUGE(peak_owned_bytes, "The most owned bytes so far"),
-    GAUGE(peak_mapped_bytes, "The most mapped bytes so far"),
+    FIGURE("untracked_bytes", untracked_bytes, "In use beyond owned bytes, says the driver"),
+    {"tensor_category_bytes", "Tensors by what they are for", BY_CATEGORY,
+     offsetof(struct vp_device, tensors_at_end), 1},
+    {"peak_tensor_category_bytes", "Tensors at their peak, by what they were for", BY_CATEGORY,
+     offsetof(struct vp_device, tensors_at_peak), 1},
     FIGURE("allocations_total", alloc_count, "Allocations that succeeded"),
     FIGURE("frees_total", free_count, "Allocations that ended"),
     FIGURE("pool_hits_total", pool_hits, "Allocations served without the driver"),
     FIGURE("out_of_memory_total", oom_count, "Allocations refused for lack of memory"),
+    FIGURE("out_of_memory_errors_total", oom_error_count, "Errors that reached the program"),
     FIGURE("operations_total", operation_count, "Launches, copies and memsets submitted"),
     {"transferred_bytes_total", "Bytes of the copies and memsets submitted", BY_DIRECTION,
      offsetof(struct vp_transfers, bytes), 1},
@@ -63,25 +56,20 @@ static const struct metric metrics[] = {
 };
 /* clang-format on */
 
+/* The format escapes a line break, but has no way to write other control characters or bytes that
+ * are not UTF-8. They become \xNN, as in the text. */
 static void print_label(const char *name, const char *value, FILE *out)
 {
+    char raw[PATH_MAX], printable[4 * PATH_MAX];
+    snprintf(raw, sizeof raw, "%s", value ? value : "");
     fprintf(out, ",%s=\"", name);
-    for (; value && *value; value++) {
-        if (*value == '\n')
-            fputs("\\n", out);
-        else
-            fprintf(out, "%s%c", *value == '"' || *value == '\\' ? "\\" : "", *value);
+    for (char *rest = raw; rest;) {
+        struct vp_text text = vp_text_over(printable, sizeof printable);
+        vp_text_printable(&text, strsep(&rest, "\n"), PATH_MAX);
+        for (const char *at = printable; *at; at++)
+            fprintf(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+        fputs(rest ? "\\n" : "\"", out);
     }
-    fputc('"', out);
-}
-
-/* A path is any bytes, and a collector refuses a label that is not UTF-8. */
-static void print_file_label(const char *path, FILE *out)
-{
-    char printable[4 * PATH_MAX];
-    struct vp_text text = vp_text_over(printable, sizeof printable);
-    vp_text_printable(&text, path, PATH_MAX);
-    print_label("file", printable, out);
 }
 
 static void print_process_labels(const struct vp_process *process, const struct vp_device *device,
@@ -103,8 +91,19 @@ static double integer_in(const void *base, size_t offset)
     return value == VP_UNKNOWN ? NAN : (double)value;
 }
 
+static double category_bytes(const struct vp_tensor_moment *moment, enum vp_category category)
+{
+    double bytes = 0;
+    for (size_t at = 0; at < moment->holders.count; at++) {
+        if (vp_holder_category(&moment->holders.of[at]) == category)
+            bytes += (double)moment->holders.of[at].bytes;
+    }
+    return moment->known && category != VP_NO_CATEGORY ? bytes : NAN;
+}
+
+/* `way` is a direction or a category. */
 static double value_of(const struct metric *metric, const struct vp_process *process,
-                       const struct vp_device *device, int direction)
+                       const struct vp_device *device, int way)
 {
     double real;
     switch (metric->source) {
@@ -113,7 +112,9 @@ static double value_of(const struct metric *metric, const struct vp_process *pro
     case CARD:
         return integer_in(device, metric->offset);
     case BY_DIRECTION:
-        return integer_in(&device->figures.transfers[direction], metric->offset);
+        return integer_in(&device->figures.transfers[way], metric->offset);
+    case BY_CATEGORY:
+        return category_bytes((const void *)((const char *)device + metric->offset), way);
     case LAST_SAMPLE:
         memcpy(&real, (const char *)&device->latest + metric->offset, sizeof real);
         return real * metric->scale;
@@ -125,19 +126,24 @@ static double value_of(const struct metric *metric, const struct vp_process *pro
 static void print_series(const struct metric *metric, const struct vp_process *process,
                          const struct vp_device *device, FILE *out)
 {
-    for (int way = 0; way < (metric->source == BY_DIRECTION ? VP_DIRECTIONS : 1); way++) {
+    int ways = metric->source == BY_DIRECTION  ? VP_DIRECTIONS
+               : metric->source == BY_CATEGORY ? VP_CATEGORIES
+                                               : 1;
+    for (int way = 0; way < ways; way++) {
         double value = value_of(metric, process, device, way);
         if (isnan(value))
             continue;
         fprintf(out, "vrampool_%s{device=\"%d\"", metric->name, device->ordinal);
         if (process->file)
-            print_file_label(process->file, out);
+            print_label("file", process->file, out);
         else
             print_process_labels(process, device, out);
         if (device->simulated)
             print_label("simulated", "true", out);
         if (metric->source == BY_DIRECTION)
             print_label("direction", vp_direction_names[way], out);
+        if (metric->source == BY_CATEGORY)
+            print_label("category", vp_category_name(way), out);
         fprintf(out, "} %.15g\n", value);
     }
 }
@@ -156,17 +162,31 @@ static bool is_superseded(const struct vp_process *const *processes, size_t coun
     return false;
 }
 
+static void print_metric(const struct metric *metric, const struct vp_process *const *processes,
+                         size_t count, FILE *out)
+{
+    fprintf(out, "# HELP vrampool_%s %s.\n# TYPE vrampool_%s %s\n", metric->name, metric->help,
+            metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
+    for (size_t at = 0; at < count; at++) {
+        const struct vp_device *device =
+            is_superseded(processes, count, at) ? NULL : processes[at]->devices;
+        for (; device; device = device->next)
+            print_series(metric, processes[at], device, out);
+    }
+}
+
+static void print_gauges(const struct vp_gauge_field *gauge,
+                         const struct vp_process *const *processes, size_t count, FILE *out)
+{
+    for (; gauge->name; gauge++)
+        print_metric(&(struct metric){gauge->field, gauge->help, WHOLE_RUN, gauge->offset, 1},
+                     processes, count, out);
+}
+
 void vp_prometheus_print(const struct vp_process *const *processes, size_t count, FILE *out)
 {
-    for (const struct metric *metric = metrics; metric < metrics + sizeof metrics / sizeof *metrics;
-         metric++) {
-        fprintf(out, "# HELP vrampool_%s %s.\n# TYPE vrampool_%s %s\n", metric->name, metric->help,
-                metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
-        for (size_t at = 0; at < count; at++) {
-            const struct vp_device *device =
-                is_superseded(processes, count, at) ? NULL : processes[at]->devices;
-            for (; device; device = device->next)
-                print_series(metric, processes[at], device, out);
-        }
-    }
+    print_gauges(vp_gauge_fields, processes, count, out);
+    print_gauges(vp_peak_fields, processes, count, out);
+    for (size_t at = 0; at < sizeof metrics / sizeof *metrics; at++)
+        print_metric(&metrics[at], processes, count, out);
 }

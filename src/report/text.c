@@ -1,10 +1,13 @@
 #include "base/text.h"
 #include "analyze/cards.h"
+#include "analyze/comparison.h"
 #include "analyze/labels.h"
 #include "report/chart.h"
+#include "report/errors.h"
 #include "report/holders.h"
 #include "report/other_file.h"
 #include "report/report.h"
+#include "report/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,7 +15,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define SHOWN_OOMS 4
 #define SHOWN_MARKS 6
 #define COMMAND_BYTES 240
 #define NAME_BYTES 100
@@ -52,6 +54,9 @@ static void print_headline(const struct vp_page *page, const struct vp_device *d
     struct vp_headline headline = vp_headline(device);
     if (*headline.text)
         vp_page_entry(page, "", "%s.", headline.text);
+    if (device->tensors_at_peak.holders.count)
+        vp_page_entry(page, "Tensors", "%s",
+                      vp_label_categories(&device->tensors_at_peak.holders).text);
     if (!isnan(device->trace_stop_s))
         vp_page_entry(page, "", "The trace stops at %s, so later holders are unknown.",
                       SECONDS(device->trace_stop_s));
@@ -69,14 +74,25 @@ static void print_memory(const struct vp_page *page, const struct vp_device *dev
     const struct vp_figures *run = &device->figures;
     fprintf(page->out, "  %-13s%12s %12s\n", "Memory", "peak",
             device->rebuilt ? "last seen" : "at exit");
+    if (run->peak_tensor_bytes != VP_UNKNOWN) {
+        print_gauge(page, "tensors", BYTES(run->peak_tensor_bytes), run->tensor_bytes,
+                    "PyTorch's memory_allocated()");
+        print_gauge(page, "reserved", BYTES(device->peak_reserved_bytes),
+                    MIN(run->tensor_bytes, run->framework_cached_bytes) == VP_UNKNOWN
+                        ? VP_UNKNOWN
+                        : vp_sum(run->tensor_bytes, run->framework_cached_bytes),
+                    "PyTorch's cache, tensors included");
+    }
     print_gauge(page, "live", BYTES(run->peak_live_bytes), run->live_bytes,
                 "asked for and still held");
     print_gauge(page, "owned", BYTES(run->peak_owned_bytes), run->owned_bytes,
                 "physical, with rounding and cache");
     print_gauge(page, "mapped", BYTES(run->peak_mapped_bytes), run->mapped_bytes,
                 "addressable, with aliases, imports");
-    print_gauge(page, "cached", "", run->cached_bytes, "owned and idle in the pool");
-    print_gauge(page, "imported", "", run->imported_bytes, "mapped here, owned elsewhere");
+    if (run->cached_bytes)
+        print_gauge(page, "cached", "", run->cached_bytes, "owned and idle in the pool");
+    if (run->imported_bytes)
+        print_gauge(page, "imported", "", run->imported_bytes, "mapped here, owned elsewhere");
     if (run->pinned_host_bytes > 0)
         print_gauge(page, "pinned", "", run->pinned_host_bytes, "page-locked on the host");
     if (run->offloaded_bytes > 0)
@@ -87,8 +103,17 @@ static void print_memory(const struct vp_page *page, const struct vp_device *dev
     fputc('\n', page->out);
 }
 
+static void print_part(const struct vp_page *page, bool is_first, int64_t bytes,
+                       const char *meaning)
+{
+    if (is_first || bytes > 0)
+        fprintf(page->out, "    %c %11s   %s\n", is_first ? ' ' : '+', BYTES(bytes), meaning);
+}
+
 static void print_reconciliation(const struct vp_page *page, const struct vp_reconciliation *sum)
 {
+    static const char *const live_meanings[VP_LIVE_PARTS] = {"tensors", "unused in PyTorch's cache",
+                                                             "other libraries' allocations"};
     const char *const meanings[VP_PARTS] = {
         "live: asked for and still held",
         "rounding, and larger blocks lent to smaller requests",
@@ -102,11 +127,10 @@ static void print_reconciliation(const struct vp_page *page, const struct vp_rec
         return;
     vp_page_text(page, 2, "What the driver counted at %s, in the fullest sample",
                  SECONDS(sum->time_s));
-    for (int part = 0; part < VP_PARTS; part++) {
-        if (sum->parts[part] > 0 || part == VP_PART_LIVE)
-            fprintf(page->out, "    %c %11s   %s\n", part ? '+' : ' ', BYTES(sum->parts[part]),
-                    meanings[part]);
-    }
+    for (int part = 0; sum->has_tensors && part < VP_LIVE_PARTS; part++)
+        print_part(page, part == VP_LIVE_TENSORS, sum->live_parts[part], live_meanings[part]);
+    for (int part = sum->has_tensors ? VP_PART_LIVE + 1 : 0; part < VP_PARTS; part++)
+        print_part(page, part == VP_PART_LIVE, sum->parts[part], meanings[part]);
     fprintf(page->out, "    = %11s   in use %s\n\n", BYTES(sum->driver_bytes),
             sum->of_process ? "by this process" : "on the whole device");
 }
@@ -126,24 +150,6 @@ static void print_pool(const struct vp_page *page, const struct vp_figures *run)
     }
     if (*run->pool_off_reason)
         vp_page_entry(page, "", "reuse was off: %s", run->pool_off_reason);
-}
-
-static void print_ooms(const struct vp_page *page, const struct vp_device *device)
-{
-    int64_t count = MAX(device->figures.oom_count, device->listed_ooms);
-    if (count == 0) {
-        vp_page_entry(page, "Out of memory", "%s", device->figures.oom_count ? "-" : "never");
-        return;
-    }
-    vp_page_entry(page, "Out of memory", "%s allocation%s refused%s", COUNT(count), plural(count),
-                  count > MIN(device->listed_ooms, SHOWN_OOMS) ? ", among them:" : ":");
-    for (int i = 0; i < device->listed_ooms; i++) {
-        const struct vp_oom *oom = &device->ooms[i];
-        if (i < SHOWN_OOMS - 1 || i == device->listed_ooms - 1)
-            vp_page_entry(page, "", "%s at %s, with %s owned%s", BYTES(oom->requested_bytes),
-                          SECONDS(oom->time_s), BYTES(oom->owned_bytes),
-                          strcmp(oom->cause, "limit") == 0 ? ", by the limit" : "");
-    }
 }
 
 static void print_work(const struct vp_page *page, const struct vp_figures *run)
@@ -218,8 +224,10 @@ static void print_transfers(const struct vp_page *page, const struct vp_figures 
         vp_page_text(page, 4, "%-42s %13s", "together", RATE(run->avg_memory_bandwidth_gb_s));
 }
 
+/* `explained` is the error that the report opened with. */
 static void print_device(const struct vp_page *page, const struct vp_model *model,
-                         const struct vp_process *process, const struct vp_device *device)
+                         const struct vp_process *process, const struct vp_device *device,
+                         const struct vp_oom *explained)
 {
     bool sized = device->total_bytes != VP_UNKNOWN;
     vp_page_heading(page, false, "GPU %d: %.*s%s%s", device->ordinal, NAME_BYTES,
@@ -229,6 +237,11 @@ static void print_device(const struct vp_page *page, const struct vp_model *mode
         vp_page_text(page, 2, "No figures: the log ends before this device's first sample.");
         return;
     }
+    const struct vp_oom *error = vp_last_error(device);
+    if (error && error != explained) {
+        vp_print_error(page, error);
+        fputc('\n', page->out);
+    }
     print_headline(page, device);
     vp_chart_draw(page, device);
     vp_print_findings(page, model, process, device->ordinal);
@@ -236,7 +249,7 @@ static void print_device(const struct vp_page *page, const struct vp_model *mode
     print_memory(page, device);
     print_reconciliation(page, &device->reconciliation);
     print_pool(page, &device->figures);
-    print_ooms(page, device);
+    vp_print_refusals(page, device);
     print_work(page, &device->figures);
     print_nvml(page, &device->figures);
     print_transfers(page, &device->figures);
@@ -258,7 +271,10 @@ static void print_command(const struct vp_page *page, const json_t *command)
 
 static void print_ending(const struct vp_page *page, const struct vp_process *process)
 {
-    if (process->ended == VP_ENDED_EXIT)
+    if (process->ended == VP_ENDED_EXIT && process->exit_status > 0)
+        vp_page_entry(page, "Ended", "exited after %s, with status %" PRId64,
+                      SECONDS(process->duration_s), process->exit_status);
+    else if (process->ended == VP_ENDED_EXIT)
         vp_page_entry(page, "Ended", "exited after %s", SECONDS(process->duration_s));
     else if (process->ended == VP_ENDED_RUNNING)
         vp_page_entry(page, "Ended", "not yet: still running; figures cover %s so far",
@@ -286,7 +302,7 @@ static void print_marks(const struct vp_page *page, const struct vp_process *pro
 }
 
 static void print_process(const struct vp_page *page, const struct vp_model *model,
-                          const struct vp_process *process)
+                          const struct vp_process *process, const struct vp_oom *explained)
 {
     char buffer[3 * NAME_BYTES];
     struct vp_text title = vp_text_over(buffer, sizeof buffer);
@@ -312,7 +328,7 @@ static void print_process(const struct vp_page *page, const struct vp_model *mod
     if (!process->devices)
         vp_page_entry(page, "Devices", "none in the log");
     for (const struct vp_device *device = process->devices; device; device = device->next)
-        print_device(page, model, process, device);
+        print_device(page, model, process, device, explained);
 }
 
 static void print_overview(const struct vp_page *page, const struct vp_process *first,
@@ -331,7 +347,7 @@ static void print_overview(const struct vp_page *page, const struct vp_process *
             vp_page_text(page, 2, OVERVIEW_ROW, COUNT(process->rank), pid, COUNT(device->ordinal),
                          BYTES(run->peak_live_bytes), BYTES(run->peak_owned_bytes),
                          PERCENT(vp_figures_hit_percent(run)), PERCENT(run->utilization_percent),
-                         COUNT(run->oom_count), vp_ending_name(process->ended));
+                         COUNT(vp_device_error_count(device)), vp_ending_name(process->ended));
         }
     }
 }
@@ -376,11 +392,12 @@ static const struct vp_process *print_run(const struct vp_page *page, const stru
         vp_page_text(page, 0,
                      "This run was simulated. Its bytes and counts hold; its times, rates and "
                      "utilization say nothing about a real GPU.");
+    const struct vp_oom *explained = vp_print_first_error(page, first, end);
     if (devices > 1)
         print_overview(page, first, end);
     print_shared_cards(page, first, end);
     for (const struct vp_process *process = first; process != end; process = process->next)
-        print_process(page, model, process);
+        print_process(page, model, process, explained);
     return end;
 }
 
@@ -389,6 +406,8 @@ void vp_report_text(const struct vp_model *model, bool in_full, FILE *out)
     struct vp_page page = vp_page_open(out);
     page.in_full = in_full;
     for (const struct vp_process *next = model->processes; next;) {
+        if (next->file && vp_print_first_error(&page, next, next->next))
+            fputc('\n', out);
         if (next->file)
             vp_print_other_file(&page, model, next);
         next = next->file ? next->next : print_run(&page, model, next);

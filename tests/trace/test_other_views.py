@@ -193,7 +193,7 @@ def test_top_takes_a_terminal_and_gives_it_back(build, tmp_path):
 
 def test_diff_names_what_grew_and_a_threshold_sets_the_status(scenes):
     scenes.play("load_weights=50", VRAMPOOL_DIR="a")
-    scenes.play("load_weights=50", "use_library=10", "be_refused=1", VRAMPOOL_DIR="b")
+    scenes.play("load_weights=50", "use_library=10", VRAMPOOL_DIR="b")
     found = json.loads(scenes.command("diff", "--json", "a", "b").stdout)
     assert found["metrics"]["peak_live_bytes"] == {"a": 100 * MIB, "b": 110 * MIB}
     assert found["holders"] == [
@@ -203,7 +203,7 @@ def test_diff_names_what_grew_and_a_threshold_sets_the_status(scenes):
     for threshold, status in [("10%", 0), ("9.9%", 1), ("10M", 0), ("9M", 1)]:
         scenes.command("diff", "a", "b", "--threshold", threshold, status=status)
     scenes.command("diff", "b", "a", "--threshold=0")
-    scenes.command("diff", "a", "b", "--threshold=0", "--metric=oom_count", status=1)
+    scenes.command("diff", "a", "b", "--threshold=0", "--metric=alloc_count", status=1)
     scenes.command("diff", "a", "absent", status=1)
 
 

@@ -14,8 +14,7 @@ enum role {
     IN_THE_ALLOCATOR,
     NATIVE,
     IN_AUTOGRAD,
-    IN_A_PACKAGE,
-    IN_A_SCRIPT
+    PYTHON
 };
 
 struct frame {
@@ -37,13 +36,12 @@ static void copy_text(const struct vp_pickle *pickle, vp_pickled dict, const cha
              is_text ? (int)vp_min(value->count, MOST_NAME_BYTES) : 0, is_text ? value->text : "");
 }
 
+/* vp_stack_keep finds the place among Python frames. */
 static struct frame python_frame(struct vp_model *model, const char *name, const char *path,
                                  int64_t line)
 {
     return (struct frame){vp_model_text(model, "%s (%s:%" PRId64 ")", name, path, line),
-                          vp_model_text(model, "%s:%" PRId64, basename(path), line),
-                          vp_model_text(model, "%s (%s)", name, basename(path)),
-                          vp_script_is_installed(path) ? IN_A_PACKAGE : IN_A_SCRIPT};
+                          .role = PYTHON};
 }
 
 static enum role native_role(const char *name, const char *path)
@@ -115,8 +113,7 @@ const struct vp_stack *vp_snapshot_stack(struct vp_snapshot_stacks *stacks, vp_p
     size_t best = NOISE, counts[2] = {0}; /* by language, so that C++ cannot crowd Python out */
     for (uint32_t at = 0; at < length; at++) {
         const struct frame *frame = frame_of(stacks, vp_pickle_item(stacks->pickle, list, at));
-        if (!frame || frame->role == NOISE ||
-            counts[frame->role >= IN_A_PACKAGE]++ >= VP_MOST_FRAMES)
+        if (!frame || frame->role == NOISE || counts[frame->role == PYTHON]++ >= VP_MOST_FRAMES)
             continue;
         if (frame->role > best) {
             best = frame->role;
@@ -129,6 +126,6 @@ const struct vp_stack *vp_snapshot_stack(struct vp_snapshot_stacks *stacks, vp_p
     stacks->made[list] = &vp_no_stack;
     if (!stack.count)
         return NULL;
-    stack.frames = (const char **)vp_model_keep(stacks->model, texts, stack.count * sizeof *texts);
-    return stacks->made[list] = vp_model_keep(stacks->model, &stack, sizeof stack);
+    stack.frames = texts;
+    return stacks->made[list] = vp_stack_keep(stacks->model, stack);
 }
