@@ -111,6 +111,7 @@ def test_the_wheel_brings_its_libraries_and_their_notices(target):
     for source in ("elfutils", "jansson", "protobuf-c", "xz-utils", "bzip2", "libiberty", "uthash"):
         assert f"== {source} (= " in notices
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
+    assert "dygraphs is MIT-licenced" in notices
 
 
 def test_the_wheels_tag_covers_its_symbols(clone, target):

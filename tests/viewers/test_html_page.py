@@ -16,6 +16,7 @@ BUNDLER = runpy.run_path(str(SOURCE / "bundle.py"))
 MIB, GIB = 1 << 20, 1 << 30
 SLOTS, DURATION_S = 2048, 102.4
 LEFT, RIGHT, DOWN, ENTER = "\ue012", "\ue014", "\ue015", "\ue007"
+CANVAS = 'document.querySelector("#plot canvas")'
 
 FRAMES = {
     "module": "<module> (/srv/app/train.py:210)",
@@ -216,7 +217,7 @@ def test_a_rich_report_shows_every_section(show):
     ):
         assert expected in text
     labels = {"limit 22.00 GiB", "peak 19.00 GiB", "out of memory", "epoch 1"}
-    assert labels <= set(page.texts("#plot text"))
+    assert labels <= set(page.texts("#plot .label"))
     assert "simulated" not in text
     assert_no_accidents(page)
 
@@ -262,7 +263,7 @@ def test_markup_shows_as_text(show):
     page.click("#by-stack .handle")
     for selector in ("h1", ".context", "#details code", "#flame", "#by-stack .stack"):
         assert markup in page.text(selector)
-    assert page.texts("#plot text.mark")[0].startswith(markup[:20])
+    assert page.texts("#plot .label.mark")[0].startswith(markup[:20])
     page.click("#plot")
     assert markup in page.text("#tooltip")
     assert page.texts("img, b") == []
@@ -278,7 +279,7 @@ def test_the_policy_refuses_requests_and_other_scripts(browser, tmp_path):
 
 
 def timeline_view(page):
-    return page.text("#time-range"), page.find("#plot .live .line").get_attribute("d")
+    return page.text("#time-range"), page.run(f"return {CANVAS}.toDataURL()")
 
 
 def wheel(page, plot):
@@ -318,16 +319,22 @@ def test_the_readout_gives_the_values_under_the_pointer(show):
     assert "Last mark: epoch 1" in page.text("#tooltip")
 
 
+TOP_OF_SERIES = f"""
+const {{width, height}} = {CANVAS};
+const {{data}} = {CANVAS}.getContext("2d").getImageData(0, 0, width, height);
+const isBlue = (value, at) => at % 4 === 2 && value > data[at - 2] + 60 && data[at + 1] > 60;
+return Math.floor(data.findIndex(isBlue) / 4 / width);
+"""
+
+
 @pytest.mark.parametrize("slot", [0, 1001, SLOTS - 1])
-def test_a_spike_of_one_slot_survives_thinning(show, slot):
+def test_a_spike_of_one_slot_shows_on_a_narrow_screen(show, slot):
     live = [0] * SLOTS
     live[slot] = 19 * GIB
     timeline = {"start_s": 0, "step_s": DURATION_S / SLOTS, "live": live}
     page = show(single(timeline=timeline), width=390)
-    line = page.find("#plot .live .line")
-    assert line.get_attribute("d").count("H") < 390
-    peak_y = float(page.find("circle.peak").get_attribute("cy"))
-    assert page.run("return arguments[0].getBBox().y", line) == pytest.approx(peak_y, abs=0.1)
+    peak_y = float(page.find("#plot .dot").value_of_css_property("top").removesuffix("px"))
+    assert page.run(TOP_OF_SERIES) == pytest.approx(peak_y, abs=2)
 
 
 def test_the_job_table_sorts_and_chooses_the_device(show):
@@ -341,7 +348,7 @@ def test_the_job_table_sorts_and_chooses_the_device(show):
     assert page.texts(ranks) == ["2", "0", "3", "1"]
     page.click("#by-rank tbody tr")
     assert "rank 2" in page.text(".context")
-    assert "peak 9.50 GiB" in page.texts("#plot text")
+    assert "peak 9.50 GiB" in page.texts("#plot .label")
     page.click("#findings .link")
     assert "rank 0" in page.text(".context")
 
@@ -358,6 +365,7 @@ def test_holders_are_summed_sorted_and_expanded(show):
 
 def test_the_flame_graph_zooms(show):
     page = show(single())
+    page.click("#fold")
     whole = page.texts("#flame .name")
     assert whole[:2] == ["All holders", "<module> (train.py:210)"]
     page.click("#flame .frame", "setup")
@@ -371,17 +379,18 @@ def test_the_flame_graph_zooms(show):
 
 def test_frames_are_told_apart_shortened_and_folded(show):
     page = show(single())
+    libraries = {"libnccl.so.2", "libc10_cuda.so", "libcublas.so.12"}
+    assert set(page.texts("#flame .native .name")) == libraries
+    page.click("#fold")
     frame = page.reveal("#flame .python", "_init_group (adam.py:156)")
     page.actions().move_to_element(frame).perform()
     assert FRAMES["adam"] in page.text("#tooltip")
     assert "ncclCudaCalloc (libnccl.so.2)" in page.texts("#flame .native .name")
-    page.click("#fold-native")
-    libraries = {"libnccl.so.2", "libc10_cuda.so", "libcublas.so.12"}
-    assert set(page.texts("#flame .native .name")) == libraries
 
 
 def test_search_counts_each_holder_once(show):
     page = show(single())
+    page.click("#fold")
     page.find("#search").send_keys("NCCL")
     assert page.text("#matches") == "7.10 GiB matches · 37.4%"
     assert len(page.texts("#flame .match")) == 2
@@ -420,7 +429,7 @@ def test_the_page_fits_a_phone(show):
     page = show(rich())
     page.resize(360, 740)
     assert page.run("return document.documentElement.scrollWidth") == 360
-    assert page.find("#plot svg").size["width"] < 360
+    assert page.find("#plot canvas").size["width"] < 360
 
 
 def test_a_large_job_shows_every_rank_and_pages_its_holders(show):
@@ -447,4 +456,4 @@ def test_the_c_file_holds_the_page_exactly(tmp_path):
     subprocess.run(["cc", *flags, generated, main, "-o", program], check=True)
     printed = subprocess.check_output([program])
     assert printed.decode() == BUNDLER["build_page"]({})
-    assert len(printed) < 100_000
+    assert len(printed) < 260_000

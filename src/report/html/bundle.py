@@ -17,6 +17,7 @@ LINKED = re.compile(
     r'<link rel="stylesheet" href="(?P<style>[^"]+)">|<script src="(?P<script>[^"]+)"></script>'
 )
 BREAKS_INLINING = re.compile(r"</(script|style)|<!--", re.IGNORECASE)
+SOURCE_MAP = re.compile(r"^//# sourceMappingURL=.*", re.MULTILINE)  # a file that the page lacks
 # "?" because ISO C reads trigraphs.
 C_ESCAPES = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
 
@@ -33,7 +34,7 @@ def bundle(page: Path) -> tuple[str, str]:
     def inline(link: re.Match[str]) -> str:
         tag = "style" if link["style"] else "script"
         path = page.parent / link[tag]
-        text = "\n" + path.read_text(encoding="utf-8")
+        text = "\n" + SOURCE_MAP.sub("", path.read_text(encoding="utf-8"))
         if found := BREAKS_INLINING.search(text):
             raise ValueError(f"{path} cannot be inlined: it contains {found[0]}")
         hashes[tag].append(policy_hash(text))

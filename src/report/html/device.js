@@ -1,9 +1,9 @@
 // The sections that state one device's figures.
 /* global html, heading, note, swatch, meter, sortableTable, textColumn, numberColumn, formatBytes,
    formatCount, formatPercent, formatRate, formatSeconds, counted, share, joinKnown, describePlace,
-   UNKNOWN */
-/* exported summarySection, reconciliationSection, transfersSection, detailsSection, describeOom,
-   utilizationScope, oomCount, ENDINGS */
+   errorPanel, errorChoice, explainedErrors, partsBar, tensorParts, UNKNOWN */
+/* exported summarySection, reconciliationSection, transfersSection, detailsSection,
+   utilizationScope, errorCount, describeEnding */
 "use strict";
 
 const ENDINGS = new Map([["exit", "exited"], ["killed", "killed"], ["running", "still running"]]);
@@ -29,19 +29,17 @@ function utilizationScope({ utilization_source: source }) {
   return source === "nvml" ? "of the whole device" : null;
 }
 
-/** @param {Object} figures a device @returns {?number} */
-function oomCount({ oom_count: count, ooms }) {
-  return ooms.length > count ? ooms.length : count;
+/** @param {Object} figures a device @returns {?number} without those the framework got over */
+function errorCount({ oom_count: refusals, oom_error_count: errors, ooms }) {
+  if (errors != null) return errors;
+  const listed = ooms.filter(({ isError }) => isError).length;
+  return ooms.length && ooms.length >= refusals ? listed : refusals;
 }
 
-/** @param {Object} oom @returns {string} a sentence */
-function describeOom({ requested_bytes: requested, cause, live_bytes: live, owned_bytes: owned }) {
-  const request = requested == null ? "A request" : `A request for ${formatBytes(requested)}`;
-  const outcome = cause === "limit" ? "would have passed the limit"
-    : cause === "device" ? "did not fit on the device" : "failed";
-  const state = joinKnown([live != null && `${formatBytes(live)} live`,
-    owned != null && `${formatBytes(owned)} owned`], " and ");
-  return `${request} ${outcome}${state && `, with ${state}`}.`;
+/** @param {Object} process @returns {{text: ?string, isBad: boolean}} */
+function describeEnding({ ended, exit_status: status }) {
+  if (ended === "exit" && status) return { text: `exited with status ${status}`, isBad: true };
+  return { text: ENDINGS.get(ended), isBad: ended === "killed" };
 }
 
 /** @param {Object} figures a device */
@@ -50,27 +48,47 @@ function keyFigures(figures) {
     html("dt", "", name), html("dd", "value", value), html("dd", "muted", detail));
   const known = (value, describe) => value == null ? null : describe(value);
   const room = figures.limit_bytes || figures.total_bytes;
-  const ooms = oomCount(figures);
-  const firstOom = figures.ooms.length ? figures.ooms[0].time_s : null;
+  const errors = errorCount(figures);
+  const retries = figures.ooms.filter(({ isError }) => !isError).length;
+  const { time_s: firstError } = figures.ooms.find(({ isError }) => isError) || {};
+  const { tensor_peak: peak, tensor_end: end } = figures;
+  const at = (time) => known(time, () => `at ${formatSeconds(time)}`);
+  const ofRoom = (bytes) => known(share(bytes, room), (percent) => [
+    `${formatPercent(percent)} of the ${figures.limit_bytes ? "limit" : "device"}`,
+    meter(percent)]);
+  const owned = tile("Peak owned", formatBytes(figures.peak_owned_bytes),
+    ofRoom(figures.peak_owned_bytes));
   return html("dl", "panel flush figures",
-    tile("Peak live", formatBytes(figures.peak_live_bytes),
-      known(figures.live_peak_time_s, (time) => `at ${formatSeconds(time)}`)),
-    tile("Peak owned", formatBytes(figures.peak_owned_bytes),
-      known(share(figures.peak_owned_bytes, room), (percent) => [
-        `${formatPercent(percent)} of the ${figures.limit_bytes ? "limit" : "device"}`,
-        meter(percent)])),
-    tile("Live at the end", formatBytes(figures.live_bytes),
-      known(figures.owned_bytes, (bytes) => `${formatBytes(bytes)} owned`)),
-    tile("Allocations", formatCount(figures.alloc_count),
-      known(figures.hit_percent, (percent) => `${formatPercent(percent)} pool hits`)),
+    peak ? [
+      tile("Peak tensors", formatBytes(peak.tensor_bytes),
+        joinKnown([known(peak.step, (step) => `step ${formatCount(step)}`), peak.phase], ", ") ||
+        at(peak.time_s)),
+      tile("Peak reserved", formatBytes(figures.peak_reserved_bytes), "by PyTorch"),
+      owned,
+      tile("Tensors at the end", formatBytes(end && end.tensor_bytes),
+        known(end && end.reserved_bytes, (bytes) => `${formatBytes(bytes)} reserved`)),
+    ] : [
+      tile("Peak live", formatBytes(figures.peak_live_bytes), at(figures.live_peak_time_s)),
+      owned,
+      tile("Live at the end", formatBytes(figures.live_bytes),
+        known(figures.owned_bytes, (bytes) => `${formatBytes(bytes)} owned`)),
+      tile("Allocations", formatCount(figures.alloc_count),
+        known(figures.hit_percent, (percent) => `${formatPercent(percent)} pool hits`)),
+    ],
     tile("Utilization", formatPercent(figures.utilization_percent), utilizationScope(figures)),
-    tile("Out of memory", ["Never", "Once"][ooms] || (ooms ? counted(ooms, "time") : UNKNOWN),
-      known(firstOom, (time) => `${ooms > 1 ? "first " : ""}at ${formatSeconds(time)}`),
-      ooms ? "bad" : ""));
+    tile("Out of memory", ["Never", "Once"][errors] || (errors ? counted(errors, "time") : UNKNOWN),
+      joinKnown([firstError != null && `${errors > 1 ? "first " : ""}${at(firstError)}`,
+        retries && `${counted(retries, "retry", "retries")} succeeded`], "; "),
+      errors ? "bad" : ""));
 }
 
-/** @param {?Entry} entry @returns {Content} */
-function summarySection(entry) {
+/**
+ * @param {?Entry} entry
+ * @param {?Object} [error] which takes the place of the peak
+ * @param {function(Object): void} [chooseError]
+ * @returns {Content}
+ */
+function summarySection(entry, error, chooseError) {
   if (!entry) return html("h1", "", "No processes were recorded.");
   const { process, figures } = entry;
   let headline = "This process used no device.";
@@ -79,12 +97,17 @@ function summarySection(entry) {
       : `At the peak, ${formatBytes(figures.peak_live_bytes)} was live.`);
   }
   const ran = process.duration_s != null && formatSeconds(process.duration_s);
+  const ending = describeEnding(process);
+  const showsEnding = ending.text && (ending.isBad || error || process.ended !== "exit");
+  const atPeak = figures && figures.tensor_peak && partsBar(tensorParts(figures.tensor_peak));
   return [
     html("p", "context", process.program ? html("strong", "", process.program) : null,
       html("span", "", joinKnown([describePlace(entry), figures && figures.name, ran])),
-      process.ended && process.ended !== "exit" ? html("span",
-        process.ended === "killed" ? "badge bad" : "badge", ENDINGS.get(process.ended)) : null),
-    html("h1", "", headline),
+      showsEnding ? html("span", ending.isBad ? "badge bad" : "badge", ending.text) : null,
+      errorChoice(explainedErrors(figures), error, chooseError)),
+    html("h1", "", error ? error.what : headline),
+    error ? errorPanel(error, figures)
+      : atPeak && html("div", { id: "at-peak", class: "panel" }, atPeak),
     figures && keyFigures(figures),
     figures && figures.notes && figures.notes.map((text) => note(text)),
   ];
@@ -146,7 +169,7 @@ function detailsSection({ process, figures }, caption) {
     list([
       ["Command", process.command.length && html("code", "", quoteCommand(process.command))],
       ["Started", process.time],
-      ["Duration", joinKnown([formatSeconds(process.duration_s), ENDINGS.get(process.ended)])],
+      ["Duration", joinKnown([formatSeconds(process.duration_s), describeEnding(process).text])],
       ["Run", process.run_id],
       ...figures ? [
         ["Device", figures.name],

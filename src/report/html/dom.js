@@ -1,6 +1,6 @@
 // Building blocks. Strings given to these always become text nodes, never markup.
 /* exported html, svg, fill, button, heading, note, swatch, meter, stackList, showTooltip,
-   hideTooltip */
+   hideTooltip, buttonChoice */
 "use strict";
 
 /** @typedef {Node|string|number|null|undefined|false|Array} Content Null and false are left out. */
@@ -47,6 +47,19 @@ function button(label, onclick, attributes) {
   return html("button", { type: "button", onclick, ...attributes }, label);
 }
 
+/**
+ * Buttons of which one is pressed.
+ * @template {{name: string}} T
+ * @param {Object} attributes @param {T[]} items @param {T} chosen @param {function(T): void} choose
+ */
+function buttonChoice(attributes, items, chosen, choose) {
+  const buttons = items.map((item) => button(item.name, (event) => {
+    buttons.forEach((each) => each.setAttribute("aria-pressed", each === event.currentTarget));
+    choose(item);
+  }, { "aria-pressed": item === chosen }));
+  return html("div", { ...attributes, class: "choice", role: "group" }, buttons);
+}
+
 /** @param {string} title @param {Content} [aside] */
 function heading(title, aside) {
   return html("div", "heading", html("h2", "", title), aside ? html("span", "muted", aside) : null);
@@ -70,7 +83,8 @@ function meter(percent) {
 
 /** @param {Frame[]} stack innermost first; it is shown outermost first, like a traceback */
 function stackList(stack) {
-  return html("ol", "stack", stack.map((frame) => html("li", frame.kind, frame.text)).reverse());
+  return html("ol", "stack",
+    stack.map(({ kind, role, text }) => html("li", `${kind} ${role || ""}`, text)).reverse());
 }
 
 /** @param {number} x @param {number} y in the viewport @param {...Content} content */

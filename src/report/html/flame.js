@@ -1,10 +1,11 @@
-// The flame graph of holders, drawn from the outermost frame down.
+// The flame graph of holders, drawn from the outermost frame down, or inverted.
 /* global html, fill, showTooltip, hideTooltip, formatBytes, formatPercent, counted, share,
-   joinKnown, NO_STACK, THE_REST */
+   joinKnown, categoryOf, NO_STACK, THE_REST */
 /* exported FlameGraph, holderMatches */
 "use strict";
 
 /**
+ * @typedef {{ofTensors: boolean, folded: boolean, inverted: boolean}} FlameOptions
  * @typedef {Object} FlameNode
  * @property {Frame} frame
  * @property {?FlameNode} parent
@@ -24,7 +25,9 @@ function textMatches(text, query) {
 
 /** @param {Holder} holder @param {string} query in lower case */
 function holderMatches(holder, query) {
-  return textMatches(joinKnown([holder.library, holder.where]), query) ||
+  const { owner, library, where, node, category } = holder;
+  const names = [owner, library, where, node, category && categoryOf(category).name];
+  return textMatches(joinKnown(names), query) ||
     holder.stack.some((frame) => textMatches(frame.text, query));
 }
 
@@ -33,23 +36,44 @@ function labelFrame(text) {
   return { text, short: text, kind: "other" };
 }
 
-/** @param {Holder} holder @param {boolean} foldsNative @returns {Frame[]} outermost first */
-function flamePath({ stack, library, kind, where }, foldsNative) {
-  if (!stack.length) return [labelFrame(library || where || (kind ? NO_STACK : THE_REST))];
-  const path = stack.slice().reverse();
-  if (!foldsNative) return path;
-  return path.filter((frame) => frame.kind === "python")
-    .concat({ ...labelFrame(library || "Native code"), kind: "native" });
+/**
+ * Keeps the user's frames and, of each run of frames in one file of a library, the innermost.
+ * @param {Frame[]} path outermost first
+ */
+function foldFrames(path) {
+  return path.filter(({ kind, role }) => kind === "python" && role !== "wrapper")
+    .filter(({ role, file }, index, kept) =>
+      role !== "library" || !kept[index + 1] || kept[index + 1].file !== file);
 }
 
-/** @param {Holder[]} holders @param {boolean} foldsNative @returns {FlameNode} */
-function flameTree(holders, foldsNative) {
+/** @param {Holder} holder @param {FlameOptions} options @returns {Frame[]} from the top down */
+function flamePath(holder, { ofTensors, folded, inverted }) {
+  const { stack, owner, kind, where, node, cache, category } = holder;
+  let path = stack.slice().reverse();
+  if (folded && path.some((frame) => frame.kind === "python")) {
+    path = foldFrames(path);
+    if (!ofTensors && !cache) path.push({ ...labelFrame(owner || "Native code"), kind: "native" });
+  }
+  if (node) path.push({ ...labelFrame(node), kind: "native" });
+  if (!path.length) {
+    path.push(labelFrame(!cache && owner || where || (kind || category ? NO_STACK : THE_REST)));
+  }
+  if (inverted) path.reverse();
+  // A cache comes first, since the frames only say what made it grow.
+  if (!ofTensors) return cache ? [labelFrame(owner), ...path] : path;
+  if (!category) return path;
+  const { name, color } = categoryOf(category);
+  return [{ ...labelFrame(name), kind: `category ${color}` }, ...path];
+}
+
+/** @param {Holder[]} holders @param {FlameOptions} options @returns {FlameNode} */
+function flameTree(holders, options) {
   const newNode = (frame, parent) =>
     ({ frame, parent, children: new Map(), bytes: 0, count: null, holders: [] });
-  const root = newNode(labelFrame("All holders"), null);
+  const root = newNode(labelFrame(options.ofTensors ? "All tensors" : "All holders"), null);
   for (const holder of holders) {
     let node = root;
-    for (const frame of flamePath(holder, foldsNative)) {
+    for (const frame of flamePath(holder, options)) {
       if (!node.children.has(frame.text)) node.children.set(frame.text, newNode(frame, node));
       node = node.children.get(frame.text);
     }
@@ -63,9 +87,10 @@ function flameTree(holders, foldsNative) {
 }
 
 class FlameGraph {
-  /** @param {Holder[]} holders @param {boolean} foldsNative shows libraries for native frames */
-  constructor(holders, foldsNative) {
-    this.root = flameTree(holders, foldsNative);
+  /** @param {Holder[]} holders @param {FlameOptions} options */
+  constructor(holders, options) {
+    this.root = flameTree(holders, options);
+    this.unit = options.ofTensors ? "tensor" : "allocation";
     this.query = "";
     this.matching = new Set();
     /** @type {Map<FlameNode, HTMLElement>} */
@@ -120,7 +145,7 @@ class FlameGraph {
   addBox(node, depth, left, width) {
     const box = html("button", {
       type: "button",
-      class: `frame ${node.frame.kind}`,
+      class: `frame ${node.frame.kind} ${node.frame.role || ""}`,
       tabindex: -1,
       style: { top: `${depth * FLAME_ROW_HEIGHT}px`, left: `${left}%`, width: `${width}%` },
       onclick: () => this.zoomTo(node),
@@ -164,6 +189,6 @@ class FlameGraph {
   describe({ frame, bytes, count }, x, y) {
     showTooltip(x, y, html("div", "code", frame.text), html("strong", "", formatBytes(bytes)),
       " · ", joinKnown([formatPercent(share(bytes, this.root.bytes)),
-        count != null && counted(count, "allocation")]));
+        count != null && counted(count, this.unit)]));
   }
 }

@@ -1,7 +1,7 @@
 // The sections that cover every process: findings, the job, shared cards and problems.
-/* global html, button, heading, note, meter, stackList, sortableTable, textColumn, numberColumn,
+/* global html, button, heading, meter, stackList, sortableTable, textColumn, numberColumn,
    formatBytes, formatCount, formatPercent, formatSeconds, counted, share, sumOf, joinKnown,
-   describePlace, oomCount, ENDINGS, UNKNOWN */
+   describePlace, errorCount, describeEnding, UNKNOWN */
 /* exported findingsSection, jobSection, cardsSection, problemsSection */
 "use strict";
 
@@ -44,7 +44,7 @@ function placeLink({ entries }, place, choose) {
 /** @param {Report} report @param {function(Entry): void} choose @returns {Content} */
 function findingsSection(report, choose) {
   const { findings, entries } = report;
-  if (!findings.length) return entries.length > 0 && [heading("Findings"), note("None.")];
+  if (!findings.length) return entries.length > 0 && heading("Findings", "None.");
   const render = (finding) => html("li", "",
     html("div", "", html("span", "badge warning",
       FINDING_TITLES.get(finding.kind) || finding.kind || "Finding")),
@@ -65,6 +65,8 @@ function findingsSection(report, choose) {
 function jobSection({ entries, processes }, choose) {
   if (entries.length < 2) return { content: null, markChosen() {} };
   const figure = (key) => ({ figures }) => figures && figures[key];
+  const peakTensors = ({ figures }) =>
+    figures && (figures.tensor_peak ? figures.tensor_peak.tensor_bytes : figures.peak_tensor_bytes);
   const most = entries.map(figure("peak_owned_bytes")).reduce((a, b) => Math.max(a, b || 0), 0);
   const flagged = (text, isBad) => html("span", isBad ? "bad" : "", text);
   const table = sortableTable({
@@ -77,13 +79,14 @@ function jobSection({ entries, processes }, choose) {
       textColumn("Device", (entry) => entry.device),
       numberColumn("Peak owned", figure("peak_owned_bytes"), (bytes) =>
         [meter(share(bytes, most)), html("span", "amount", formatBytes(bytes))]),
-      numberColumn("Peak live", figure("peak_live_bytes"), formatBytes),
+      entries.some(peakTensors) ? numberColumn("Peak tensors", peakTensors, formatBytes)
+        : numberColumn("Peak live", figure("peak_live_bytes"), formatBytes),
       numberColumn("Utilization", figure("utilization_percent"), formatPercent),
-      numberColumn("Out of memory", ({ figures }) => figures && oomCount(figures),
+      numberColumn("Out of memory", ({ figures }) => figures && errorCount(figures),
         (count) => flagged(formatCount(count), count > 0)),
       numberColumn("Duration", (entry) => entry.process.duration_s, formatSeconds),
-      textColumn("End", (entry) => entry.process.ended, { show: ({ process: { ended } }) =>
-        flagged(ENDINGS.get(ended) || UNKNOWN, ended === "killed") }),
+      textColumn("End", (entry) => entry.process.ended, { show: ({ process }) =>
+        flagged(describeEnding(process).text || UNKNOWN, describeEnding(process).isBad) }),
     ],
     rows: entries,
     sortBy: 0,

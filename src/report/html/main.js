@@ -1,7 +1,8 @@
 // Puts the page together, and redraws it when another device is chosen.
-/* global html, fill, hideTooltip, readReport, describePlace, joinKnown, oomCount, summarySection,
-   findingsSection, jobSection, cardsSection, timelineSection, holdersSection,
-   reconciliationSection, transfersSection, detailsSection, problemsSection */
+/* global html, fill, hideTooltip, readReport, describePlace, joinKnown, errorCount,
+   explainedErrors, summarySection, findingsSection, jobSection, cardsSection, timelineSection,
+   segmentsSection, holdersSection, reconciliationSection, transfersSection, detailsSection,
+   problemsSection */
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -33,7 +34,7 @@ function setUpTheme() {
 /** @param {Entry[]} entries @returns {Entry} the fullest, of those that ran out of memory if any */
 function mostTelling(entries) {
   const withDevice = entries.filter(({ figures }) => figures);
-  const failed = withDevice.filter(({ figures }) => oomCount(figures) > 0);
+  const failed = withDevice.filter(({ figures }) => errorCount(figures) > 0);
   const peak = ({ figures }) => figures.peak_owned_bytes || 0;
   return (failed.length ? failed : withDevice).sort((a, b) => peak(b) - peak(a))[0] || entries[0];
 }
@@ -45,15 +46,29 @@ function showReport(report) {
   const job = jobSection(report, choose);
   let timeline = null;
 
+  const captionOf = (entry) => entries.length > 1 ? describePlace(entry) : "";
+
+  /** Shows the sections that depend on the error. @param {Entry} entry @param {?Object} error */
+  function showError(entry, error) {
+    showSection("summary", summarySection(entry, error, (other) => {
+      showError(entry, other);
+      listSections();
+      byId("error-choice").focus();
+    }));
+    showSection("segments", segmentsSection(error, captionOf(entry)));
+    showSection("holders", entry.figures && holdersSection(entry, captionOf(entry), error));
+  }
+
   /** @param {Entry} entry */
   function choose(entry) {
     const { figures, process } = entry;
-    const caption = entries.length > 1 ? describePlace(entry) : "";
+    const caption = captionOf(entry);
     const isLogged = figures && !process.file;
+    if (timeline) timeline.destroy();
     timeline = figures && timelineSection(entry, caption);
-    showSection("summary", summarySection(entry));
+    // If an error ended the run, it was the last.
+    showError(entry, explainedErrors(figures).pop());
     showSection("timeline", timeline && timeline.content);
-    showSection("holders", figures && holdersSection(entry, caption));
     showSection("reconciliation", isLogged && reconciliationSection(entry));
     showSection("transfers", isLogged && transfersSection(entry));
     showSection("details", detailsSection(entry, caption));
@@ -75,7 +90,11 @@ function showReport(report) {
   if (entries.length) choose(mostTelling(entries));
   else showSection("summary", summarySection(null));
   listSections();
-  new ResizeObserver(() => timeline && timeline.draw()).observe(document.querySelector("header"));
+  const redraw = () => timeline && timeline.draw();
+  new ResizeObserver(redraw).observe(document.querySelector("header"));
+  // A canvas does not follow the style sheet.
+  new MutationObserver(redraw).observe(document.documentElement,
+    { attributeFilter: ["data-theme"] });
   window.addEventListener("scroll", hideTooltip);
 }
 

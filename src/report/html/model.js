@@ -4,9 +4,12 @@
 "use strict";
 
 /**
- * @typedef {{text: string, short: string, kind: "python"|"native"|"other"}} Frame
+ * @typedef {{text: string, short: string, kind: "python"|"native"|"other", file?: string,
+ *            role?: ?("user"|"library"|"wrapper"|"native")}} Frame
  * @typedef {{bytes: ?number, count: ?number, library: ?string, kind: ?string, where: ?string,
- *            stack: Frame[]}} Holder The stack is innermost first.
+ *            inner: ?string, node: ?string, category: ?string, cache: ?string, owner: ?string,
+ *            stack: Frame[]}} Holder The stack is innermost first. `owner` names its cache, or else
+ *   its library.
  * @typedef {{rank: ?number, pid: ?number, host: ?string, device: ?number}} Place
  * @typedef {Place & {process: Object, figures: ?Object}} Entry A process and one of its devices;
  *   `figures` is null for a process that used none.
@@ -38,7 +41,10 @@ function readFrame(text) {
   const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
   // A native frame with a line number ends with its library instead.
   const python = /^(.*?) \((.+:\d+)\)$/.exec(text);
-  if (python) return { text, short: `${python[1]} (${baseName(python[2])})`, kind: "python" };
+  if (python) {
+    return { text, short: `${python[1]} (${baseName(python[2])})`, kind: "python",
+      file: python[2].replace(/:\d+$/, "") };
+  }
   const native = /^(.*) \(([^()]*)\)$/.exec(text);
   if (!native) return { text, short: baseName(text), kind: "native" };
   const name = native[1].replace(/([\w>\]])\((?!\)\().*\)( const)?$/, "$1");
@@ -48,16 +54,36 @@ function readFrame(text) {
 
 /** @param {Object} data as vrampool wrote it @returns {Report} */
 function readReport(data) {
-  const frames = (data.frames || []).map(readFrame);
+  const roles = data.frame_roles || [];
+  const frames = (data.frames || [])
+    .map((text, index) => ({ ...readFrame(text), role: roles[index] }));
   const unknownFrame = readFrame(null);
   const withFrames = (items) => listOf(items).map((item) => ({
     ...item, stack: (item.stack || []).map((index) => frames[index] || unknownFrame),
   }));
+  const readHolders = (items) => withFrames(items).map((holder) =>
+    ({ ...holder, owner: holder.cache ? `${holder.cache}'s cache` : holder.library }));
+  const readOoms = (items) => {
+    const ooms = withFrames(items).map((oom) => ({
+      ...oom,
+      isError: oom.outcome !== "recovered",
+      holders: readHolders(oom.holders),
+      tensors: withFrames(oom.tensors),
+    }));
+    for (const [isError, name] of [[true, "Out of memory"], [false, "Retry"]]) {
+      ooms.filter((oom) => oom.isError === isError).forEach((oom, index, all) => {
+        oom.name = all.length > 1 ? `${name} ${index + 1}` : name;
+      });
+    }
+    return ooms;
+  };
   const readDevice = (device) => ({
     ...device,
-    at_peak: withFrames(device.at_peak),
-    at_end: withFrames(device.at_end),
-    ooms: listOf(device.ooms).map((oom) => ({ ...oom, holders: withFrames(oom.holders) })),
+    at_peak: readHolders(device.at_peak),
+    at_end: readHolders(device.at_end),
+    tensors_at_peak: withFrames(device.tensors_at_peak),
+    tensors_at_end: withFrames(device.tensors_at_end),
+    ooms: readOoms(device.ooms),
     timeline: device.timeline || {},
     activity: device.activity || {},
     transfers: device.transfers || {},

@@ -1,94 +1,58 @@
-// Draws series on a shared time axis as SVG. It keeps no state: timeline.js does.
-/* global svg, highestOf, formatBytes, formatCount, formatSeconds */
-/* exported drawPlot, slotsOf, peakBetween, timeScale, byteTicks, decimalTicks, formatMoment */
+// Panels of series on a shared time axis. dygraphs draws them, and we label moments on the first.
+/* global Dygraph, html, fill, highestOf, formatBytes, formatCount, formatSeconds */
+/* exported Plot, slotsOf, peakBetween, fullestBetween, formatMoment */
 "use strict";
 
 /**
  * @typedef {{start: number, step: number, values: Array<?number>}} Slots
- * @typedef {{name: string, color: string, slots: Slots, format: Function, hidden?: boolean}} Series
+ * @typedef {Object} Series
+ * @property {string} name
+ * @property {string} color a class of the style sheet that sets --color
+ * @property {Slots} slots those of one panel have the same start and step
+ * @property {Function} format
+ * @property {boolean} [stacked] it lies on top of the stacked ones before it
+ * @property {boolean} [unfilled]
+ * @property {boolean} [hidden]
  * @typedef {{from: number, to: number}} Span In seconds.
- * @typedef {{value: number, label: string}} Tick
- * @typedef {{title?: string, height: number, series: Series[], ticks: function(number): Tick[]}}
- *   Panel
- * @typedef {{limit: ?number, peakTime: ?number, peakBytes: ?number, marks: Object[],
- *            ooms: Object[], byStep: ?boolean}} Annotations A file without times is drawn by step.
+ * @typedef {{title?: string, height: number, series: Series[], inBytes?: boolean,
+ *            top: function(number): number}} Panel `top` ends the axis, given the highest value.
+ * @typedef {{ceiling: ?{name: string, bytes: number}, peakTime: ?number, peakBytes: ?number,
+ *            marks: Object[], ooms: Object[], byStep: ?boolean}} Annotations A file without times
+ *   is drawn by step.
  */
 
-const PLOT_MARGIN = { left: 62, right: 10, top: 26, between: 38, bottom: 26 };
 const LABEL_CHARACTER_WIDTH = 6.8;
+const TIME_AXIS_HEIGHT = 20;
 
-/** @param {{start_s: ?number, step_s: ?number}} source @param {string} key @returns {Slots} */
-function slotsOf(source, key) {
-  const values = source.step_s > 0 && source[key] || [];
-  return { start: source.start_s || 0, step: source.step_s || 1, values };
-}
+// The other plugins write markup and inline styles, which the page's policy refuses.
+Dygraph.PLUGINS = [Dygraph.Plugins.Axes, Dygraph.Plugins.Grid];
 
-/** @returns {?number} the highest known value from index `first` up to `end` */
-function peakOfSlots(values, first, end) {
-  const known = values.slice(Math.max(0, first), Math.max(0, end)).filter((value) => value != null);
-  return known.length ? highestOf(known) : null;
-}
-
-/** @param {Slots} slots @param {number} from @param {number} to @returns {?number} */
-function peakBetween({ start, step, values }, from, to) {
-  const indexAt = (time) => Math.floor((time - start) / step);
-  return peakOfSlots(values, indexAt(from), indexAt(to) + 1);
-}
-
-/**
- * Merges slots until each step is a pixel or more wide. A step takes its highest value, so that
- * no spike is lost.
- * @param {Slots} slots @param {Span} span @param {number} pixels
- * @returns {Array<Span & {value: ?number}>}
- */
-function thin({ start, step, values }, span, pixels) {
-  const group = Math.max(1, Math.ceil((span.to - span.from) / step / pixels));
-  const first = Math.max(0, Math.floor((span.from - start) / step / group) * group);
-  const steps = [];
-  for (let index = first; index < values.length && start + index * step < span.to; index += group) {
-    const end = Math.min(values.length, index + group);
-    const value = peakOfSlots(values, index, end);
-    steps.push({ from: start + index * step, to: start + end * step, value });
-  }
-  return steps;
-}
-
-/** @param {Span} span @param {number} width of the whole plot, in pixels */
-function timeScale(span, width) {
-  const left = PLOT_MARGIN.left;
-  const right = Math.max(left + 1, width - PLOT_MARGIN.right);
-  const perPixel = (span.to - span.from) / (right - left);
+/** @param {{start_s: ?number, step_s: ?number}} source @param {?Array} values @returns {Slots} */
+function slotsOf(source, values) {
   return {
-    left,
-    right,
-    perPixel,
-    shows: (time) => time != null && time >= span.from && time <= span.to,
-    x: (time) => Math.max(left, Math.min(right, left + (time - span.from) / perPixel)),
-    time: (x) => span.from + (Math.max(left, Math.min(right, x)) - left) * perPixel,
+    start: source.start_s || 0, step: source.step_s || 1, values: source.step_s > 0 && values || [],
   };
 }
 
-/** @returns {number} the first of 1, 2, 5, 10, 20... times a power of ten that is large enough */
-function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((factor) => factor * power >= least * 0.999);
+/** @param {Slots} slots @returns {number[]} the indexes of those that the times touch */
+function indexesBetween({ start, step, values }, from, to) {
+  const first = Math.max(0, Math.floor((from - start) / step));
+  const end = Math.min(values.length, Math.floor((to - start) / step) + 1);
+  return Array.from({ length: Math.max(0, end - first) }, (_, offset) => first + offset);
 }
 
-function ticksUpTo(highest, step, label) {
-  return Array.from({ length: Math.max(1, Math.ceil(highest / step)) + 1 }, (_, index) =>
-    ({ value: index * step, label: label(index * step) }));
+/** @param {Slots} slots @param {number} from @param {number} to @returns {?number} */
+function peakBetween(slots, from, to) {
+  const known = indexesBetween(slots, from, to).map((index) => slots.values[index])
+    .filter((value) => value != null);
+  return known.length ? highestOf(known) : null;
 }
 
-/** @param {number} highest @returns {Tick[]} */
-function byteTicks(highest) {
-  const step = 2 ** Math.ceil(Math.log2(Math.max(1, highest / 7)));
-  return ticksUpTo(highest, step, (bytes) => formatBytes(bytes).replace(/\.00|(\.\d)0/, "$1"));
-}
-
-/** @param {number} highest @returns {Tick[]} */
-function decimalTicks(highest) {
-  const step = roundStep((highest || 1) / 2);
-  return ticksUpTo(highest, step, (value) => String(Number(value.toPrecision(6))));
+/** @param {Series[]} stack @returns {Array<?number>} its values where their sum is highest */
+function fullestBetween(stack, from, to) {
+  const valuesAt = (index) => stack.map(({ slots }) => slots.values[index]);
+  const total = (index) => valuesAt(index).reduce((sum, value) => sum + (value || 0), 0);
+  return valuesAt(indexesBetween(stack[0].slots, from, to).sort((a, b) => total(b) - total(a))[0]);
 }
 
 /** @param {number} moment @param {number} resolution @param {?boolean} byStep */
@@ -96,120 +60,176 @@ function formatMoment(moment, resolution, byStep) {
   return byStep ? `step ${formatCount(Math.floor(moment))}` : formatSeconds(moment, resolution);
 }
 
-function drawTimeAxis(span, scale, bottom, byStep) {
-  const least = scale.perPixel * (span.to < 120 ? 70 : 110); // minutes make longer labels
-  const clockSteps = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-  const step = byStep ? roundStep(Math.max(1, least)) : least <= 10 ? roundStep(least)
-    : clockSteps.find((seconds) => seconds >= least) || 3600 * roundStep(least / 3600);
-  const ticks = [];
-  for (let index = Math.ceil(span.from / step); index * step <= span.to; index++) {
-    const x = scale.x(index * step);
-    const anchor = x > scale.right - 24 ? "end" : "middle";
-    ticks.push(svg("line", { class: "axis", x1: x, x2: x, y1: bottom, y2: bottom + 4 }),
-      svg("text", { x, y: bottom + 18, "text-anchor": anchor },
-        formatMoment(index * step, step, byStep)));
-  }
-  return svg("g", "time-axis", ticks);
-}
-
-/** Unknown values leave a gap. */
-function drawSeries(series, span, scale, y) {
-  const runs = [[]];
-  for (const step of thin(series.slots, span, scale.right - scale.left)) {
-    if (step.value == null) runs.push([]);
-    else runs[runs.length - 1].push(step);
-  }
-  const x = (time) => scale.x(time).toFixed(1);
-  let line = "";
-  let area = "";
-  for (const run of runs.filter((steps) => steps.length)) {
-    const outline = run.map((step) => `V${y(step.value).toFixed(1)}H${x(step.to)}`).join("");
-    line += `M${x(run[0].from)} ${y(run[0].value).toFixed(1)}${outline}`;
-    area += `M${x(run[0].from)} ${y(0)}${outline}V${y(0)}Z`;
-  }
-  return svg("g", `series ${series.color}`,
-    svg("path", { class: "area", d: area }), svg("path", { class: "line", d: line }));
-}
-
-/** @returns {function(number, string, string): ?Element} gives a label only where it has room */
-function labelRow(scale, y) {
-  const taken = [];
-  return (x, text, className) => {
-    const short = text.length > 28 ? `${text.slice(0, 27)}…` : text;
-    const width = short.length * LABEL_CHARACTER_WIDTH;
-    const left = Math.max(scale.left, Math.min(scale.right - width, x - width / 2));
-    if (taken.some(([from, to]) => left < to + 10 && left + width > from - 10)) return null;
-    taken.push([left, left + width]);
-    return svg("text", { class: className, x: left + width / 2, y, "text-anchor": "middle" },
-      short);
+/** @param {?boolean} byStep @returns {Function} a ticker that counts in minutes or hours too */
+function timeTicker(byStep) {
+  return (from, to, pixels, options, chart) => {
+    const unit = byStep ? 1 : [3600, 60].find((seconds) => to - from > 5 * seconds) || 1;
+    const room = to < 120 ? pixels : pixels / 1.5; // minutes make longer labels
+    const times = Dygraph.numericTicks(from / unit, to / unit, room, options, chart)
+      .map(({ v }) => v * unit).filter((time) => !byStep || Number.isInteger(time));
+    return times.map((v) => ({ v, label: formatMoment(v, times[1] - times[0], byStep) }));
   };
 }
 
-/** @param {Annotations} annotations */
-function drawAnnotations({ limit, peakTime, peakBytes, marks, ooms }, scale, y, top) {
-  const labelAbove = labelRow(scale, top - 9);
-  const moments = (items, className, text) => {
-    const visible = items.filter((item) => scale.shows(item.time_s));
-    // A line for each of many marks would hide the data; they become ticks along the top.
-    const crowded = className === "mark" && visible.length > (scale.right - scale.left) / 30;
-    let lastX = -Infinity;
-    return visible.map((item) => {
-      const x = scale.x(item.time_s);
-      if (Math.abs(x - lastX) < 3) return null;
-      lastX = x;
-      return [svg("line", { class: className, x1: x, x2: x, y1: top - 4,
-        y2: crowded ? top + 4 : y(0) }), labelAbove(x, text(item), className)];
-    });
-  };
-  const drawn = [
-    moments(ooms, "oom", () => "out of memory"),
-    moments(marks, "mark", (mark) => mark.name || "mark"),
-  ];
-  const showsPeak = scale.shows(peakTime) && peakBytes && y(peakBytes) >= top;
-  const peakIsEarly = showsPeak && scale.x(peakTime) < (scale.left + scale.right) / 2;
-  if (limit && y(limit) >= top) {
-    // The label keeps to the side that the peak's is not on.
-    const [x, anchor] = peakIsEarly ? [scale.right - 6, "end"] : [scale.left + 6, "start"];
-    drawn.push(
-      svg("line", { class: "limit", x1: scale.left, x2: scale.right, y1: y(limit), y2: y(limit) }),
-      svg("text", { class: "limit", x, y: y(limit) + 14, "text-anchor": anchor },
-        `limit ${formatBytes(limit)}`));
-  }
-  if (showsPeak) {
-    const x = scale.x(peakTime);
-    drawn.push(svg("circle", { class: "peak", cx: x, cy: y(peakBytes), r: 4.5 }),
-      svg("text", { class: "peak", x: x + (peakIsEarly ? 8 : -8), y: y(peakBytes) - 5,
-        "text-anchor": peakIsEarly ? "start" : "end" }, `peak ${formatBytes(peakBytes)}`));
-  }
-  return drawn;
-}
-
-/**
- * @param {Panel[]} panels the first gets the annotations
- * @param {Annotations} annotations
- * @param {Span} span
- * @param {number} width
- * @returns {SVGElement}
- */
-function drawPlot(panels, annotations, span, width) {
-  const scale = timeScale(span, width);
-  let bottom = PLOT_MARGIN.top - PLOT_MARGIN.between;
-  const drawn = panels.map((panel, index) => {
-    const top = bottom + PLOT_MARGIN.between;
-    bottom = top + panel.height;
-    const visible = panel.series.filter((series) => !series.hidden);
-    const ticks = panel.ticks(highestOf(visible.map((series) => highestOf(series.slots.values))));
-    const y = (value) => top + panel.height * (1 - value / ticks[ticks.length - 1].value);
-    return svg("g", "plot-panel",
-      panel.title && svg("text", { class: "title", x: scale.left, y: top - 9 }, panel.title),
-      ticks.map(({ value, label }) => [
-        svg("line", { class: value ? "grid" : "axis", x1: scale.left, x2: scale.right,
-          y1: y(value), y2: y(value) }),
-        svg("text", { x: scale.left - 8, y: y(value) + 4, "text-anchor": "end" }, label),
-      ]),
-      visible.map((series) => drawSeries(series, span, scale, y)).reverse(),
-      index === 0 && drawAnnotations(annotations, scale, y, top));
+/** @param {Series[]} series @returns {Array<Array<?number>>} the time, then each one's height */
+function rowsOf(series) {
+  const { start, step } = series[0].slots;
+  const count = highestOf(series.map(({ slots }) => slots.values.length));
+  // The last row only ends the last slot.
+  return Array.from({ length: count + 1 }, (_, row) => {
+    let floor = 0;
+    return [start + row * step, ...series.map(({ slots, stacked }) => {
+      const value = slots.values[Math.min(row, count - 1)];
+      if (stacked) return floor += value || 0;
+      return value == null ? null : value;
+    })];
   });
-  return svg("svg", { width, height: bottom + PLOT_MARGIN.bottom }, drawn,
-    drawTimeAxis(span, scale, bottom, annotations.byStep));
+}
+
+class Plot {
+  /** @param {Panel[]} panels @param {Annotations} annotations */
+  constructor(panels, annotations) {
+    this.panels = panels;
+    this.annotations = annotations;
+    this.charts = [];
+    this.element = html("div", "");
+    this.overlay = html("div", "annotations");
+  }
+
+  /** Draws afresh, at the present width and in the present theme. @param {Span} span */
+  build(span) {
+    this.destroy();
+    const holders = this.panels.map(() => html("div", ""));
+    fill(this.element, this.panels.map((panel, index) => html("div", "plot-panel",
+      html("div", "title", panel.title), html("div", "chart", holders[index],
+        index === 0 && this.overlay))));
+    this.charts = this.panels.map((panel, index) =>
+      this.chartOf(panel, holders[index], span, index === this.panels.length - 1));
+    this.annotate(span);
+  }
+
+  destroy() {
+    for (const chart of this.charts.splice(0)) chart.destroy();
+  }
+
+  /** @param {Span} span */
+  show(span) {
+    for (const chart of this.charts) chart.updateOptions({ dateWindow: [span.from, span.to] });
+    this.annotate(span);
+  }
+
+  /** @param {Span} span @returns {Object} the way between times and pixels */
+  scale(span) {
+    const { x: left, w: width } = this.charts[0].getArea();
+    const perPixel = (span.to - span.from) / Math.max(1, width);
+    return {
+      left,
+      right: left + width,
+      perPixel,
+      x: (time) => left + (time - span.from) / perPixel,
+      time: (x) => span.from + Math.max(0, Math.min(width, x - left)) * perPixel,
+    };
+  }
+
+  colorOf(className) {
+    const probe = this.element.appendChild(
+      html("span", { class: className, style: { color: "var(--color)" } }));
+    const { color } = getComputedStyle(probe);
+    probe.remove();
+    return color;
+  }
+
+  /** dygraphs puts axis labels in as markup, so they must never hold the user's text. */
+  chartOf(panel, holder, span, hasTimeAxis) {
+    const shown = panel.series.filter(({ hidden }) => !hidden);
+    const rows = shown.length ? rowsOf(shown) : [[span.from, null], [span.to, null]];
+    const isStack = shown.some(({ stacked }) => stacked);
+    const styles = {};
+    for (const { name, color, stacked, unfilled } of shown) {
+      styles[name] = { color: this.colorOf(color), fillGraph: !unfilled,
+        strokeWidth: stacked ? 0 : 1.4 };
+    }
+    return new Dygraph(holder, rows, {
+      labels: ["time", ...shown.length ? shown.map(({ name }) => name) : ["none"]],
+      series: styles,
+      width: this.element.clientWidth,
+      height: panel.height + (hasTimeAxis ? TIME_AXIS_HEIGHT : 0),
+      dateWindow: [span.from, span.to],
+      valueRange: [0, panel.top(highestOf(rows.map((row) => highestOf(row.slice(1))))) || 1],
+      stepPlot: true,
+      drawGapEdgePoints: false,
+      // Earlier series are painted over later ones, so opaque running sums make a stack.
+      fillAlpha: isStack ? 1 : 0.14,
+      interactionModel: {},
+      rightGap: 10,
+      axisLabelFontSize: 11,
+      axisLineColor: this.colorOf("axis"),
+      gridLineColor: this.colorOf("axis"),
+      axes: {
+        x: { drawAxis: hasTimeAxis, drawGrid: false, pixelsPerLabel: 70, axisLabelWidth: 90,
+          ticker: timeTicker(this.annotations.byStep) },
+        y: { axisLabelWidth: 58, pixelsPerLabel: panel.inBytes ? 30 : 20,
+          labelsKMG2: Boolean(panel.inBytes),
+          axisLabelFormatter: (value) => panel.inBytes
+            ? formatBytes(value).replace(/\.00|(\.\d)0/, "$1")
+            : String(Number(value.toPrecision(6))) },
+      },
+    });
+  }
+
+  annotate(span) {
+    const { ceiling, peakTime, peakBytes, marks, ooms } = this.annotations;
+    const scale = this.scale(span);
+    const [chart] = this.charts;
+    const shows = (time) => time != null && time >= span.from && time <= span.to;
+    const fits = (bytes) => bytes > 0 && bytes <= chart.yAxisRange()[1];
+    const at = (className, x, y, text) =>
+      html("span", { class: className, style: { left: `${x}px`, top: `${y}px` } }, text);
+
+    const taken = [];
+    const labelAbove = (x, text, className) => {
+      const short = text.length > 28 ? `${text.slice(0, 27)}…` : text;
+      const width = short.length * LABEL_CHARACTER_WIDTH;
+      const left = Math.max(scale.left, Math.min(scale.right - width, x - width / 2));
+      if (taken.some(([from, to]) => left < to + 10 && left + width > from - 10)) return null;
+      taken.push([left, left + width]);
+      return at(`label above ${className}`, left + width / 2, 0, short);
+    };
+    const moments = (items, className, text) => {
+      const visible = items.filter((item) => shows(item.time_s));
+      // A line for each of many marks would hide the data; they become ticks along the top.
+      const crowded = className !== "oom" && visible.length > (scale.right - scale.left) / 30;
+      let lastX = -Infinity;
+      return visible.map((item) => {
+        const x = scale.x(item.time_s);
+        if (Math.abs(x - lastX) < 3) return null;
+        lastX = x;
+        const line = at(`moment ${className}`, x, 0);
+        line.style.height = `${crowded ? 8 : chart.getArea().h}px`;
+        return [line, labelAbove(x, text(item), className)];
+      });
+    };
+
+    const drawn = [
+      moments(ooms.filter(({ isError }) => isError), "oom", () => "out of memory"),
+      moments(marks, "mark", (mark) => mark.name || "mark"),
+      moments(ooms.filter(({ isError }) => !isError), "retry", () => "retry"),
+    ];
+    const showsPeak = shows(peakTime) && fits(peakBytes);
+    const peakIsEarly = showsPeak && scale.x(peakTime) < (scale.left + scale.right) / 2;
+    if (ceiling && fits(ceiling.bytes)) {
+      const y = chart.toDomYCoord(ceiling.bytes);
+      // The label keeps to the side that the peak's is not on.
+      drawn.push(at("ceiling", scale.left, y),
+        at(`label limit ${peakIsEarly ? "before" : "after"}`,
+          peakIsEarly ? scale.right : scale.left, y + 11,
+          `${ceiling.name} ${formatBytes(ceiling.bytes)}`));
+    }
+    if (showsPeak) {
+      const [x, y] = [scale.x(peakTime), chart.toDomYCoord(peakBytes)];
+      drawn.push(at("dot", x, y), at(`label peak ${peakIsEarly ? "after" : "before"}`, x, y,
+        `peak ${formatBytes(peakBytes)}`));
+    }
+    fill(this.overlay, drawn);
+  }
 }

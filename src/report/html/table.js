@@ -44,7 +44,7 @@ function sortedRows(rows, column, descending) {
 
 /**
  * @param {Object} options
- * @param {string} options.id
+ * @param {string} [options.id]
  * @param {Column[]} options.columns
  * @param {Array} options.rows
  * @param {number} [options.sortBy] the index of the column to sort by at first

@@ -1,39 +1,82 @@
 // The timeline section: what is plotted, zooming, and the readout.
-/* global html, fill, button, heading, note, swatch, showTooltip, hideTooltip, drawPlot, slotsOf,
-   peakBetween, timeScale, byteTicks, decimalTicks, highestOf, formatBytes, formatCount,
-   formatPercent, formatRate, formatMoment, joinKnown, describeOom, utilizationScope */
+/* global html, fill, button, buttonChoice, heading, note, swatch, showTooltip, hideTooltip, Plot,
+   slotsOf, peakBetween, fullestBetween, highestOf, sumOf, formatBytes, formatCount, formatPercent,
+   formatRate, formatMoment, joinKnown, describeOom, utilizationScope, CATEGORIES */
 /* exported timelineSection */
 "use strict";
 
-/** @param {Object} figures a device @returns {Panel[]} those with something to show */
-function timelinePanels(figures) {
-  const { timeline, activity, limit_bytes: limit } = figures;
-  const memory = (name, color) =>
-    ({ name, color, slots: slotsOf(timeline, color), format: formatBytes });
-  const panels = [{
-    height: 260,
-    series: [memory("Live", "live"), memory("Owned", "owned"), memory("Mapped", "mapped")],
-    // A limit far above the data would flatten it.
-    ticks: (highest) => byteTicks(1.03 * Math.max(highest, limit < 3 * highest ? limit : 0)),
-  }, {
-    title: joinKnown(["Utilization", utilizationScope(figures)], " "),
-    height: 56,
+/**
+ * @typedef {{name: string, series: Series[], peakTime: ?number, peakBytes: ?number,
+ *            ceiling: ?Object, help: string}} View What the first panel shows.
+ */
+
+/** @param {Series} series */
+function isKnown(series) {
+  return series.slots.values.some((value) => value != null);
+}
+
+/** @param {Object} figures a device @returns {View[]} the tensors first, if it has them */
+function timelineViews(figures) {
+  const { timeline, tensor_timeline: tensors, tensor_peak: peak } = figures;
+  const limit = figures.limit_bytes && { name: "limit", bytes: figures.limit_bytes };
+  const ceiling = limit || figures.total_bytes && { name: "device", bytes: figures.total_bytes };
+  const level = (name, color, unfilled) =>
+    ({ name, color, unfilled, slots: slotsOf(timeline, timeline[color]), format: formatBytes });
+  const driver = {
+    name: "Driver",
+    series: [level("Live", "live"), level("Owned", "owned"), level("Mapped", "mapped", true)]
+      .filter(isKnown),
+    peakTime: timeline.by_step ? figures.peak_step : figures.live_peak_time_s,
+    peakBytes: figures.peak_live_bytes,
+    ceiling: limit || figures.ooms.length > 0 && ceiling,
+    help: "Live: asked for and still held. Owned: physical memory that the process keeps, idle " +
+      "or not. Mapped: addresses with memory behind them, aliases and imports included. " +
+      "Each point is the highest value in its interval.",
+  };
+  if (!tensors || !tensors.categories) return [driver];
+  const stack = [...CATEGORIES].map(([key, category]) => ({ ...category, stacked: true,
+    slots: slotsOf(tensors, tensors.categories[key]), format: formatBytes }))
+    .filter(({ slots }) => slots.values.some((bytes) => bytes > 0));
+  if (!stack.length) return [driver];
+  const reserved = { name: "Reserved", color: "reserved", unfilled: true,
+    slots: slotsOf(tensors, tensors.reserved), format: formatBytes };
+  return [{
+    name: "Tensors",
+    series: [...stack, reserved].filter(isKnown),
+    peakTime: timeline.by_step ? figures.peak_step : peak && peak.time_s,
+    peakBytes: peak && peak.tensor_bytes,
+    ceiling,
+    help: "Reserved: what PyTorch has from the driver, so the space under that line is its " +
+      "unused cache. Each point is the moment in its interval at which the tensors were highest.",
+  }, ...driver.series.length ? [driver] : []];
+}
+
+/** @param {Object} figures a device @param {View} view @returns {Panel[]} those with data */
+function timelinePanels(figures, { series, ceiling }) {
+  const { activity } = figures;
+  const rates = [{
+    title: `${joinKnown(["Utilization", utilizationScope(figures)], " ")}, %`,
+    height: 48,
     series: [{ name: "Utilization", color: "utilization", format: formatPercent,
-      slots: slotsOf(activity, "utilization_percent") }],
-    ticks: (highest) => [0, 50, Math.max(100, Math.ceil(highest))]
-      .map((value) => ({ value, label: `${value}%` })),
+      slots: slotsOf(activity, activity.utilization_percent) }],
+    top: (highest) => 1.05 * Math.max(100, highest),
   }, {
     title: "Memory bandwidth, GB/s",
-    height: 56,
+    height: 48,
     series: [{ name: "Bandwidth", color: "bandwidth", format: formatRate,
-      slots: slotsOf(activity, "bandwidth_gb_s") }],
-    ticks: decimalTicks,
-  }];
-  const isKnown = (series) => series.slots.values.some((value) => value != null);
-  const known = panels.map((panel) => ({ ...panel, series: panel.series.filter(isKnown) }));
+      slots: slotsOf(activity, activity.bandwidth_gb_s) }],
+    top: (highest) => 1.05 * highest,
+  }].filter((panel) => panel.series.some(isKnown));
+  const memory = {
+    height: 260,
+    series,
+    inBytes: true,
+    // A ceiling far above the data would flatten it.
+    top: (highest) =>
+      1.06 * Math.max(highest, ceiling && ceiling.bytes < 2 * highest ? ceiling.bytes : 0),
+  };
   // The first stays with any other, since the marks are drawn on it.
-  const anyKnown = known.some((panel) => panel.series.length);
-  return known.filter((panel, index) => index ? panel.series.length : anyKnown);
+  return series.length || rates.length ? [memory, ...rates] : [];
 }
 
 class Timeline {
@@ -55,7 +98,7 @@ class Timeline {
     this.drag = null;
     this.cursorX = null;
 
-    this.drawing = html("div", "");
+    this.drawing = new Plot(panels, annotations);
     this.cursor = html("div", { class: "cursor", hidden: "" });
     this.range = html("output", { id: "time-range", class: "muted" });
     this.reset = button("Reset", () => this.show(this.whole), { id: "zoom-reset" });
@@ -72,11 +115,11 @@ class Timeline {
       ondblclick: () => this.show(this.whole),
       onwheel: (event) => this.turnWheel(event),
       onkeydown: (event) => this.pressKey(event),
-    }, this.drawing, this.cursor);
+    }, this.drawing.element, this.cursor);
   }
 
   get scale() {
-    return timeScale(this.span, this.plot.clientWidth);
+    return this.drawing.scale(this.span);
   }
 
   toolbar() {
@@ -92,8 +135,12 @@ class Timeline {
   }
 
   draw() {
+    this.drawing.build(this.span);
+    this.describeSpan();
+  }
+
+  describeSpan() {
     const { from, to } = this.span;
-    fill(this.drawing, drawPlot(this.panels, this.annotations, this.span, this.plot.clientWidth));
     const label = (time) => formatMoment(time, (to - from) / 100, this.annotations.byStep);
     fill(this.range, `${label(from)} to ${label(to)}`);
     this.reset.disabled = this.span === this.whole;
@@ -106,7 +153,8 @@ class Timeline {
     const centered = (wanted.from + wanted.to - length) / 2;
     const from = Math.max(whole.from, Math.min(whole.to - length, centered));
     this.span = length > 0.9999 * (whole.to - whole.from) ? whole : { from, to: from + length };
-    this.draw();
+    this.drawing.show(this.span);
+    this.describeSpan();
   }
 
   /** @param {number} factor below 1 zooms in @param {number} [fixed] the time that stays put */
@@ -211,46 +259,70 @@ class Timeline {
     const isNear = (moment) =>
       moment.time_s != null && Math.abs(moment.time_s - time(x)) <= 4 * perPixel;
     const lastMark = marks.filter((mark) => mark.time_s <= time(x + 3)).pop();
-    const rows = this.series.filter((series) => !series.hidden).map((series) =>
-      html("div", "row", html("span", "", swatch(series.color), series.name),
-        series.format(peakBetween(series.slots, time(x - 1), time(x + 1)))));
+    const [from, to] = [time(x - 1), time(x + 1)];
+    const row = ({ name, color, format }, value) =>
+      html("div", "row", html("span", "", color && swatch(color), name), format(value));
+    const stack = this.series.filter(({ stacked }) => stacked);
+    const heights = stack.length ? fullestBetween(stack, from, to) : [];
+    const rows = [
+      stack.length > 0 && row({ name: "All tensors", format: formatBytes }, sumOf(heights)),
+      stack.map((series, index) => !series.hidden && heights[index] > 0 &&
+        row(series, heights[index])).reverse(),
+      this.series.filter(({ hidden, stacked }) => !hidden && !stacked)
+        .map((series) => row(series, peakBetween(series.slots, from, to))),
+    ];
     showTooltip(this.plot.getBoundingClientRect().left + x, clientY,
       html("strong", "", formatMoment(time(x), perPixel, this.annotations.byStep)), rows,
       lastMark && html("div", "muted", "Last mark: ", lastMark.name),
-      ooms.filter(isNear).slice(0, 3).map((oom) => html("div", "bad", describeOom(oom))));
+      ooms.filter(isNear).slice(0, 3)
+        .map((oom) => html("div", oom.isError ? "event bad" : "event muted", describeOom(oom))));
   }
 }
 
 /**
  * @param {Entry} entry
  * @param {string} caption
- * @returns {{content: Content, draw: function(): void}} `draw` needs the content on the page
+ * @returns {{content: Content, draw: Function, destroy: Function}} `draw` needs the content on the
+ *   page
  */
 function timelineSection({ process, figures }, caption) {
   const title = heading("Timeline", caption);
-  const panels = timelinePanels(figures);
-  if (!panels.length) return { content: [title, note("No timeline was recorded.")], draw() {} };
-  const timeline = new Timeline(panels, {
-    limit: figures.limit_bytes,
-    byStep: figures.timeline.by_step,
-    peakTime: figures.timeline.by_step ? figures.peak_step : figures.live_peak_time_s,
-    peakBytes: figures.peak_live_bytes,
-    marks: process.marks,
-    ooms: figures.ooms,
-  });
+  const views = timelineViews(figures);
+  if (!timelinePanels(figures, views[0]).length) {
+    return { content: [title, note("No timeline was recorded.")], draw() {}, destroy() {} };
+  }
   const key = (name) => html("kbd", "", name);
-  const content = [
-    title,
-    html("div", "panel", timeline.toolbar(), timeline.plot,
-      html("p", { id: "plot-help", class: "note" }, "Drag to zoom. ", html("span", "keys",
-        "Shift-drag pans. After a click, the wheel or ", key("+"), " ", key("−"), " zoom, ",
-        key("←"), " ", key("→"), " pan (with Shift, they move the readout) and ", key("0"),
-        " resets."))),
-    note("Live: asked for and still held. Owned: physical memory that the process keeps, idle ",
-      "or not. Mapped: addresses with memory behind them, aliases and imports included. ",
-      "Each point is the highest value in its interval.",
-      process.mark_count > process.marks.length && ` ${formatCount(process.marks.length)} of ` +
-        `${formatCount(process.mark_count)} marks are shown.`),
-  ];
-  return { content, draw: () => timeline.draw() };
+  const body = html("div", "");
+  let timeline = null;
+
+  function prepare(view) {
+    timeline = new Timeline(timelinePanels(figures, view),
+      { ...view, byStep: figures.timeline.by_step, marks: process.marks, ooms: figures.ooms });
+    fill(body,
+      html("div", "panel", timeline.toolbar(), timeline.plot,
+        html("p", { id: "plot-help", class: "note" }, "Drag to zoom. ", html("span", "keys",
+          "Shift-drag pans. After a click, the wheel or ", key("+"), " ", key("−"), " zoom, ",
+          key("←"), " ", key("→"), " pan (with Shift, they move the readout) and ", key("0"),
+          " resets."))),
+      note(view.help, process.mark_count > process.marks.length &&
+        ` ${formatCount(process.marks.length)} of ${formatCount(process.mark_count)} marks are ` +
+        "shown."));
+  }
+
+  function change(view) {
+    const { span, whole, drawing } = timeline;
+    drawing.destroy();
+    prepare(view);
+    timeline.draw();
+    if (span !== whole) timeline.show(span);
+  }
+
+  prepare(views[0]);
+  if (views.length > 1) {
+    title.append(buttonChoice({ id: "timeline-view", "aria-label": "Timeline of" }, views, views[0],
+      change));
+  }
+  return {
+    content: [title, body], draw: () => timeline.draw(), destroy: () => timeline.drawing.destroy(),
+  };
 }
