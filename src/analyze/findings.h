@@ -1,4 +1,4 @@
-/* What is worth a reader's attention. docs/report.md gives the rule for each kind. */
+/* What is worth a reader's attention. docs/leaks.md gives the rule for each kind. */
 #ifndef VP_ANALYZE_FINDINGS_H
 #define VP_ANALYZE_FINDINGS_H
 

@@ -65,7 +65,7 @@ struct vp_habit *vp_habit_of(struct vp_history *history, struct vp_past_site *si
     if (site->habit)
         return site->habit;
     const struct vp_stack *stack = vp_history_stack(history, site);
-    struct vp_habit_key key = {.device = site->device, .kind = site->kind};
+    struct vp_habit_key key = {.device = site->device, .cache = stack->cache, .kind = site->kind};
     if (stack->count)
         descend_to_call(history, &key, stack);
     site->habit = descend(history, &key, stack);

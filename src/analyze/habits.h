@@ -43,7 +43,8 @@ struct vp_habit {
     struct vp_habit_key {
         struct vp_past_device *device;
         struct vp_habit *parent;
-        const void *name; /* the model's, so equal ones are the same */
+        const void *name;  /* the model's, so equal ones are the same */
+        const char *cache; /* as its stacks have it */
         uint32_t kind, level;
     } key;
     const struct vp_stack *stack; /* NULL unless it is a leaf */
@@ -60,7 +61,8 @@ struct vp_habit {
 
     /* For leaks.c. */
     struct vp_verdict {
-        const char *ending;             /* NULL unless it is reported as a leak */
+        const char *ending; /* NULL unless it is reported as a leak */
+        bool ran_out;
         const struct vp_habit *example; /* the leaf that grew most often */
         uint64_t stacks;                /* the leaves that grew */
         struct vp_leaks_below {

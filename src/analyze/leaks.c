@@ -133,6 +133,8 @@ static bool grew_enough(const struct suspect *suspect)
            (habit->stack || suspect->growing_s >= SHORTEST_GROWTH_S);
 }
 
+static const char until_it_ran_out[] = "until memory ran out";
+
 /* How its growth ended, or NULL if that is no leak. */
 static const char *judge(const struct suspect *suspect)
 {
@@ -144,7 +146,7 @@ static const char *judge(const struct suspect *suspect)
         return suspect->growing_s >= LONG_GROWTH_S && grew_with_the_run(suspect) ? still_growing
                                                                                  : NULL;
     if (ran_out(suspect))
-        return "until memory ran out";
+        return until_it_ran_out;
     bool to_the_end = !is_followed_by_work(suspect) &&
                       (outlasted_the_work(suspect) || grew_with_the_run(suspect));
     if (!to_the_end && !grew_through_a_phase(suspect))
@@ -202,6 +204,14 @@ static void pass_up(const struct vp_habit *habit, struct vp_verdict *parent)
         parent->example = own->example;
 }
 
+/* A cache's growth says nothing about what it holds. Where PyTorch ran, a stack that does not show
+ * which library asked may be its cache's too. */
+static bool may_be_a_cache(const struct vp_habit *habit)
+{
+    bool has_tensors = habit->key.device->device->figures.peak_tensor_bytes > 0;
+    return habit->key.cache || (has_tensors && !habit->verdict.example->stack->library);
+}
+
 void vp_leaks_find(struct vp_history *history)
 {
     struct vp_habit *last = history->habits;
@@ -212,9 +222,10 @@ void vp_leaks_find(struct vp_history *history)
             habit->verdict =
                 (struct vp_verdict){.example = habit, .stacks = habit->growth.steps > 0};
         if (habit->key.kind != VP_KIND_GRAPH && habit->growth.steps >= FEWEST_STEPS &&
-            says_more(habit)) {
+            !may_be_a_cache(habit) && says_more(habit)) {
             struct suspect suspect = suspect_of(history, habit);
             habit->verdict.ending = judge(&suspect);
+            habit->verdict.ran_out = habit->verdict.ending == until_it_ran_out;
         }
         if (habit->key.parent)
             pass_up(habit, &habit->key.parent->verdict);

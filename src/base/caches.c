@@ -5,13 +5,21 @@
 const char vp_pytorch[] = "PyTorch";
 
 static const struct {
-    const char *part; /* of the path */
+    const char *part; /* of the path; no folder that a user might well name so */
     const char *name;
 } caches[] = {
-    {"/libc10_cuda", vp_pytorch}, {"/xla_cuda_plugin", "JAX"},
-    {"/jaxlib/", "JAX"},          {"/libtensorflow", "TensorFlow"},
-    {"/cupy_backends/", "CuPy"},  {"/cupy/", "CuPy"},
-    {"/librmm", "RMM"},           {"/rmm/", "RMM"},
+    {"/libc10_cuda", vp_pytorch},
+    {"/xla_cuda_plugin", "JAX"},
+    {"/jaxlib/xla_extension", "JAX"},
+    {"/jaxlib/libjax_common", "JAX"},
+    {"/libtensorflow", "TensorFlow"},
+    {"_pywrap_tensorflow_", "TensorFlow"},
+    {"/cupy_backends/cuda/api/", "CuPy"},
+    {"/cupy/cuda/", "CuPy"},
+    {"/librmm.so", "RMM"},
+    {"/rmm/pylibrmm/", "RMM"},
+    {"/rmm/librmm/", "RMM"},
+    {"/rmm/_lib/", "RMM"},
 };
 
 const char *vp_cache_of_module(const char *path)

@@ -130,6 +130,31 @@ SCENE churn_on_one_line(long times)
         TWICE(scratch(1));
 }
 
+static char pageable[16 * MIB];
+
+SCENE upload_model(long layers)
+{
+    while (layers--) {
+        keep(16);
+        VP_CHECK(cuMemcpyHtoD(kept[kept_count - 1], pageable, sizeof pageable));
+    }
+}
+
+SCENE upload_batches(long batches)
+{
+    for (keep(16); batches--;)
+        VP_CHECK(cuMemcpyHtoD(kept[kept_count - 1], pageable, sizeof pageable));
+}
+
+SCENE free_behind_work(long times)
+{
+    while (times--) {
+        CUdeviceptr block = vp_alloc(MIB);
+        VP_CHECK(VP_LAUNCH(spin, NULL, 50000000));
+        VP_CHECK(cuMemFree(block));
+    }
+}
+
 SCENE limit_files(long bytes)
 {
     struct rlimit limit = {(rlim_t)bytes, (rlim_t)bytes};
@@ -142,7 +167,7 @@ static const struct step steps[] = {
     STEP(keep), STEP(free_all), STEP(scratch), STEP(work), STEP(load), STEP(load_staged),
     STEP(load_slowly), STEP(fill_arena), STEP(leak), STEP(leak_twice), STEP(leak_at_depths),
     STEP(leak_by_many_callers), STEP(leak_on_one_line), STEP(churn_on_one_line), STEP(limit_files),
-    STEP(sleep_ms), STEP(die),
+    STEP(upload_model), STEP(upload_batches), STEP(free_behind_work), STEP(sleep_ms), STEP(die),
 };
 /* clang-format on */
 

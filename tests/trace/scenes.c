@@ -79,13 +79,6 @@ static void copy_from(const void *host)
     VP_CHECK(cuMemFree(block));
 }
 
-SCENE copy_pageable(long unused)
-{
-    static char host[40 * MIB];
-    (void)unused;
-    copy_from(host);
-}
-
 SCENE copy_pinned(long unused)
 {
     void *host = NULL;
@@ -167,7 +160,7 @@ SCENE mark(long unused)
 /* clang-format off */
 static const struct step steps[] = {
     STEP(load_weights), STEP(use_library), STEP(use_scratch), STEP(spike), STEP(leak_each_step),
-    STEP(leak_pinned), STEP(be_refused), STEP(free_behind_work), STEP(copy_pageable),
+    STEP(leak_pinned), STEP(be_refused), STEP(free_behind_work),
     STEP(copy_pinned), STEP(create_handle), STEP(many_stacks), STEP(race), STEP(sleep_ms),
     STEP(hold), STEP(mark), STEP(die),
 };

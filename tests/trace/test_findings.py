@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -21,7 +22,9 @@ def findings(habits, steps, kind="leak"):
 
 
 def mib_of(finding):
-    return int(re.search(r"\(([\d,]+) bytes", finding["message"])[1].replace(",", "")) / MIB
+    assert f"({finding['bytes']:,} bytes" in finding["message"]
+    assert finding["message"].startswith(finding["where"])
+    return finding["bytes"] / MIB
 
 
 @pytest.mark.parametrize(
@@ -73,6 +76,46 @@ def test_two_leaks_through_one_helper_are_told_apart(habits):
 def test_two_calls_on_one_line_churn_as_one(habits):
     (finding,) = findings(habits, "churn_on_one_line=1500", "churn")
     assert "allocated 3,000 times" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "kinds"),
+    [
+        ("torch/lib/libc10_cuda.so", []),
+        ("jax_plugins/xla_cuda12/xla_cuda_plugin.so", []),
+        ("tensorflow/libtensorflow_framework.so.2", []),
+        ("tensorflow/python/_pywrap_tensorflow_internal.so", []),
+        ("cupy_backends/cuda/api/runtime.cpython-311-x86_64-linux-gnu.so", []),
+        ("librmm/lib64/librmm.so", []),
+        ("rmm/pylibrmm/memory_resource/_memory_resource.abi3.so", []),
+        ("rmm/cupy/jaxlib/my_program", ["leak", "churn"]),
+    ],
+)
+def test_a_frameworks_cache_neither_leaks_nor_churns(habits, tmp_path, path, kinds):
+    (tmp_path / path).parent.mkdir(parents=True)
+    habits.program = shutil.copy(habits.program, tmp_path / path)
+    habits.play("churn_on_one_line=1500", "leak=60")
+    assert [each["kind"] for each in habits.report()["findings"]] == kinds
+
+
+def test_only_a_repeated_pageable_copy_is_a_finding(habits):
+    (finding,) = findings(habits, "upload_model=8 upload_batches=40", "pageable_copy")
+    assert any(frame.startswith("upload_batches (") for frame in finding["stack"])
+    assert finding["bytes"] == 40 * 16 * MIB and finding["message"].endswith("in 40 calls")
+
+
+def test_no_finding_rests_on_simulated_times(habits):
+    habits.play("free_behind_work=6", "sleep_ms=2000")
+    assert habits.report()["findings"] == []
+
+    # The same files, as a real card would have left them.
+    for path in habits.logs.iterdir():
+        path.write_bytes(path.read_bytes().replace(b'"simulated":true', b'"simulated":null'))
+    log = habits.sandbox.log().path
+    log.write_text(log.read_text().replace('"simulated":null', '"simulated":false'))
+    found = {each["kind"]: each for each in habits.report()["findings"]}
+    assert sorted(found) == ["free_stall", "low_utilization"]
+    assert found["free_stall"]["stack"][1].startswith("free_behind_work (")
 
 
 def outgrow_the_trace(habits, *steps, **environment):

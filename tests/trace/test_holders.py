@@ -117,8 +117,6 @@ def test_a_trace_alone_gives_a_report(scenes):
         ("leak_each_step sleep_ms=1200", "leak", "leak_each_step"),
         ("leak_pinned=40 die", "leak", "leak_pinned"),
         ("use_scratch=2000", "churn", "use_scratch"),
-        ("free_behind_work=6", "free_stall", "free_behind_work"),
-        ("copy_pinned copy_pageable", "pageable_copy", "copy_pageable"),
         ("create_handle=0 sleep_ms=1200", "unmapped", "create_handle"),
     ],
 )
@@ -140,7 +138,7 @@ def test_each_habit_gets_its_finding(scenes, steps, kind, function):
 )
 def test_what_is_merely_long_lived_gets_none(scenes, steps):
     scenes.play(*steps.split())
-    assert [each for each in scenes.report()["findings"] if each["kind"] != "low_utilization"] == []
+    assert scenes.report()["findings"] == []
 
 
 def test_a_job_is_ordered_by_rank_and_its_cards_are_matched_by_uuid(scenes):
