@@ -38,7 +38,7 @@ foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_trace', 'pickle'
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
 reader_sources += files('../analyze/workload_leaks.c', '../analyze/workload_summary.c',
-                        '../report/other_file.c')
+                        '../report/other_file.c', '../report/segment_map.c')
 command_sources += files('workload_input.c')
 
 # XLA
@@ -71,9 +71,9 @@ reader_sources += files('../analyze/replay/card.c', '../analyze/replay/replay.c'
                         '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c')
 command_sources += files('replay.c')
 
-page_parts = files('../report/html/style.css')
-foreach name : ['device', 'dom', 'flame', 'format', 'holders', 'job', 'main', 'model', 'plot',
-                'table', 'timeline']
+page_parts = files('../report/html/style.css', '../report/html/vendor/dygraph.min.js')
+foreach name : ['device', 'dom', 'error', 'flame', 'format', 'holders', 'job', 'main', 'memory',
+                'model', 'plot', 'segments', 'table', 'timeline']
   page_parts += files('../report/html' / name + '.js')
 endforeach
 reader_sources += custom_target(

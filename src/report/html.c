@@ -31,11 +31,23 @@ static size_t listed_holders(const struct vp_model *model, size_t most)
     for (const struct vp_process *process = model->processes; process; process = process->next) {
         for (const struct vp_device *device = process->devices; device; device = device->next) {
             count += vp_min(device->at_peak.count, most) + vp_min(device->at_end.count, most);
+            count += vp_min(device->tensors_at_peak.holders.count, most) +
+                     vp_min(device->tensors_at_end.holders.count, most);
             for (int at = 0; at < device->listed_ooms; at++)
-                count += vp_min(device->ooms[at].holders.count, most);
+                count += vp_min(device->ooms[at].holders.count, most) +
+                         vp_min(device->ooms[at].tensors.holders.count, most);
         }
     }
     return count;
+}
+
+static json_t *gauges_json(void)
+{
+    json_t *gauges = json_array();
+    for (const struct vp_gauge_field *gauge = vp_gauge_fields; gauge->name; gauge++)
+        json_array_append_new(gauges,
+                              json_pack("{ssss}", "name", gauge->name, "help", gauge->help));
+    return gauges;
 }
 
 static void tighten(struct vp_page_budget *budget)
@@ -56,6 +68,7 @@ void vp_report_html(const struct vp_model *model, FILE *out)
     do {
         free(text);
         json_t *data = vp_model_json(model, &budget);
+        vp_json_put(data, "gauges", gauges_json());
         text = json_dumps(data, FLAGS);
         json_decref(data);
         tighten(&budget);

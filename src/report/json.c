@@ -4,6 +4,7 @@
 #include "analyze/frames.h"
 #include "report/holders.h"
 #include "report/report.h"
+#include "report/segment_map.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -204,6 +205,11 @@ static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
     add_moment(&oom->tensors, object);
     vp_json_put(object, "tensors", holders_json(writer, &oom->tensors.holders));
 
+    if (writer->budget) {
+        vp_json_put(object, "segment_map",
+                    vp_segment_map_json(&oom->tensors, writer->budget->holders));
+        return object;
+    }
     json_t *segments = json_array();
     for (size_t at = 0; at < oom->tensors.segment_count; at++)
         json_array_append_new(segments, segment_json(&oom->tensors.segments[at]));

@@ -50,6 +50,7 @@ static json_t *place_index(struct places *places, const struct vp_used_block *bl
     if (!index) {
         json_t *place = json_object();
         vp_json_put(place, "where", vp_string_json(stack->where));
+        vp_json_put(place, "inner", vp_string_json(stack->inner));
         vp_json_put(place, "node", vp_string_json(stack->node));
         vp_json_put(place, "category", vp_string_json(vp_category_name(block->category)));
         index = json_integer((json_int_t)json_array_size(places->list));

@@ -18,6 +18,13 @@ const RECONCILIATION_PARTS = [
   ["other_bytes", "other", "Other"],
 ];
 
+/** These take the place of the first, where the tensors are known. */
+const LIVE_PARTS = [
+  ["tensor_bytes", "live", "Tensors"],
+  ["framework_cached_bytes", "unused", "PyTorch's unused cache"],
+  ["other_bytes", "outside", "Held by other libraries"],
+];
+
 const TRANSFER_KINDS = [
   ["h2d", "Host to device"], ["d2h", "Device to host"], ["d2d", "Within the device"],
   ["p2p", "Between devices"], ["memset", "Memset"],
@@ -119,8 +126,10 @@ function reconciliationSection({ figures: { reconciliation } }) {
     return [heading("Reconciliation"), html("p", "panel muted", "The driver's count is unknown.")];
   }
   const { time_s: time, scope, driver_bytes: total } = reconciliation;
-  const parts = RECONCILIATION_PARTS.map(([key, color, name]) =>
-    ({ color, name, bytes: (reconciliation.parts || {})[key] }));
+  const read = (list, sizes) =>
+    list.map(([key, color, name]) => ({ color, name, bytes: (sizes || {})[key] }));
+  const parts = read(RECONCILIATION_PARTS, reconciliation.parts);
+  if (reconciliation.live_parts) parts.splice(0, 1, ...read(LIVE_PARTS, reconciliation.live_parts));
   const row = (name, bytes) =>
     html("tr", "", html("td", "wide", name), html("td", "number", formatBytes(bytes)));
   const whose = scope === "device" ? "In use on the device, other processes included"
@@ -135,7 +144,8 @@ function reconciliationSection({ figures: { reconciliation } }) {
       html("table", "compact",
         html("tbody", "", parts.map((part) => row([swatch(part.color), part.name], part.bytes))),
         html("tfoot", "", row(whose, total)))),
-    note("The total is the figure that nvidia-smi shows. A framework's own cache counts as live.",
+    note("The total is the figure that nvidia-smi shows.",
+      !reconciliation.live_parts && " A framework's own cache counts as live.",
       parts.some(({ bytes }) => bytes == null) && " A part that was not measured lies in Other."),
   ];
 }
@@ -161,8 +171,25 @@ function quoteCommand(command) {
     /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replace(/'/g, "'\\''")}'`).join(" ");
 }
 
-/** @param {Entry} entry @param {string} caption @returns {Content} */
-function detailsSection({ process, figures }, caption) {
+/** @param {Object} figures a device @param {Object[]} gauges @returns {Content} */
+function gaugeTable(figures, gauges) {
+  const rows = gauges.map(({ name, help }) =>
+    ({ name, help, end: figures[`${name}_bytes`], peak: figures[`peak_${name}_bytes`] }))
+    .filter(({ end, peak }) => end != null || peak != null);
+  return rows.length > 0 && html("div", "panel flush below", sortableTable({
+    id: "by-gauge",
+    columns: [
+      textColumn("Gauge", (row) => `${row.name}_bytes`, { className: "code" }),
+      textColumn("Meaning", (row) => row.help, { className: "wide minor" }),
+      numberColumn("Peak", (row) => row.peak, formatBytes),
+      numberColumn("At the end", (row) => row.end, formatBytes),
+    ],
+    rows,
+  }).element);
+}
+
+/** @param {Entry} entry @param {string} caption @param {Object[]} gauges @returns {Content} */
+function detailsSection({ process, figures }, caption, gauges) {
   const list = (rows) => html("dl", "facts", rows.map(([name, value]) =>
     [html("dt", "", name), html("dd", "", value || UNKNOWN)]));
   return [heading("Details", caption), html("div", "panel side-by-side",
@@ -171,20 +198,13 @@ function detailsSection({ process, figures }, caption) {
       ["Started", process.time],
       ["Duration", joinKnown([formatSeconds(process.duration_s), describeEnding(process).text])],
       ["Run", process.run_id],
-      ...figures ? [
-        ["Device", figures.name],
-        ["UUID", figures.uuid],
-        ["Device memory", formatBytes(figures.total_bytes)],
-      ] : [],
     ]),
     figures && list([
+      ["Device", figures.name],
+      ["UUID", figures.uuid],
+      ["Device memory", formatBytes(figures.total_bytes)],
       ["Limit", figures.limit_bytes && formatBytes(figures.limit_bytes)],
-      ["Peak mapped", formatBytes(figures.peak_mapped_bytes)],
-      ["Mapped at the end", formatBytes(figures.mapped_bytes)],
-      ["Idle in the pool", formatBytes(figures.cached_bytes)],
-      ["Pinned on the host", formatBytes(figures.pinned_host_bytes)],
-      ["Managed", formatBytes(figures.managed_bytes)],
       ["Pool hits", formatCount(figures.pool_hits)],
       ["Mean bandwidth", formatRate(figures.avg_memory_bandwidth_gb_s)],
-    ]))];
+    ])), figures && !process.file && gaugeTable(figures, gauges)];
 }

@@ -17,7 +17,8 @@ function describeOom(oom) {
   if (oom.isError && oom.what) return oom.what;
   const request = requested == null ? "A request" : `A request for ${formatBytes(requested)}`;
   const outcome = cause === "limit" ? "would have passed the limit"
-    : cause === "device" ? "did not fit on the device" : "failed";
+    : cause === "host" ? "did not fit in the host's memory"
+      : cause === "device" ? "did not fit on the device" : "failed";
   const state = joinKnown([live != null && `${formatBytes(live)} live`,
     owned != null && `${formatBytes(owned)} owned`], " and ");
   const sequel = oom.isError ? "" : " The framework got over it.";
@@ -52,7 +53,8 @@ function errorPanel(oom, figures) {
   const row = (name, ...content) => content.some(Boolean) &&
     [html("dt", "", name), html("dd", "", content)];
   return html("dl", { id: "error", class: "panel" },
-    row("Memory", partsBar(partsAtError(oom, figures)), oom.memory && html("p", "", oom.memory)),
+    row("Memory", oom.cause !== "host" && partsBar(partsAtError(oom, figures)),
+      oom.memory && html("p", "", oom.memory)),
     row("Why", oom.why),
     row("What to change", oom.advice && html("strong", "", oom.advice)),
     row("Asked by", oom.stack.length > 0 && html("details", "",

@@ -71,7 +71,7 @@ function showReport(report) {
     showSection("timeline", timeline && timeline.content);
     showSection("reconciliation", isLogged && reconciliationSection(entry));
     showSection("transfers", isLogged && transfersSection(entry));
-    showSection("details", detailsSection(entry, caption));
+    showSection("details", detailsSection(entry, caption, report.gauges));
     if (timeline) timeline.draw();
     job.markChosen(entry);
     choice.selectedIndex = entries.indexOf(entry);

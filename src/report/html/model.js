@@ -14,7 +14,7 @@
  * @typedef {Place & {process: Object, figures: ?Object}} Entry A process and one of its devices;
  *   `figures` is null for a process that used none.
  * @typedef {{processes: Object[], entries: Entry[], cards: Object[], findings: Object[],
- *            problems: Object[]}} Report
+ *            problems: Object[], gauges: Array<{name: string, help: string}>}} Report
  */
 
 const NO_STACK = "No stack recorded";
@@ -109,6 +109,7 @@ function readReport(data) {
     cards: listOf(data.cards).map((card) => ({ ...card, users: listOf(card.users) })),
     findings: withFrames(data.findings),
     problems: listOf(data.problems),
+    gauges: listOf(data.gauges),
   };
 }
 
