@@ -278,8 +278,7 @@ static bool device_worked_on(const struct vp_tensor_leaks *leaks)
 }
 
 /* As by torch.cat or torch.stack: the results were gathered in order to be used. */
-static bool was_joined(const struct vp_tensor_leaks *leaks, const struct vp_leak_site *pile,
-                       int64_t bytes)
+static bool was_joined(const struct vp_leak_site *pile, int64_t bytes)
 {
     for (const struct vp_leak_site *site = pile->hh.next; site; site = site->hh.next) {
         if (site->allocs && site->first_alloc > pile->highest_at.allocs &&
@@ -305,7 +304,7 @@ static struct vp_leak_verdict judge_at_the_end(const struct vp_tensor_leaks *lea
     bool may_be_a_phase = leaks->has_gap && leaks->knows_passes;
     if (site->levels_fell ||
         (verdict.repeat == VP_BY_TURN &&
-         (may_be_a_phase || device_worked_on(leaks) || was_joined(leaks, site, verdict.bytes))))
+         (may_be_a_phase || device_worked_on(leaks) || was_joined(site, verdict.bytes))))
         verdict.repeat = VP_NO_REPEAT;
     if (verdict.repeat || !site->by_levels.repeat)
         return verdict;

@@ -181,7 +181,6 @@ static bool other_work_followed(const struct trial *trial, const struct loop *lo
 
 static bool grew_by_turn(struct trial *trial, bool is_one_stack, bool *is_bare)
 {
-    const struct vp_leak_site *site = trial->site;
     struct loop loop = find_turns(trial, is_one_stack);
     size_t turns = trial->series.count;
     if (is_one_stack &&
