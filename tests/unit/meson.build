@@ -10,3 +10,8 @@ foreach name : ['blocks', 'cache', 'handles', 'meter', 'options', 'quantity', 'r
                         dependencies: [check_main, libm]),
        suite: 'unit', timeout: 300)
 endforeach
+
+if is_variable('report')
+  test('leaks', executable('test_leaks', 'test_leaks.c', dependencies: [check_main, report]),
+       suite: 'unit', timeout: 300)
+endif
