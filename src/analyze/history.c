@@ -119,6 +119,10 @@ void vp_history_restore(struct vp_history *history)
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
         struct vp_past_device *past = history->devices[ordinal];
         if (past && past->staged_by == history->snapshots) {
+            const struct vp_memory_counts *read = &past->books.account.window_counts;
+            const struct vp_memory_counts *all = &past->staged.account.window_counts;
+            if (read->allocs != all->allocs || read->frees != all->frees)
+                VP_TELL(history->model, gap, history->process, history->now_s);
             past->books = past->staged;
             chart_until(past, history->now_s);
         }

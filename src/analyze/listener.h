@@ -30,6 +30,8 @@ struct vp_listener {
     void *self;
     void (*sample)(void *self, const struct vp_process *process, const struct vp_device *device);
     void (*memory)(void *self, const struct vp_process *process, const struct vp_memory_event *);
+    /* Some of those that came before this time are not in the files. */
+    void (*gap)(void *self, const struct vp_process *process, double until_s);
     /* A stretch of tensor events opens, and each of its events: see tensors/events.h. */
     void (*tensor_state)(void *self, const struct vp_process *process, int device,
                          const struct vp_tensor_state *);

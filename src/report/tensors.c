@@ -33,7 +33,7 @@ void vp_print_tensor_rows(const struct vp_page *page, const struct vp_holders *t
     vp_holders_cut(&rows, shown + 1);
     for (size_t at = 0; at < rows.count; at++) {
         const struct vp_holder *row = &rows.of[at];
-        char cells[2 * LINES_COLUMN];
+        char cells[3 * sizeof(struct vp_label)];
         snprintf(cells, sizeof cells, "  %11s  %-13s %7s", BYTES(row->bytes),
                  at < shown ? vp_category_name(vp_holder_category(row)) : "", COUNT(row->count));
         if (at < shown)

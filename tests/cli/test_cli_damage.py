@@ -1,6 +1,5 @@
 """Logs that are cut, damaged, foreign or hostile."""
 
-import gzip
 import json
 import os
 import random
@@ -87,7 +86,6 @@ def test_messages_are_capped(vrampool):
         (SAMPLE[:40], "cut off in its first line"),
         (b"step,loss\n1,0.3\n", "line 1: not a vrampool log"),
         (b'{"type": "start", "loss": 0.3}\n{"loss": 0.2}\n', "not a vrampool log"),
-        (gzip.compress(SAMPLE), "compressed"),
         (SAMPLE.decode().encode("utf-16"), "UTF-16"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -88,7 +88,7 @@ def test_runs_have_their_own_cards_and_leave_no_pile(vrampool):
     with vrampool.holding(*argv, "hold"):
         (held,) = vrampool.scratch.glob("*/run-*")
         vrampool(*argv)
-        assert only_device(vrampool.json("report"))["peak_live_bytes"] == 700 * MIB
+        assert only_device(vrampool.json("report", "--run=latest"))["peak_live_bytes"] == 700 * MIB
         assert held.is_dir()
     for _ in range(3):
         vrampool(*argv)
