@@ -7,6 +7,7 @@
 
 #define FIRST_CAPACITY 4
 #define ERRORS_ALWAYS_JUDGED 8
+#define LEAST_TO_BLAME 20 /* a twentieth of the tensors at an error */
 #define LEAST_LATER_OPERATIONS 20
 
 struct vp_tensor_leaks {
@@ -25,7 +26,7 @@ struct vp_tensor_leaks {
     bool has_run_forward; /* since the last pass was counted */
     bool knows_passes;    /* else an optimizer's step stands for one */
     bool has_gap;         /* events are missing before the present stretch */
-    int64_t errors, judged_at;
+    int64_t errors, judged_at, bytes_at_error;
     double last_alloc_s;
 };
 
@@ -192,6 +193,7 @@ static void take_error(struct vp_tensor_leaks *leaks, const struct vp_tensor_eve
     if (++leaks->errors > ERRORS_ALWAYS_JUDGED && leaks->now.allocs - leaks->judged_at < cost)
         return;
     leaks->judged_at = leaks->now.allocs;
+    leaks->bytes_at_error = leaks->live_bytes;
     struct vp_leak_error error = {event->stack, event->bytes, leaks->live_bytes,
                                   vp_leak_growing_temporaries(leaks->sites)};
     for (struct vp_leak_site *site = leaks->sites; site; site = site->hh.next) {
@@ -359,6 +361,25 @@ static void free_all(struct vp_tensor_leaks *leaks)
     free(leaks);
 }
 
+/* Small leaks beside an error did not cause it, so it is no evidence for them. */
+static size_t weigh_against_the_error(const struct vp_tensor_leaks *leaks,
+                                      struct vp_leaking_stack *found, size_t count)
+{
+    int64_t bytes = 0;
+    for (size_t at = 0; at < count; at++)
+        bytes = vp_sum(bytes, found[at].ran_out ? found[at].verdict.bytes : 0);
+    if (bytes >= leaks->bytes_at_error / LEAST_TO_BLAME)
+        return count;
+    size_t left = 0;
+    for (size_t at = 0; at < count; at++) {
+        found[at].ran_out = false;
+        if (found[at].verdict.repeats >= VP_FEWEST_REPEATS &&
+            found[at].verdict.repeat != VP_BY_SIZE)
+            found[left++] = found[at];
+    }
+    return left;
+}
+
 void vp_tensor_leaks_finish(struct vp_tensor_leaks *leaks, const struct vp_tensor_levels *levels)
 {
     if (levels && levels->stack_count && leaks->has_gap)
@@ -375,6 +396,7 @@ void vp_tensor_leaks_finish(struct vp_tensor_leaks *leaks, const struct vp_tenso
             found[count++] = (struct vp_leaking_stack){
                 site->stack, verdict, site->errand == VP_ERRAND_FORWARD, ran_out, site->error_s};
     }
+    count = weigh_against_the_error(leaks, found, count);
     vp_leak_add_findings(leaks->model, leaks->process, leaks->device->ordinal, found, count);
     free(found);
     free_all(leaks);

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define FEWEST_REPEATS 8
 #define FEWEST_BEFORE_AN_ERROR 5
 #define FEWEST_BARE_REPEATS 33
 
@@ -107,7 +106,7 @@ struct trial {
 
 static size_t fewest_repeats(const struct trial *trial)
 {
-    return trial->is_error ? FEWEST_BEFORE_AN_ERROR : FEWEST_REPEATS;
+    return trial->is_error ? FEWEST_BEFORE_AN_ERROR : VP_FEWEST_REPEATS;
 }
 
 static bool grew_by_pass(struct trial *trial)
@@ -152,15 +151,16 @@ static struct loop find_turns(struct trial *trial, bool is_one_stack)
 #define DURING(loop, member) ((loop)->last->at.member - (loop)->first->at.member)
 
 /* A loop over a model's layers has the same stacks as a loop over batches. But it makes no more
- * turns than the model has tensors, and only a few allocations for each of them. */
+ * turns than the model has tensors, and only a few allocations for each of them, and no turn is
+ * long enough to have used the whole model. */
 static bool may_walk_the_model(const struct trial *trial, const struct loop *loop)
 {
     const struct vp_odometer *start = &loop->first->at;
-    int64_t weights = DURING(loop, forward_allocs) && start->live_in_model
-                          ? start->live_in_model
-                          : start->live - trial->site->base;
-    return (int64_t)trial->series.count <= weights * (loop->is_one_stack ? 2 : 1) &&
-           DURING(loop, allocs) < weights * ALLOCS_A_WEIGHT;
+    int64_t turns = (int64_t)trial->series.count, in_forward = DURING(loop, forward_allocs);
+    int64_t weights =
+        in_forward && start->live_in_model ? start->live_in_model : start->live - trial->site->base;
+    return turns <= weights * (loop->is_one_stack ? 2 : 1) &&
+           DURING(loop, allocs) < weights * ALLOCS_A_WEIGHT && in_forward / turns < weights / 2 + 1;
 }
 
 /* As when each weight is converted: as many older tensors go as new ones come. */
@@ -189,9 +189,9 @@ static bool grew_by_turn(struct trial *trial, bool is_one_stack, bool *is_bare)
     *is_bare = !DURING(&loop, forward_allocs) && DURING(&loop, frees) * 2 < (int64_t)turns;
     if (*is_bare && DURING(&loop, build_allocs))
         return false;
-    size_t fewest = !*is_bare && !is_one_stack ? fewest_repeats(trial)
-                    : trial->is_error          ? FEWEST_REPEATS
-                                               : FEWEST_BARE_REPEATS;
+    size_t fewest = *is_bare && !trial->is_error ? FEWEST_BARE_REPEATS
+                    : *is_bare || is_one_stack   ? fewest_repeats(trial) * 2
+                                                 : fewest_repeats(trial);
     return turns >= fewest && is_steady(trial->series) && !may_walk_the_model(trial, &loop) &&
            !replaces_others(&loop) && !other_work_followed(trial, &loop, *is_bare);
 }
@@ -230,7 +230,7 @@ struct vp_leak_verdict vp_leak_judge_pile(const struct vp_leak_site *site,
 
 static bool gets_larger(const struct vp_leak_site *site)
 {
-    return site->sizes.records >= FEWEST_REPEATS &&
+    return site->sizes.records >= VP_FEWEST_REPEATS &&
            (site->allocs - site->sizes.record_at) * site->sizes.records <= 2 * site->allocs;
 }
 
@@ -250,7 +250,7 @@ struct vp_leak_verdict vp_leak_judge_size(const struct vp_leak_site *site,
                                           const struct vp_leak_error *error)
 {
     const struct vp_sizes *sizes = &site->sizes;
-    if (!site->stack->count || sizes->streak < FEWEST_REPEATS || !gets_larger(site) ||
+    if (!site->stack->count || sizes->streak < VP_FEWEST_REPEATS || !gets_larger(site) ||
         site->count > MOST_REPLACED || site->bytes < sizes->largest ||
         error->growing_temporary_bytes > sizes->largest / 8)
         return (struct vp_leak_verdict){0};
@@ -291,7 +291,8 @@ struct vp_leak_verdict vp_leak_judge_levels(const struct vp_stack_levels *levels
         verdict.count = levels->count[at];
         verdict.bytes = levels->bytes[at];
     }
-    if (series.count < FEWEST_REPEATS || vp_leak_levels_fell(levels, windows) || !is_steady(series))
+    if (series.count < VP_FEWEST_REPEATS || vp_leak_levels_fell(levels, windows) ||
+        !is_steady(series))
         return verdict;
     int64_t first = grown[0], last = grown[series.count - 1];
     int64_t at_middle = levels->count[(first + last) / 2];

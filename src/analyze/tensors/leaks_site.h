@@ -6,6 +6,8 @@
 
 #include <uthash.h>
 
+#define VP_FEWEST_REPEATS 8
+
 /* What a stack is in the middle of, as far as its frames tell. */
 enum vp_errand {
     VP_ERRAND_NONE,
