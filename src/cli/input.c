@@ -152,11 +152,12 @@ bool vp_input_read(struct vp_input *input, char **paths, int count)
                              "cannot look for symbols there: %s", strerror(errno));
     input->listener.progress = isatty(STDERR_FILENO) ? draw_bar : NULL;
     model->listener = &input->listener;
-    model->symbols = vp_symbols_open(input->symbols_folder);
+    model->symbols = input->skips_symbols ? NULL : vp_symbols_open(input->symbols_folder);
     bool all_found = count || read_default(input);
     for (int i = 0; i < count; i++)
         all_found &= read_path(input, paths[i], input->run);
-    vp_symbols_close(model->symbols);
+    if (model->symbols)
+        vp_symbols_close(model->symbols);
     model->symbols = NULL;
     vp_model_sort(model);
     return all_found;

@@ -25,6 +25,7 @@ enum {
 /* Starts zeroed. */
 struct vp_input {
     const char *run, *symbols_folder;
+    bool skips_symbols;
     bool wants_running; /* with no path and no run, also the running processes of earlier runs */
     const char *unseen; /* set by reading: that the last `vrampool run` left no log; or NULL */
     bool last_run_is_alive; /* so that it may yet write one */

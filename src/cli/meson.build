@@ -26,8 +26,8 @@ reader_dependencies = [base, jansson, libdw, zlib, demangler, libm]
 command_sources = files('control.c', 'target.c')
 
 # What the command prints
-foreach name : ['analyze/frames', 'analyze/installed', 'report/errors',
-                'report/stack', 'report/tensors']
+foreach name : ['analyze/frames', 'analyze/growth', 'analyze/installed', 'report/errors',
+                'report/growth', 'report/stack', 'report/tensors']
   reader_sources += files('..' / name + '.c')
 endforeach
 command_sources += files('last_run.c')

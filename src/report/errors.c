@@ -2,10 +2,9 @@
 
 #include "analyze/comparison.h"
 #include "analyze/labels.h"
-#include "base/text.h"
+#include "report/report.h"
 #include "report/stack.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -46,20 +45,6 @@ void vp_print_error(const struct vp_page *page, const struct vp_oom *error)
         vp_page_entry(page, "To try", "%s", error->advice);
 }
 
-static void print_title(const struct vp_page *page, const struct vp_process *process, int ordinal)
-{
-    char buffer[256];
-    struct vp_text title = vp_text_over(buffer, sizeof buffer);
-    vp_text_add(&title, "Out of memory on GPU %d", ordinal);
-    if (process->program)
-        vp_text_add(&title, ": %.100s", process->program);
-    if (process->rank != VP_UNKNOWN)
-        vp_text_add(&title, ", rank %" PRId64, process->rank);
-    if (process->pid != VP_UNKNOWN)
-        vp_text_add(&title, ", pid %" PRId64, process->pid);
-    vp_page_heading(page, true, "%s", buffer);
-}
-
 const struct vp_oom *vp_print_first_error(const struct vp_page *page,
                                           const struct vp_process *first,
                                           const struct vp_process *end)
@@ -87,7 +72,8 @@ const struct vp_oom *vp_print_first_error(const struct vp_page *page,
     }
     if (!chosen)
         return NULL;
-    print_title(page, failed, ordinal);
+    vp_page_heading(page, true, "Out of memory on GPU %d: %s", ordinal,
+                    vp_process_title(failed).text);
     vp_print_error(page, chosen);
     if (failed->exit_status == 0)
         vp_page_entry(page, "Then", "The program went on, and exited with status 0.");

@@ -72,6 +72,11 @@ static json_t *holders_json(const struct writer *writer, const struct vp_holders
     return list;
 }
 
+json_t *vp_holders_json(const struct vp_holders *holders)
+{
+    return holders_json(&(struct writer){0}, holders);
+}
+
 /* The names are those of the levels, or else of the rates. */
 static json_t *timeline_json(const struct vp_timeline *timeline, int most_slots, bool of_rates)
 {

@@ -13,6 +13,8 @@ struct vp_page_budget {
 /* With no budget, the whole report. */
 json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget);
 
+json_t *vp_holders_json(const struct vp_holders *holders);
+
 /* Bytes by the name of their category, largest first. */
 json_t *vp_categories_json(const struct vp_holders *holders);
 

@@ -301,20 +301,24 @@ static void print_marks(const struct vp_page *page, const struct vp_process *pro
     }
 }
 
+struct vp_title vp_process_title(const struct vp_process *process)
+{
+    struct vp_title title;
+    struct vp_text text = vp_text_over(title.text, sizeof title.text);
+    vp_text_add(&text, "%.*s", NAME_BYTES, or_else(process->program, "unknown program"));
+    if (process->rank != VP_UNKNOWN)
+        vp_text_add(&text, ", rank %" PRId64, process->rank);
+    if (process->pid != VP_UNKNOWN)
+        vp_text_add(&text, ", pid %" PRId64, process->pid);
+    if (process->host)
+        vp_text_add(&text, " on %.*s", NAME_BYTES, process->host);
+    return title;
+}
+
 static void print_process(const struct vp_page *page, const struct vp_model *model,
                           const struct vp_process *process, const struct vp_oom *explained)
 {
-    char buffer[3 * NAME_BYTES];
-    struct vp_text title = vp_text_over(buffer, sizeof buffer);
-    vp_text_add(&title, "%.*s", NAME_BYTES, or_else(process->program, "unknown program"));
-    if (process->rank != VP_UNKNOWN)
-        vp_text_add(&title, ", rank %" PRId64, process->rank);
-    if (process->pid != VP_UNKNOWN)
-        vp_text_add(&title, ", pid %" PRId64, process->pid);
-    if (process->host)
-        vp_text_add(&title, " on %.*s", NAME_BYTES, process->host);
-    vp_page_heading(page, true, "%s", buffer);
-
+    vp_page_heading(page, true, "%s", vp_process_title(process).text);
     print_command(page, process->command);
     if (process->time)
         vp_page_entry(page, "Started", "%s, on CUDA %s", process->time,
