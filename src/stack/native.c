@@ -50,6 +50,20 @@ static bool find_maps(struct lookup *lookup, uintptr_t pc)
     return lookup->maps;
 }
 
+struct lesson {
+    struct lookup *lookup;
+    uintptr_t pc;
+    struct vp_call_site *site;
+};
+
+static void take_lesson(void *self)
+{
+    struct lesson *lesson = self;
+    struct lookup *lookup = lesson->lookup;
+    if (find_maps(lookup, lesson->pc))
+        lesson->site = vp_call_site_learn(lookup->maps, lesson->pc, lookup->epoch);
+}
+
 VP_RARE static struct vp_call_site *learn(struct lookup *lookup, uintptr_t pc)
 {
     if (!vp_call_sites_can_take(pc)) {
@@ -58,10 +72,10 @@ VP_RARE static struct vp_call_site *learn(struct lookup *lookup, uintptr_t pc)
         return NULL;
     }
     int saved_errno = errno;
-    struct vp_call_site *site =
-        find_maps(lookup, pc) ? vp_call_site_learn(lookup->maps, pc, lookup->epoch) : NULL;
+    struct lesson lesson = {lookup, pc, NULL};
+    vp_on_spare_stack(take_lesson, &lesson);
     errno = saved_errno;
-    return site;
+    return lesson.site;
 }
 
 VP_RARE static void keep_maps(struct vp_maps *maps)
@@ -163,7 +177,7 @@ VP_APART size_t vp_native_capture(void **frames, size_t most)
 {
     struct vp_registers at = vp_registers_here();
     /* The frames on a spare stack are ours, which are left out anyway. */
-    if (vp_thread_stacks.left_at && vp_has_room())
+    if (vp_is_on_spare_stack())
         at = *vp_thread_stacks.left_at;
     struct stack stack = stack_at(at.sp);
     struct lookup lookup = {.epoch = vp_unload_epoch()};

@@ -120,16 +120,23 @@ static void ask_for_stack(void *span)
     pthread_attr_destroy(&attributes);
 }
 
-/* Asking takes stack too. Signals wait meanwhile, so that a thread that never leaves its own stack
- * is never seen off it, as by a garbage collector. */
-static struct vp_span thread_stack(void)
+void vp_on_spare_stack(void (*function)(void *), void *argument)
 {
-    struct vp_span stack = {0};
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    call_on_spare(ask_for_stack, &stack);
+    if (vp_is_on_spare_stack())
+        function(argument);
+    else
+        call_on_spare(function, argument);
     sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Asking takes stack too. */
+static struct vp_span thread_stack(void)
+{
+    struct vp_span stack = {0};
+    vp_on_spare_stack(ask_for_stack, &stack);
     return stack;
 }
 

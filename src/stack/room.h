@@ -44,8 +44,18 @@ __attribute__((always_inline)) static inline bool vp_has_room(void)
     return sp - vp_thread_stacks.roomy_start < vp_thread_stacks.roomy_bytes;
 }
 
+static inline bool vp_is_on_spare_stack(void)
+{
+    return vp_thread_stacks.left_at && vp_has_room();
+}
+
 /* Calls the function, on a spare stack if need be. Only the function changes errno. */
 void vp_with_room(void (*function)(void *), void *argument);
+
+/* For brief and rare work, whatever room there seems to be: a coroutine's stack may be an array on
+ * the thread's own. Signals wait meanwhile, so that a thread that never leaves its own stack is
+ * never seen off it, as by a garbage collector. */
+void vp_on_spare_stack(void (*function)(void *), void *argument);
 
 /* Fills in vp_thread_stacks.own, the first time. */
 void vp_find_own_stack(void);

@@ -74,6 +74,12 @@ static void run_thread(void *(*body)(void *), void *argument)
     pthread_join(thread, NULL);
 }
 
+static void allocate(void)
+{
+    vp_use_device(0);
+    hold_a_block();
+}
+
 static void coroutine(void)
 {
     run_coroutine(whole_life);
@@ -175,6 +181,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } cases[] = {
+        {"allocate", allocate},
         {"coroutine", coroutine},
         {"coroutine_in_thread", coroutine_in_thread},
         {"coroutine_in_array", coroutine_in_array},

@@ -39,6 +39,12 @@ def test_every_hook_answers_on_a_stack_of_4_kib(sandbox, host):
 
 
 @pytest.mark.usefixtures("unsanitized")
+def test_an_allocation_fits_in_4_kib_cut_from_the_threads_own_stack(sandbox, scenes, host):
+    assert int(sandbox.run(host, "coroutine_in_array").stdout) <= 4096
+    assert held_by("hold_a_block", scenes.device()["at_end"]) == (MIB, 1)
+
+
+@pytest.mark.usefixtures("unsanitized")
 def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenes, build, host):
     spy = build.program("stack/libopen_spy.so")
     done = sandbox.run(host, "newcomers", 100, LD_PRELOAD=build.preload(build.library, spy))
