@@ -3,6 +3,7 @@
 #include "analyze/listener.h"
 #include "analyze/liveness.h"
 #include "analyze/ooms/logged.h"
+#include "base/secrets.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -93,18 +94,41 @@ bool vp_start_is_of(const json_t *start, const struct vp_process *process)
            has_text(start, "time", process->time);
 }
 
+/* An older library masked nothing. Whatever is not a string is left out, since it could hold one.
+ */
+static json_t *masked_command(const json_t *command)
+{
+    json_t *masked = json_is_array(command) ? json_array() : NULL;
+    struct vp_masker masker = {0};
+    for (size_t at = 0, bytes = 0; at < json_array_size(command); at++) {
+        const char *word = json_string_value(json_array_get(command, at));
+        if (!word)
+            continue;
+        bytes += strlen(word) + 1;
+        bool is_cut = at + 1 == json_array_size(command) && bytes > VP_MOST_COMMAND_BYTES;
+        size_t capacity = VP_MASKED_BYTES(strlen(word));
+        struct vp_text text = vp_text_over(vp_model_allocate(capacity), capacity);
+        vp_mask_word(&masker, word, is_cut, &text);
+        json_array_append_new(masked, json_string(text.data));
+        free(text.data);
+    }
+    return masked;
+}
+
 void vp_start_read(const json_t *record, struct vp_process *process)
 {
     process->run_id = copy_field(record, "run_id");
     process->host = copy_field(record, "host");
-    process->program = copy_field(record, "program");
+    char masked[VP_MASKED_TEXT_BYTES];
+    const char *program = json_string_value(json_object_get(record, "program"));
+    process->program = vp_model_copy(program ? vp_mask_text(program, masked) : NULL);
     process->version = copy_field(record, "version");
     process->time = copy_field(record, "time");
     process->pid = integer_field(record, "pid");
     process->rank = integer_field(record, "rank");
     process->start_ticks = integer_field(record, "start_ticks");
     process->driver_version = integer_field(record, "driver_version");
-    process->command = keep_field(record, "command", JSON_ARRAY);
+    process->command = masked_command(json_object_get(record, "command"));
     process->settings = keep_field(record, "settings", JSON_OBJECT);
 }
 
@@ -304,6 +328,8 @@ static void take_mark(struct vp_records *records, const json_t *record, struct v
         vp_text_add(complaint, "skipped a mark without a usable \"name\" and \"time_s\"");
         return;
     }
+    char masked[VP_MASKED_TEXT_BYTES];
+    name = vp_mask_text(name, masked);
     vp_process_add_mark(records->process, time_s, name);
     VP_TELL(records->model, mark, records->process, time_s, name);
 }

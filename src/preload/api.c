@@ -1,6 +1,7 @@
 /* The functions of include/vrampool.h. */
 #define VRAMPOOL_BUILDING_LIBRARY
 #include "base/control_protocol.h"
+#include "base/secrets.h"
 #include "preload/hook.h"
 #include "runtime/driver_pools.h"
 #include "runtime/process.h"
@@ -136,8 +137,9 @@ int vrampool_wake(void)
 VP_APART static int mark(const char *name)
 {
     int status = name ? status_for(VP_ALL_DEVICES) : VRAMPOOL_INVALID;
+    char masked[VP_MASKED_TEXT_BYTES];
     if (status == VRAMPOOL_OK)
-        vp_session_record_mark(name);
+        vp_session_record_mark(vp_mask_text(name, masked));
     return status;
 }
 

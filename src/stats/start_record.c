@@ -1,6 +1,7 @@
 #include "stats/start_record.h"
 
 #include "base/quiet_io.h"
+#include "base/secrets.h"
 #include "stats/log_file.h"
 
 #include <errno.h>
@@ -12,7 +13,6 @@
 #include <unistd.h>
 
 #define LOG_FORMAT 1
-#define COMMAND_BYTES 16384
 #define NAME_BYTES 255
 #define NAME_BYTES_IN_FILE 64
 #define DIGITS "0123456789"
@@ -88,12 +88,17 @@ static void add_start_ticks(struct vp_text *line)
 
 static void add_command(struct vp_text *line)
 {
-    static char arguments[COMMAND_BYTES + 1];
+    static char arguments[VP_MOST_COMMAND_BYTES + 1];
+    static char masked[VP_MASKED_BYTES(VP_MOST_COMMAND_BYTES)];
     size_t length = vp_quiet_read_file("/proc/self/cmdline", arguments, sizeof arguments);
+    struct vp_masker masker = {0};
     vp_text_add(line, "[");
-    for (size_t at = 0; at < length; at += strlen(arguments + at) + 1) {
+    for (size_t at = 0, end; at < length; at = end + 1) {
+        end = at + strlen(arguments + at);
+        struct vp_text word = vp_text_over(masked, sizeof masked);
+        vp_mask_word(&masker, arguments + at, end == VP_MOST_COMMAND_BYTES, &word);
         vp_text_add(line, "%s", at ? "," : "");
-        vp_text_json_string(line, arguments + at, COMMAND_BYTES);
+        vp_text_json_string(line, masked, word.length);
     }
     vp_text_add(line, "]");
 }
@@ -128,7 +133,9 @@ void vp_start_log(const struct vp_settings *settings, int driver_version, uint64
 {
     struct utsname machine = {0};
     uname(&machine);
-    const char *program = program_invocation_short_name ? program_invocation_short_name : "";
+    /* A program that sets its title overwrites its name, often with its whole command line. */
+    char program[VP_MASKED_TEXT_BYTES];
+    vp_mask_text(program_invocation_short_name ? program_invocation_short_name : "", program);
     char stem_buffer[NAME_BYTES];
     struct vp_text stem = vp_text_over(stem_buffer, sizeof stem_buffer);
     add_name_part(&stem, program);
@@ -136,8 +143,8 @@ void vp_start_log(const struct vp_settings *settings, int driver_version, uint64
     vp_text_add(&stem, "%d", getpid());
     vp_log_open(settings->dir, stem.data, budget);
 
-    /* A byte of user's text takes at most six when escaped. */
-    static char buffer[6 * (COMMAND_BYTES + sizeof *settings + 2048)];
+    /* A byte of user's text takes at most six when escaped or masked. */
+    static char buffer[6 * (VP_MOST_COMMAND_BYTES + sizeof *settings + 2048)];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
     vp_text_add(&line,
                 "{\"type\":\"start\",\"format\":%d,\"version\":\"%s\",\"run_id\":", LOG_FORMAT,
