@@ -28,7 +28,13 @@ const char *vp_holder_library(const struct vp_holder *holder)
 
 const char *vp_holder_cache(const struct vp_holder *holder)
 {
-    return holder->kind == VP_KIND_TENSOR ? NULL : holder->stack->cache;
+    const struct vp_stack *stack = holder->stack;
+    /* Under cudaMallocAsync and with caching off, PyTorch asks the driver for each tensor. */
+    bool is_uncached = stack->cache == vp_pytorch && stack->count &&
+                       (holder->kind == VP_KIND_STREAM_ORDERED ||
+                        strstr(stack->frames[0], "::NativeCachingAllocator::allocate") ||
+                        strstr(stack->frames[0], "::uncached_allocate"));
+    return holder->kind == VP_KIND_TENSOR || is_uncached ? NULL : stack->cache;
 }
 
 bool vp_holder_is_pytorchs(const struct vp_holder *holder)
