@@ -1,6 +1,7 @@
 #include "analyze/workload.h"
 
 #include "analyze/sharers.h"
+#include "analyze/workload_tensors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,11 +65,11 @@ void vp_workload_note(struct vp_workload *workload, const char *text)
     DL_APPEND(workload->notes, note);
 }
 
-void vp_workload_refuse(struct vp_workload *workload, int64_t bytes, double time_s)
+void vp_workload_refuse(struct vp_workload *workload, const struct vp_tensor_event *error)
 {
     workload->refusal_count = MAX(workload->refusal_count, 0) + 1;
-    workload->refusals[vp_workload_listed_refusals(workload) - 1] =
-        (struct vp_refusal){bytes, workload->step_count, time_s};
+    workload->refusals[vp_workload_listed_refusals(workload) - 1] = (struct vp_refusal){
+        error->bytes, workload->step_count, error->time_s, error->stack, .free_bytes = VP_UNKNOWN};
 }
 
 int vp_workload_listed_refusals(const struct vp_workload *workload)
@@ -99,6 +100,7 @@ void vp_workloads_free(struct vp_workload *list)
         struct vp_note *note, *next_note;
         DL_FOREACH_SAFE (workload->notes, note, next_note)
             free(note);
+        vp_stretch_free(workload->tensors);
         free(workload->buffers);
         free(workload->steps);
         free(workload);

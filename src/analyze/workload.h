@@ -4,6 +4,7 @@
 #define VP_ANALYZE_WORKLOAD_H
 
 #include "analyze/model.h"
+#include "analyze/tensors/events.h"
 
 /* With both, no sum of sizes overflows. */
 #define VP_MOST_BUFFERS (UINT32_C(1) << 24)
@@ -38,6 +39,18 @@ struct vp_refusal {
     int64_t bytes;
     uint32_t steps_before;
     double time_s;
+    const struct vp_stack *stack;
+    int64_t free_bytes; /* on the card, or VP_UNKNOWN */
+    bool is_recovered;  /* the framework got over it */
+};
+
+/* A framework's cache takes what the card offers, so the file only bounds what the run needs. */
+struct vp_cache_bounds {
+    const char *name;       /* as in base/caches.h; NULL if the run used none */
+    int64_t least_bytes;    /* no smaller card will do */
+    int64_t reserved_bytes; /* the cache's peak, or VP_UNKNOWN */
+    int64_t enough_bytes;   /* a card that would do, or VP_UNKNOWN */
+    bool sees_tensors;
 };
 
 struct vp_workload {
@@ -54,6 +67,12 @@ struct vp_workload {
     bool is_one_moment;    /* the file lists what was live, so the steps' order means nothing */
     int64_t refusal_count; /* of requests that found no memory, or VP_UNKNOWN */
     struct vp_refusal refusals[VP_MOST_OOMS]; /* the first ones; the last place holds the latest */
+
+    struct vp_stretch *tensors; /* NULL unless the buffers are tensors: see workload_tensors.h */
+    uint32_t older_count;       /* so many of the first buffers were made before the recording */
+    struct vp_cache_bounds cache;
+    int64_t error_count; /* of the refusals, those that reached the program */
+    const char *failure; /* how the run failed, as a clause; NULL if it is not known to have */
     struct vp_workload *prev, *next;
 };
 
@@ -65,7 +84,7 @@ struct vp_workload *vp_workload_add(struct vp_workload **list, const char *path,
 struct vp_buffer *vp_workload_alloc(struct vp_workload *workload, uint64_t size, double time_s);
 void vp_workload_free(struct vp_workload *workload, uint32_t buffer, double time_s);
 void vp_workload_note(struct vp_workload *workload, const char *text);
-void vp_workload_refuse(struct vp_workload *workload, int64_t bytes, double time_s);
+void vp_workload_refuse(struct vp_workload *workload, const struct vp_tensor_event *error);
 int vp_workload_listed_refusals(const struct vp_workload *workload);
 
 struct vp_workload_peak {

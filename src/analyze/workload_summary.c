@@ -4,6 +4,7 @@
 #include "analyze/ooms/list.h"
 #include "analyze/sharers.h"
 #include "analyze/workload_leaks.h"
+#include "base/caches.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,8 +22,13 @@ struct walk {
     int64_t live_bytes;
 };
 
-static const struct vp_stack *stack_for_id(struct vp_model *model, const struct vp_buffer *buffer)
+/* A buffer with no stack goes by its id, unless it is a tensor, whose id would say nothing. */
+static const struct vp_stack *stack_of(const struct walk *walk, const struct vp_buffer *buffer)
 {
+    static const struct vp_stack of_tensor = {.library = vp_pytorch};
+    if (buffer->stack || walk->workload->tensors)
+        return buffer->stack ? buffer->stack : &of_tensor;
+    struct vp_model *model = walk->model;
     const char *name = buffer->name ? vp_model_text(model, "buffer %s", buffer->name)
                                     : vp_model_text(model, "buffer %" PRId64, buffer->number);
     struct vp_stack stack = {.where = name, .routine = name};
@@ -38,8 +44,8 @@ static struct vp_holders holders_now(const struct walk *walk)
     for (uint32_t at = 0, named = 0; at < count; at++) {
         const struct vp_buffer *buffer = &workload->buffers[live[at]];
         const struct vp_stack *stack = buffer->stack;
-        if (!stack && named++ < MOST_HOLDERS_BY_ID)
-            stack = stack_for_id(walk->model, buffer);
+        if (!stack && (workload->tensors || named++ < MOST_HOLDERS_BY_ID))
+            stack = stack_of(walk, buffer);
         if (stack) {
             vp_holders_add(&holders, (struct vp_holder){(int64_t)buffer->size, 1, buffer->kind,
                                                         .stack = stack});
@@ -71,8 +77,7 @@ static void tell(const struct walk *walk, const struct vp_step *step)
                                     .additional_owned_bytes = VP_UNKNOWN,
                                     .newly_mapped_bytes = VP_UNKNOWN,
                                     .after = levels_of(walk),
-                                    .stack = buffer->stack ? buffer->stack
-                                                           : stack_for_id(walk->model, buffer)};
+                                    .stack = stack_of(walk, buffer)};
     VP_TELL(walk->model, memory, walk->process, &event);
 }
 
@@ -102,6 +107,10 @@ static void take_refusals(const struct walk *walk, uint32_t steps_done)
         *oom = vp_oom_at(refusal->time_s);
         oom->requested_bytes = refusal->bytes;
         oom->live_bytes = walk->live_bytes;
+        oom->outcome = refusal->is_recovered ? VP_OUTCOME_RECOVERED : VP_OUTCOME_ERROR;
+        oom->stack = refusal->stack->count ? refusal->stack : NULL;
+        oom->facts.free_bytes = refusal->free_bytes;
+        oom->facts.cache = walk->workload->cache.name;
         oom->holders = holders_now(walk);
         vp_holders_cut(&oom->holders, MOST_OOM_HOLDERS);
     }
@@ -118,9 +127,11 @@ static void describe(const struct walk *walk, struct vp_workload_peak peak)
     device->traced = true;
     figures->live_bytes = walk->live_bytes;
     figures->peak_live_bytes = figures->window_peak_live_bytes = (int64_t)peak.bytes;
-    figures->alloc_count = workload->buffer_count;
+    figures->alloc_count = workload->buffer_count - workload->older_count;
     figures->free_count = workload->step_count - workload->buffer_count;
     figures->oom_count = workload->refusal_count;
+    if (workload->refusal_count != VP_UNKNOWN)
+        figures->oom_error_count = workload->error_count;
     if (workload->is_one_moment || !workload->step_count) {
         free(device->traced_levels);
         device->traced_levels = NULL;

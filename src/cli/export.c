@@ -1,6 +1,7 @@
 #include "analyze/follow.h"
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "cli/export_snapshot.h"
 #include "cli/export_xla.h"
 #include "cli/input.h"
 #include "cli/output.h"
@@ -33,7 +34,8 @@ static void help(void)
          "Flags:");
     vp_help_entry("--format FORMAT",
                   "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; csv; "
-                  "or xla, packed buffers for xprof's memory viewer, as NAME.hlo_proto.pb");
+                  "snapshot, a pickle for PyTorch's memory viewer; or xla, packed buffers for "
+                  "xprof's memory viewer, as NAME.hlo_proto.pb");
     vp_help_entry("-o, --output FILE", "write there, and not to standard output");
     vp_help_entry("--table TABLE",
                   "for csv: samples (the default), events, holders or tensor_holders");
@@ -51,15 +53,17 @@ static bool is(const char *text, const char *word)
 static int check(const struct order *order, int paths)
 {
     const char *format = order->format, *table = order->table;
-    if (!is(format, "perfetto") && !is(format, "prometheus") && !is(format, "csv") &&
-        !is(format, "xla"))
+    const char *binary_name = is(format, "xla")        ? "NAME.hlo_proto.pb"
+                              : is(format, "snapshot") ? "NAME.pickle"
+                                                       : NULL;
+    if (!is(format, "perfetto") && !is(format, "prometheus") && !is(format, "csv") && !binary_name)
         return vp_usage_error(&vp_export_command,
-                              "--format must be perfetto, prometheus, csv or xla");
-    if (is(format, "xla") && paths > 1)
-        return vp_usage_error(&vp_export_command, "--format xla takes at most one PATH");
-    if (is(format, "xla") && (!order->path || is(order->path, "-")) && isatty(STDOUT_FILENO))
-        return vp_usage_error(&vp_export_command,
-                              "--format xla is binary: give -o NAME.hlo_proto.pb");
+                              "--format must be perfetto, prometheus, csv, snapshot or xla");
+    if (binary_name && paths > 1)
+        return vp_usage_error(&vp_export_command, "--format %s takes at most one PATH", format);
+    if (binary_name && (!order->path || is(order->path, "-")) && isatty(STDOUT_FILENO))
+        return vp_usage_error(&vp_export_command, "--format %s is binary: give -o %s", format,
+                              binary_name);
     if (table && !(is(format, "csv") && (is(table, "samples") || is(table, "events") ||
                                          is(table, "holders") || is(table, "tensor_holders"))))
         return vp_usage_error(
@@ -168,6 +172,8 @@ static int export_run(int argc, char **argv)
         return follow(&order, optind < argc ? argv[optind] : vp_input_default_folder());
     if (is(order.format, "xla"))
         return vp_export_xla(&order.input, optind < argc ? argv[optind] : NULL, order.path);
+    if (is(order.format, "snapshot"))
+        return vp_export_snapshot(&order.input, optind < argc ? argv[optind] : NULL, order.path);
     if (!vp_output_open(&output, order.path))
         return VP_EXIT_FAILURE;
     bool succeeded = write_all(&order, argv + optind, argc - optind, output.stream);
@@ -177,4 +183,5 @@ static int export_run(int argc, char **argv)
 }
 
 const struct vp_command vp_export_command = {
-    "export", "write a run for Perfetto, Prometheus, xprof or a spreadsheet", help, export_run};
+    "export", "write a run for PyTorch's viewer, Perfetto, Prometheus and others", help,
+    export_run};

@@ -33,13 +33,17 @@ endforeach
 command_sources += files('last_run.c')
 
 # Other tools' files
-foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_trace', 'pickle', 'snapshot',
-                'snapshot_stacks', 'unsupported', 'whole_number']
+foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_bounds', 'own_trace', 'pickle',
+                'snapshot', 'snapshot_cache', 'snapshot_stacks', 'unsupported', 'whole_number']
   reader_sources += files('../analyze/formats' / name + '.c')
 endforeach
-reader_sources += files('../analyze/workload_leaks.c', '../analyze/workload_summary.c',
-                        '../report/other_file.c', '../report/segment_map.c')
-command_sources += files('workload_input.c')
+foreach name : ['leaks', 'segments', 'summary', 'tensors']
+  reader_sources += files('../analyze/workload_' + name + '.c')
+endforeach
+foreach name : ['frame_parts', 'other_file', 'pickler', 'segment_map', 'snapshot']
+  reader_sources += files('../report' / name + '.c')
+endforeach
+command_sources += files('export_snapshot.c', 'workload_input.c')
 
 # XLA
 protobuf_c = dependency('libprotobuf-c', version: '>= 1.3', required: get_option('command'))

@@ -1,10 +1,12 @@
 #include "report/replay.h"
 
+#include "analyze/replay/verdict.h"
 #include "cli/command.h"
 #include "cli/workload_input.h"
 #include "sim/models.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define USUAL_CARD (80 * VP_GIB)
 
@@ -30,6 +32,8 @@ static void help(void)
          "Plays a run's allocations through the pools, offline: whether it fits a card,\n"
          "how much is waste, and the smallest card that would do. FILE is a trace, a CSV\n"
          "file, a PyTorch memory snapshot or an XLA buffer assignment.\n\n"
+         "For PyTorch, the answer is unknown on a card that holds the tensors and not all\n"
+         "that its cache reserved. For a run that failed, it is never yes.\n\n"
          "Flags:");
     vp_help_entry("--device-memory SIZE",
                   "the card: a size such as 24G, or a name such as l4; by default the one that it "
@@ -40,7 +44,7 @@ static void help(void)
     vp_help_entry("--device N", "which of the file's devices; by default the fullest");
     vp_help_entry("--json", "print JSON");
     vp_input_help();
-    puts("\nThe exit status is 0 whether or not it fits.");
+    puts("\nThe exit status is 0 whether the answer is yes, no or unknown.");
 }
 
 static bool take_setting(const char *flag, struct vp_settings *settings)
@@ -83,7 +87,9 @@ static bool take_flag(int flag, struct request *request, struct vp_input *input)
 
 static uint64_t card_for(const struct vp_workload *workload)
 {
-    uint64_t roomy = vp_min(vp_workload_peak(workload).bytes, VP_LARGEST_CARD) * 2 + VP_GIB;
+    uint64_t peak =
+        vp_max(vp_workload_peak(workload).bytes, (uint64_t)MAX(workload->cache.enough_bytes, 0));
+    uint64_t roomy = vp_min(peak, VP_LARGEST_CARD) * 2 + VP_GIB;
     return vp_min(workload->total_bytes > 0 ? (uint64_t)workload->total_bytes
                                             : vp_max(USUAL_CARD, roomy - roomy % VP_GIB),
                   VP_LARGEST_CARD);
@@ -98,6 +104,7 @@ static void compare_pools(const struct vp_workload *workload, const struct reque
     const struct vp_settings *settings = &request->settings;
     struct vp_replays replays = {workload, .card_bytes = request->card_bytes ? request->card_bytes
                                                                              : card_for(workload)};
+    bool has_smallest = !workload->cache.name && !vp_workload_failure(workload);
     for (int at = 0; at < VP_POOL_MODES; at++) {
         struct vp_card_setup setup = {pools[at].mode, replays.card_bytes, settings->cache_bytes,
                                       settings->decay_ns};
@@ -106,7 +113,8 @@ static void compare_pools(const struct vp_workload *workload, const struct reque
         else if (request->has_pool)
             continue;
         replays.of[replays.count++] = (struct vp_pool_replay){
-            pools[at].name, vp_replay(workload, setup), vp_replay_smallest_card(workload, setup)};
+            pools[at].name, vp_replay(workload, setup),
+            has_smallest ? vp_replay_smallest_card(workload, setup) : VP_UNKNOWN};
     }
     (request->json ? vp_replays_json : vp_replays_text)(&replays, stdout);
 }

@@ -14,6 +14,18 @@ static void hear_memory(void *self, const struct vp_process *process,
     vp_own_trace_hear(&((struct hearing *)self)->trace, process, event);
 }
 
+static void hear_state(void *self, const struct vp_process *process, int device,
+                       const struct vp_tensor_state *state)
+{
+    vp_own_trace_hear_state(&((struct hearing *)self)->trace, process, device, state);
+}
+
+static void hear_tensor(void *self, const struct vp_process *process, int device,
+                        const struct vp_tensor_event *event)
+{
+    vp_own_trace_hear_tensor(&((struct hearing *)self)->trace, process, device, event);
+}
+
 static void hear_workloads(void *self, struct vp_workload *list)
 {
     struct hearing *hearing = self;
@@ -21,19 +33,18 @@ static void hear_workloads(void *self, struct vp_workload *list)
     hearing->list = list;
 }
 
-/* Without this, a run that died for want of memory would seem to fit its card. */
-static struct vp_workload *note_refusals(struct vp_workload *list, struct vp_model *model)
+static struct vp_workload *note_errors(struct vp_workload *list, struct vp_model *model)
 {
     for (struct vp_workload *workload = list; workload; workload = workload->next) {
-        if (workload->refusal_count > 0)
+        if (workload->error_count > 0)
             vp_workload_note(
                 workload,
                 vp_model_text(
                     model,
                     "The run was refused memory %s time%s. Those requests, and what would have "
                     "followed them, are left out: 'vrampool report' lists them.",
-                    vp_label_count(workload->refusal_count).text,
-                    workload->refusal_count == 1 ? "" : "s"));
+                    vp_label_count(workload->error_count).text,
+                    workload->error_count == 1 ? "" : "s"));
     }
     return list;
 }
@@ -42,15 +53,18 @@ struct vp_workload *vp_input_read_workloads(struct vp_input *input, const char *
 {
     struct hearing hearing = {0};
     char *paths[] = {(char *)path};
-    input->listener =
-        (struct vp_listener){.self = &hearing, .memory = hear_memory, .workloads = hear_workloads};
+    input->listener = (struct vp_listener){.self = &hearing,
+                                           .memory = hear_memory,
+                                           .tensor_state = hear_state,
+                                           .tensor = hear_tensor,
+                                           .workloads = hear_workloads};
     vp_input_read(input, paths, path != NULL);
     input->listener = (struct vp_listener){0};
     struct vp_workload *traced =
         vp_own_trace_finish(&hearing.trace, path ? path : vp_input_default_folder(), &input->model);
     if (traced)
         hear_workloads(&hearing, traced);
-    return note_refusals(hearing.list, &input->model);
+    return note_errors(hearing.list, &input->model);
 }
 
 static struct vp_workload *choose(struct vp_workload *list, int device)

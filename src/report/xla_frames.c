@@ -1,15 +1,13 @@
 #include "report/xla_frames.h"
 
 #include "analyze/model.h"
-#include "base/text.h"
+#include "report/frame_parts.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
 #include <xla.pb-c.h>
-
-#define MOST_FRAME_BYTES 1024
 
 /* By address, since the model keeps equal stacks and equal text once. */
 struct vp_xla_id {
@@ -33,26 +31,8 @@ static struct vp_xla_id *entry_of(struct vp_xla_id **table, const void *key)
 /* Messages that follow one another read as one, with their lists joined. */
 static void append(struct vp_xla_frames *frames, const Xla__FrameIndex *part)
 {
-    uint8_t bytes[5 * MOST_FRAME_BYTES];
+    uint8_t bytes[5 * VP_MOST_FRAME_BYTES];
     fwrite(bytes, 1, xla__frame_index__pack(part, bytes), frames->stream);
-}
-
-/* Takes "function (file:line, module)" apart, where the line and the module are optional. */
-static char *cut_file(char *frame, int32_t *line)
-{
-    char *end = frame + strlen(frame), *file = NULL;
-    for (char *at = frame; (at = strstr(at, " (")); at += 2)
-        file = at;
-    if (!file || end[-1] != ')')
-        return end;
-    *file = end[-1] = '\0';
-    char *colon = strrchr(file += 2, ':'), *rest;
-    long number = colon ? strtol(colon + 1, &rest, 10) : 0;
-    if (number > 0 && number <= INT32_MAX && (!*rest || *rest == ',')) {
-        *line = (int32_t)number;
-        *colon = '\0';
-    }
-    return file;
 }
 
 static int32_t add_place(struct vp_xla_frames *frames, const char *frame)
@@ -60,16 +40,16 @@ static int32_t add_place(struct vp_xla_frames *frames, const char *frame)
     struct vp_xla_id *entry = entry_of(&frames->places, frame);
     if (entry->id)
         return entry->id;
-    char buffer[4 * MOST_FRAME_BYTES];
-    struct vp_text text = vp_text_over(buffer, sizeof buffer);
-    vp_text_printable(&text, frame, MOST_FRAME_BYTES);
+    struct vp_frame_parts parts;
+    vp_frame_take_apart(frame, &parts);
 
     Xla__Place place = XLA__PLACE__INIT;
     Xla__FrameIndex part = XLA__FRAME_INDEX__INIT;
     place.file_id = place.function_id = entry->id = (int32_t)HASH_COUNT(frames->places);
     part.n_files = part.n_functions = part.n_places = 1;
-    part.files = (char *[]){cut_file(buffer, &place.line)};
-    part.functions = (char *[]){buffer};
+    place.line = parts.line;
+    part.files = &parts.file;
+    part.functions = &parts.function;
     part.places = (Xla__Place *[]){&place};
     append(frames, &part);
     return entry->id;

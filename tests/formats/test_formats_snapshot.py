@@ -61,19 +61,20 @@ def test_stacks_and_times(files, protocol):
 def test_one_that_pytorch_wrote(files):
     """Recording began with blocks of 1 and 3 MiB live, of which the second was then freed."""
     device = files.device(files.sample("snapshot.pickle"))
-    assert (device["peak_live_bytes"], device["other_bytes"]) == (4 * MIB + 1000, 4 * MIB)
+    assert (device["peak_live_bytes"], device["other_bytes"]) == (8 * MIB, 0)
     assert any("began mid-run" in note for note in device["notes"])
     (oom,) = device["ooms"]
     assert oom["requested_bytes"] == 400 * GIB
-    assert [(held["bytes"], held["where"]) for held in oom["holders"]] == [(1000, "snap.py:6")]
+    assert [(held["bytes"], held["where"]) for held in oom["holders"]] == [(MIB, None), (1000, "snap.py:6")]
 
 
 def test_one_from_a_real_gpu(files):
     report = files.report(files.shared("formats/pt_cs336_xl_expandable.pickle"))
     (device,) = report["processes"][0]["devices"]
-    assert (device["alloc_count"], device["peak_live_bytes"]) == (2218, 25_768_124_416)
-    assert (device["other_bytes"], report["findings"]) == (13_635_938_304, [])
-    assert device["at_peak"][0]["where"] == "model.py:40"
+    assert (device["alloc_count"], device["peak_live_bytes"]) == (2218, 39_404_062_720)
+    assert (device["other_bytes"], report["findings"]) == (0, [])
+    assert [(held["bytes"], held["where"]) for held in device["at_peak"]][0] == (13_635_938_304, None)
+    assert device["at_peak"][1]["where"] == "model.py:40"
 
 
 def test_segments_without_a_trace(files):
@@ -89,7 +90,7 @@ def test_segments_without_a_trace(files):
 def test_a_block_that_the_trace_made_counts_once(files):
     segments = [segment(block(100), block(200))]
     device = files.device(snapshot([event("alloc", 4096 + 512, 200)], segments=segments))
-    assert (device["live_bytes"], device["other_bytes"], device["time_s"]) == (200, 100, None)
+    assert (device["live_bytes"], device["other_bytes"], device["time_s"]) == (300, 0, None)
 
 
 @pytest.mark.parametrize(("scratch", "kinds"), [(100 * MIB, ["leak"]), (MIB, [])])

@@ -77,7 +77,7 @@ def test_bytes_that_a_larger_sharer_has_left_serve_another_buffer(sandbox):
     assert plan_of(sandbox, lives, [0, 0, 100])["packed_bytes"] == 100
 
 
-@pytest.mark.parametrize("path", shared_files("formats/hlo_*.pb"))
+@pytest.mark.parametrize("path", shared_files("formats/hlo_*.hlo_proto.pb"))
 def test_real_dumps(sandbox, path):
     plan = plan_json(sandbox, path, "--rounds", 100)
     lives, _ = plan_hlo.decode(path.read_bytes())

@@ -250,9 +250,11 @@ static bool run_plain_value(struct machine *machine, enum opcode opcode)
         push(machine, 0);
         break;
     case NONE:
+        push(machine, 0);
+        break;
     case NEWTRUE:
     case NEWFALSE:
-        push(machine, 0);
+        push_integer(machine, opcode == NEWTRUE);
         break;
     case BININT1:
     case BININT2:

@@ -6,8 +6,8 @@
 #include "analyze/formats/formats.h"
 
 enum vp_pickle_type {
-    VP_PICKLE_OTHER, /* None, a real, an integer past 64 bits, or what is not there */
-    VP_PICKLE_INTEGER,
+    VP_PICKLE_OTHER,   /* None, a real, an integer past 64 bits, or what is not there */
+    VP_PICKLE_INTEGER, /* or a boolean */
     VP_PICKLE_TEXT,
     VP_PICKLE_LIST, /* or a tuple or a set */
     VP_PICKLE_DICT

@@ -1,8 +1,10 @@
 /* PyTorch's memory snapshot, as torch.cuda.memory._dump_snapshot() writes it. */
 #include "analyze/formats/live.h"
+#include "analyze/formats/snapshot_cache.h"
 #include "analyze/formats/snapshot_stacks.h"
 #include "analyze/labels.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -10,15 +12,20 @@
 #include <utlist.h>
 
 #define MICROSECONDS 1e6
+#define FREES_THAT_CONVINCE 16
 
 struct device {
     struct vp_workload *workload;
-    struct vp_live *live;
-    bool is_traced, has_stacks;
+    struct vp_stretch *stretch;
+    struct vp_segment_set segments; /* when the snapshot was taken */
+    bool is_traced, has_events;
+    const char *free_action;
+    bool frees_name_allocations; /* a free's frames are those of its allocation */
     double now_s;
-    int64_t earlier_blocks, earlier_bytes;
-    int64_t reserved_bytes;         /* when the snapshot was taken */
-    int64_t growth, highest_growth; /* of that, since the recording began */
+    struct vp_refusal refusals[VP_MOST_OOMS]; /* what the stretch's events do not say of each */
+    int refusal_count;
+    struct vp_refusal *unanswered; /* the latest, until an allocation or a free follows it */
+    int64_t recovered_count;
 };
 
 struct reader {
@@ -68,6 +75,7 @@ static struct device *device_of(struct reader *reader, int64_t ordinal)
     struct device *device = &reader->devices[ordinal];
     if (!device->workload) {
         vp_workload_add(&device->workload, reader->path, "snapshot", (int)ordinal);
+        device->stretch = vp_stretch_open(&(struct vp_tensor_state){.time_s = NAN});
         device->now_s = NAN;
     }
     return device;
@@ -78,73 +86,138 @@ static bool is_size(int64_t size)
     return size != VP_UNKNOWN && (uint64_t)size <= VP_LARGEST_BUFFER;
 }
 
-static bool begin_buffer(struct reader *reader, struct device *device, int64_t size,
-                         vp_pickled owner)
+static const struct vp_stack *stack_of(struct reader *reader, vp_pickled owner)
 {
-    struct vp_buffer *buffer = vp_workload_alloc(device->workload, (uint64_t)size, device->now_s);
-    if (!buffer)
-        return refuse(reader, "more than 16,777,216 allocations on a device, which is the limit");
-    buffer->stack =
+    const struct vp_stack *stack =
         vp_snapshot_stack(&reader->stacks, vp_pickle_get(&reader->pickle, owner, "frames"));
-    device->has_stacks |= buffer->stack != NULL;
+    return stack ? stack : &vp_no_stack;
+}
+
+static bool does(const struct reader *reader, vp_pickled event, const char *action)
+{
+    return vp_pickle_is(&reader->pickle, vp_pickle_get(&reader->pickle, event, "action"), action);
+}
+
+/* A block ends at free_completed: until then another stream may use it, and none can reuse it.
+ * Old versions have one action, and skip_actions can leave either out. */
+static const char *find_free_action(const struct reader *reader, vp_pickled events)
+{
+    const char *action = "free_requested";
+    int requests = 0;
+    for (uint32_t at = 0; at < vp_pickle_length(&reader->pickle, events); at++) {
+        vp_pickled event = vp_pickle_item(&reader->pickle, events, at);
+        if (does(reader, event, "free_completed"))
+            return "free_completed";
+        if (does(reader, event, "free"))
+            return "free";
+        requests += does(reader, event, action);
+    }
+    return requests >= FREES_THAT_CONVINCE ? action : "free_completed";
+}
+
+/* With context="all", a free has the frames of the code that dropped the tensor, which holds
+ * nothing. The file does not say how it was recorded, but the frees of its own allocations do. */
+static bool frees_name_allocations(struct reader *reader, vp_pickled events, const char *action)
+{
+    const struct vp_pickle *pickle = &reader->pickle;
+    struct vp_live *live = NULL;
+    int agreed = 0;
+    for (uint32_t at = 0; agreed >= 0 && at < vp_pickle_length(pickle, events); at++) {
+        vp_pickled event = vp_pickle_item(pickle, events, at);
+        bool allocates = does(reader, event, "alloc");
+        if (!allocates && !does(reader, event, action))
+            continue;
+        struct vp_live_key key = {0, (uint64_t)vp_pickle_figure(pickle, event, "addr")};
+        vp_pickled allocation = vp_live_take(&live, key);
+        if (allocates)
+            vp_live_add(&live, key, event);
+        else if (allocation != VP_NEVER)
+            agreed = stack_of(reader, allocation) == stack_of(reader, event)
+                         ? agreed + (stack_of(reader, event)->count > 0)
+                         : -1;
+    }
+    vp_live_clear(&live);
+    return agreed >= FREES_THAT_CONVINCE;
+}
+
+static bool is_convolution(const struct vp_stack *stack)
+{
+    for (size_t at = 0; at < stack->count; at++) {
+        if (fnmatch("@(_conv_forward *|*/torch/nn/modules/conv.py:*|*at::native::*cudnn*conv*)",
+                    stack->frames[at], FNM_EXTMATCH) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* PyTorch catches the error when cuDNN's workspace does not fit, and asks for a smaller one. */
+static void answer_refusal(struct device *device, const struct vp_tensor_event *next)
+{
+    struct vp_refusal *refusal = device->unanswered;
+    device->unanswered = NULL;
+    if (refusal && next->action == VP_TENSOR_ALLOC && next->bytes < refusal->bytes &&
+        next->stack->where == refusal->stack->where && is_convolution(refusal->stack)) {
+        refusal->is_recovered = true;
+        device->recovered_count++;
+    }
+}
+
+static void take_refusal(struct reader *reader, struct device *device, vp_pickled entry,
+                         struct vp_tensor_event event)
+{
+    event.stack = stack_of(reader, entry);
+    device->refusal_count = MIN(device->refusal_count + 1, VP_MOST_OOMS);
+    device->unanswered = &device->refusals[device->refusal_count - 1];
+    *device->unanswered =
+        (struct vp_refusal){event.bytes, .stack = event.stack,
+                            .free_bytes = vp_pickle_figure(&reader->pickle, entry, "device_free")};
+    vp_stretch_add(device->stretch, event);
+}
+
+static bool take_block_event(struct reader *reader, struct device *device, vp_pickled entry,
+                             struct vp_tensor_event event)
+{
+    if ((int64_t)event.address == VP_UNKNOWN || !is_size(event.bytes))
+        return refuse(reader,
+                      vp_model_text(reader->model,
+                                    "an event of device %d lacks an addr, or a size from 0 "
+                                    "to 512 GiB, after %zu others",
+                                    device->workload->device, device->stretch->event_count));
+    if (event.action == VP_TENSOR_ALLOC || device->frees_name_allocations)
+        event.stack = stack_of(reader, entry);
+    answer_refusal(device, &event);
+    device->is_traced = true;
+    vp_stretch_add(device->stretch, event);
     return true;
 }
 
-static void count_earlier(struct device *device, int64_t size)
-{
-    device->earlier_blocks++;
-    device->earlier_bytes = vp_sum(device->earlier_bytes, size);
-}
-
-static bool take_block_event(struct reader *reader, struct device *device, vp_pickled event,
-                             bool allocates)
-{
-    int64_t address = vp_pickle_figure(&reader->pickle, event, "addr");
-    int64_t size = vp_pickle_figure(&reader->pickle, event, "size");
-    if (address == VP_UNKNOWN || !is_size(size))
-        return refuse(reader,
-                      vp_model_text(reader->model,
-                                    "an event of device %d lacks an addr, or a size from 0 to "
-                                    "512 GiB, after %" PRIu32 " allocations",
-                                    device->workload->device, device->workload->buffer_count));
-    struct vp_live_key key = {0, (uint64_t)address};
-    uint32_t buffer = vp_live_take(&device->live, key);
-    if (buffer != VP_NEVER)
-        vp_workload_free(device->workload, buffer, device->now_s);
-    else if (!allocates)
-        count_earlier(device, size);
-    if (!allocates)
-        return true;
-    vp_live_add(&device->live, key, device->workload->buffer_count);
-    return begin_buffer(reader, device, size, event);
-}
-
-/* A block ends at free_completed: until then another stream may use it, and none can reuse it. */
-static bool take_event(struct reader *reader, struct device *device, vp_pickled event)
+static bool take_event(struct reader *reader, struct device *device, vp_pickled entry)
 {
     const struct vp_pickle *pickle = &reader->pickle;
-    vp_pickled action = vp_pickle_get(pickle, event, "action");
-    int64_t time_us = vp_pickle_figure(pickle, event, "time_us");
+    int64_t time_us = vp_pickle_figure(pickle, entry, "time_us");
     if (reader->start_us != VP_UNKNOWN)
         device->now_s =
             fmax(device->now_s, (double)MAX(time_us - reader->start_us, 0) / MICROSECONDS);
-    bool allocates = vp_pickle_is(pickle, action, "alloc");
-    if (allocates || vp_pickle_is(pickle, action, "free_completed") ||
-        vp_pickle_is(pickle, action, "free"))
-        return take_block_event(reader, device, event, allocates);
-
-    int64_t size = vp_pickle_figure(pickle, event, "size");
-    if (vp_pickle_is(pickle, action, "oom"))
-        vp_workload_refuse(device->workload, size, device->now_s);
-    else if (!is_size(size))
+    struct vp_tensor_event event = {VP_TENSOR_ALLOC, device->now_s,
+                                    (uint64_t)vp_pickle_figure(pickle, entry, "addr"),
+                                    vp_pickle_figure(pickle, entry, "size"), .stack = &vp_no_stack};
+    bool allocates = does(reader, entry, "alloc");
+    if (allocates || does(reader, entry, device->free_action)) {
+        event.action = allocates ? VP_TENSOR_ALLOC : VP_TENSOR_FREE;
+        return take_block_event(reader, device, entry, event);
+    }
+    if (does(reader, entry, "oom")) {
+        event.action = VP_TENSOR_ERROR;
+        take_refusal(reader, device, entry, event);
         return true;
-    if (vp_pickle_is(pickle, action, "segment_alloc") ||
-        vp_pickle_is(pickle, action, "segment_map"))
-        device->growth = vp_sum(device->growth, size);
-    else if (vp_pickle_is(pickle, action, "segment_free") ||
-             vp_pickle_is(pickle, action, "segment_unmap"))
-        device->growth = vp_sum(device->growth, -size);
-    device->highest_growth = MAX(device->highest_growth, device->growth);
+    }
+    bool maps = does(reader, entry, "segment_map");
+    bool grows = maps || does(reader, entry, "segment_alloc");
+    event.is_expandable = maps || does(reader, entry, "segment_unmap");
+    event.action = grows ? VP_TENSOR_SEGMENT_ALLOC : VP_TENSOR_SEGMENT_FREE;
+    if ((grows || event.is_expandable || does(reader, entry, "segment_free")) &&
+        is_size(event.bytes))
+        vp_stretch_add(device->stretch, event);
     return true;
 }
 
@@ -171,13 +244,16 @@ static bool take_traces(struct reader *reader, vp_pickled traces)
         struct device *device = device_of(reader, ordinal);
         if (!device || !may_walk(reader, events))
             return false;
+        device->has_events = true;
+        device->free_action = find_free_action(reader, events);
+        device->frees_name_allocations =
+            frees_name_allocations(reader, events, device->free_action);
         for (uint32_t at = 0; at < vp_pickle_length(pickle, events); at++) {
             if (!take_event(reader, device, vp_pickle_item(pickle, events, at)))
                 return false;
         }
-        device->is_traced = device->workload->buffer_count;
-        device->workload->refusal_count = MAX(device->workload->refusal_count, 0);
-        device->now_s = NAN;
+        if (device->is_traced && reader->start_us != VP_UNKNOWN)
+            device->stretch->state.time_s = 0;
     }
     return true;
 }
@@ -195,10 +271,9 @@ static bool take_block(struct reader *reader, struct device *device, vp_pickled 
         return true;
     if (!is_size(size))
         return refuse(reader, "a block of a segment lacks a size from 0 to 512 GiB");
-    if (!device->is_traced)
-        return begin_buffer(reader, device, size, past ? past : block);
-    if (vp_live_find(device->live, (struct vp_live_key){0, address}) == VP_NEVER)
-        count_earlier(device, size);
+    vp_stretch_add_survivor(
+        device->stretch, (struct vp_tensor_event){VP_TENSOR_ALLOC, device->now_s, address, size,
+                                                  .stack = stack_of(reader, past ? past : block)});
     return true;
 }
 
@@ -211,9 +286,12 @@ static bool take_segment(struct reader *reader, vp_pickled segment)
     struct device *device = device_of(reader, MAX(vp_pickle_figure(pickle, segment, "device"), 0));
     if (!device || !may_walk(reader, blocks))
         return false;
-    device->reserved_bytes =
-        vp_sum(device->reserved_bytes, MAX(vp_pickle_figure(pickle, segment, "total_size"), 0));
     uint64_t address = (uint64_t)vp_pickle_figure(pickle, segment, "address");
+    bool is_expandable = vp_pickle_figure(pickle, segment, "is_expandable") > 0;
+    vp_segment_set_add(&device->segments,
+                       (struct vp_older_segment){address,
+                                                 vp_pickle_figure(pickle, segment, "total_size"),
+                                                 is_expandable});
     for (uint32_t at = 0; at < vp_pickle_length(pickle, blocks); at++) {
         vp_pickled block = vp_pickle_item(pickle, blocks, at);
         int64_t given = vp_pickle_figure(pickle, block, "address");
@@ -242,41 +320,80 @@ static bool take_all(struct reader *reader)
     return is_sound;
 }
 
+static void note_older(struct reader *reader, struct vp_workload *workload)
+{
+    int64_t bytes = 0, unnamed_bytes = 0;
+    for (uint32_t at = 0; at < workload->older_count; at++) {
+        bytes += (int64_t)workload->buffers[at].size;
+        unnamed_bytes += workload->buffers[at].stack ? 0 : (int64_t)workload->buffers[at].size;
+    }
+    const char *unnamed = vp_model_text(reader->model, " The file has no stack for %s of that.",
+                                        vp_label_bytes(unnamed_bytes).text);
+    vp_workload_note(
+        workload,
+        vp_model_text(reader->model,
+                      "Recording began mid-run, and the figures count the %s in %s block%s from "
+                      "before it.%s An earlier peak may have been higher.",
+                      vp_label_bytes(bytes).text, vp_label_count(workload->older_count).text,
+                      workload->older_count == 1 ? "" : "s", unnamed_bytes ? unnamed : ""));
+}
+
+static bool has_stacks(const struct vp_workload *workload)
+{
+    for (uint32_t at = 0; at < workload->buffer_count; at++) {
+        if (workload->buffers[at].stack)
+            return true;
+    }
+    return false;
+}
+
 static void describe(struct reader *reader, struct device *device)
 {
     struct vp_workload *workload = device->workload;
-    workload->other_bytes = device->earlier_bytes;
     workload->is_one_moment = !device->is_traced;
+    if (device->has_events)
+        workload->refusal_count = MAX(workload->refusal_count, 0);
+    workload->error_count = MAX(workload->refusal_count, 0) - device->recovered_count;
+    for (int at = 0; at < device->refusal_count; at++) {
+        workload->refusals[at].free_bytes = device->refusals[at].free_bytes;
+        workload->refusals[at].is_recovered = device->refusals[at].is_recovered;
+    }
     vp_workload_note(workload, "A snapshot has what PyTorch's allocator handed out, and not the "
                                "memory of contexts or other libraries, or the card's size.");
     if (!device->is_traced) {
-        for (int at = 0; at < vp_workload_listed_refusals(workload); at++)
-            workload->refusals[at].steps_before = workload->step_count;
+        workload->older_count = 0;
         vp_workload_note(workload,
                          "It has no trace, so these are the blocks that were live when it "
                          "was taken, and the true peak may be higher. Call "
                          "torch.cuda.memory._record_memory_history() first.");
+    } else if (workload->older_count) {
+        note_older(reader, workload);
     }
-    if (device->earlier_blocks)
-        vp_workload_note(workload, vp_model_text(reader->model,
-                                                 "Recording began mid-run: %s in %s block%s from "
-                                                 "before it are left out, and come on top.",
-                                                 vp_label_bytes(device->earlier_bytes).text,
-                                                 vp_label_count(device->earlier_blocks).text,
-                                                 device->earlier_blocks == 1 ? "" : "s"));
-    if (device->reserved_bytes && device->growth > INT64_MIN / 2 &&
-        device->growth <= device->reserved_bytes) {
-        int64_t first = vp_sum(device->reserved_bytes, -device->growth);
+    vp_snapshot_bound_cache(workload);
+    if (workload->cache.reserved_bytes != VP_UNKNOWN)
         vp_workload_note(workload,
                          vp_model_text(reader->model,
                                        "PyTorch had reserved %s at the end, and %s at most here.",
-                                       vp_label_bytes(device->reserved_bytes).text,
-                                       vp_label_bytes(vp_sum(first, device->highest_growth)).text));
-    }
+                                       vp_label_bytes(device->segments.bytes).text,
+                                       vp_label_bytes(workload->cache.reserved_bytes).text));
     if (reader->stacks.is_past_limit)
         vp_workload_note(workload, "Its frames pass the limit of 256 MiB, so some are left out.");
-    else if (!device->has_stacks)
+    else if (!has_stacks(workload))
         vp_workload_note(workload, "It was recorded without stacks.");
+}
+
+static bool play_all(struct reader *reader)
+{
+    for (struct device *device = reader->devices; device < reader->devices + VP_TRACE_DEVICES;
+         device++) {
+        if (!device->workload)
+            continue;
+        vp_snapshot_rewind_cache(device->stretch, &device->segments);
+        if (!vp_stretch_play(device->stretch, device->workload))
+            return refuse(reader,
+                          "more than 16,777,216 allocations on a device, which is the limit");
+    }
+    return true;
 }
 
 static struct vp_workload *collect(struct reader *reader, bool is_sound)
@@ -285,13 +402,16 @@ static struct vp_workload *collect(struct reader *reader, bool is_sound)
     for (struct device *device = reader->devices; device < reader->devices + VP_TRACE_DEVICES;
          device++) {
         struct vp_workload *workload = device->workload;
-        vp_live_clear(&device->live);
-        if (is_sound && workload && (workload->buffer_count || workload->refusal_count > 0)) {
+        if (!workload)
+            continue;
+        workload->tensors = device->stretch;
+        if (is_sound && (workload->buffer_count || workload->refusal_count > 0)) {
             describe(reader, device);
             DL_APPEND(list, workload);
         } else {
             vp_workloads_free(workload);
         }
+        vp_segment_set_free(&device->segments);
     }
     if (is_sound && !list)
         refuse(reader, "the snapshot has no allocations. Call "
@@ -306,7 +426,7 @@ static struct vp_workload *read_snapshot(struct vp_content content, struct vp_mo
     if (is_sound) {
         reader.stacks = (struct vp_snapshot_stacks){
             &reader.pickle, model, .made = vp_model_allocate(reader.pickle.count * sizeof(void *))};
-        is_sound = take_all(&reader);
+        is_sound = take_all(&reader) && play_all(&reader);
     }
     free(reader.stacks.made);
     vp_pickle_free(&reader.pickle);
