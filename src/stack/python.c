@@ -179,6 +179,23 @@ static bool same_span(struct span a, struct span b)
     return a.size == b.size && a.width == b.width && !memcmp(a.data, b.data, a.size);
 }
 
+/* How much of a table of lines decides the line at an offset. Those of 3.11 are long, since they
+ * hold columns too, and its code objects have no number to go by. An entry there starts with a byte
+ * that has its top bit set, and whose low three bits count its instructions from 1. */
+static uint32_t deciding_bytes(struct span lines, int32_t offset)
+{
+    const uint8_t *table = lines.data;
+    int64_t covered = 0;
+    for (uint32_t at = 0; layout.minor == 11 && at < lines.size; at++) {
+        if (!(table[at] & 0x80))
+            continue;
+        if (covered > offset)
+            return at;
+        covered += ((table[at] & 7) + 1) * (int64_t)sizeof(uint16_t);
+    }
+    return lines.size;
+}
+
 static uint32_t character_at(struct span text, size_t byte)
 {
     uint32_t character = text.width == 1   ? AT(uint8_t, text.data, byte)
@@ -246,6 +263,7 @@ struct site {
     struct source *source;
     struct position position;
     struct vp_python_frame *frame;
+    uint32_t line_bytes; /* of the source's table, which decide this frame's line */
 };
 
 static struct vp_lock records_lock = VP_LOCK_INIT(VP_RANK_STACKS);
@@ -334,8 +352,10 @@ static const struct site *intern_site(const void *code, struct position position
     if (!key.source)
         return NULL;
     struct site *site = intern(RECORD_SITE, &key, offsetof(struct site, frame), sizeof key);
-    if (site && !site->frame)
+    if (site && !site->frame) {
+        site->line_bytes = deciding_bytes(content.lines, position.offset);
         site->frame = intern_frame(&content, code, position);
+    }
     return site && site->frame ? site : NULL;
 }
 
@@ -353,8 +373,9 @@ static uint64_t identity_of(const void *code)
     return version ? version << 32 | mix(addresses) >> 32 : 0;
 }
 
-static bool is_source_of(struct source *source, const void *code)
+static bool is_site_in(const struct site *site, const void *code)
 {
+    struct source *source = site->source;
     uint64_t identity = identity_of(code);
     if (identity && identity == atomic_load_explicit(&source->last_identity, memory_order_relaxed))
         return true;
@@ -362,7 +383,8 @@ static bool is_source_of(struct source *source, const void *code)
     const struct content *known = &source->content;
     if (!read_content(code, &now) || now.first_line != known->first_line ||
         !same_span(now.name, known->name) || !same_span(now.file, known->file) ||
-        !same_span(now.lines, known->lines))
+        now.lines.size != known->lines.size ||
+        memcmp(now.lines.data, known->lines.data, site->line_bytes))
         return false;
     if (identity)
         atomic_store_explicit(&source->last_identity, identity, memory_order_relaxed);
@@ -398,7 +420,7 @@ static struct vp_python_frame *frame_at(const void *code, struct position positi
     for (size_t way = 0; way < CACHE_WAYS; way++) {
         const struct site *site = atomic_load_explicit(&set[way], memory_order_acquire);
         if (site && site->position.offset == position.offset &&
-            site->position.is_entry == position.is_entry && is_source_of(site->source, code))
+            site->position.is_entry == position.is_entry && is_site_in(site, code))
             return site->frame;
     }
     return add_to_cache(set, code, position);

@@ -9,7 +9,8 @@
 
 #include <stdlib.h>
 
-#define BUCKET_BITS 14
+#define BUCKET_BITS 16
+/* About 100,000 sites of 60 frames. Layers that run the same lines share their sites. */
 #define MOST_SITE_BYTES (64 * VP_MIB)
 
 static struct vp_site stackless[VP_TRACE_DEVICES][VP_KINDS];

@@ -16,7 +16,8 @@ HASH = "9fceb02d0ae598e95dc970b74767f19372d61af8"
 MASKED = """
 --api-key «S» --lr 3
 --hf_token=«S» -password «S» apiKey=«S» KEY=«S» a.b.token=«S» +wandb.api_key=«S»
---token «S» --key «S» --auth «S» --db-pass «S» --clientSecret «S» --wandbkey «S» --APIKEY «S» -pwd «S»
+--token «S» --key «S» --auth «S» --db-pass «S» --clientSecret «S» --wandbkey «S»
+--APIKEY «S» -pwd «S»
 PGPASSWORD=«S» AWS_SECRET_ACCESS_KEY=«/S+S» HF_TOKEN_2=«S» SECRET_KEY_BASE=«S» ghtoken=«S»
 --use_auth_token «S» --hub-token «S» --api-keys «S,S» --passphrase «123» --token «-S»
 --password '«S and S»' '--password=«S S,b=S»' 'db.password=«S, "S" S»' train.py

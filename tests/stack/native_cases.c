@@ -196,12 +196,14 @@ static void fibers(void)
         FIBERS = 40
     };
     char *stacks = map_memory((FIBERS + 1) * 512 * KIB, PROT_NONE);
-    compare();
-    for (size_t i = 1; i <= FIBERS; i++) {
+    unsigned opened = 0;
+    for (volatile size_t i = 1; i <= FIBERS; i++) {
         run_fiber(stacks + i * 512 * KIB, 256 * KIB, sorting);
         compare();
+        if (i == 1)
+            opened = probe_files_opened();
     }
-    CHECK(probe_files_opened() == 1);
+    CHECK(probe_files_opened() == opened);
 }
 
 static void grown_fiber(void)

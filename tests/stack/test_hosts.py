@@ -46,6 +46,8 @@ def test_an_allocation_fits_in_4_kib_cut_from_the_threads_own_stack(sandbox, sce
 
 @pytest.mark.usefixtures("unsanitized")
 def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenes, build, host):
+    if build.emulator:
+        pytest.skip("QEMU has no /proc/self/map_files of the program's own")
     spy = build.program("stack/libopen_spy.so")
     done = sandbox.run(host, "newcomers", 100, LD_PRELOAD=build.preload(build.library, spy))
     before, during = done.stdout.split("begin\n")
