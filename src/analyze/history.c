@@ -5,6 +5,7 @@
 #include "analyze/leaks.h"
 #include "analyze/liveness.h"
 #include "analyze/ooms/traced.h"
+#include "analyze/tensors/records.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -250,6 +251,7 @@ void vp_history_finish(struct vp_history *history)
                                                           : VP_ENDED_KILLED;
     find_the_end(history);
     vp_habits_advance(history, history->end_s);
+    vp_tensor_records_finish(history);
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
         if (history->devices[ordinal])
             vp_traced_ooms_settle(history, history->devices[ordinal]);
@@ -259,6 +261,7 @@ void vp_history_finish(struct vp_history *history)
         if (history->devices[ordinal]) {
             vp_findings_in_trace(history, history->devices[ordinal]);
             finish_device(history, history->devices[ordinal]);
+            vp_tensor_figures_complete(history, history->devices[ordinal]->device);
         }
     }
 

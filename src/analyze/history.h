@@ -27,7 +27,8 @@ struct vp_past_device {
     struct vp_books books, staged;
     uint64_t staged_by;
     struct vp_timeline *levels;
-    uint64_t allocs, frees; /* that were read, of host memory too */
+    struct vp_tensor_history *tensors; /* NULL if it has none */
+    uint64_t allocs, frees;            /* that were read, of host memory too */
 
     struct vp_oom ooms[VP_MOST_OOMS];
     int listed_ooms;
@@ -49,6 +50,8 @@ struct vp_history {
     struct vp_past_device *devices[VP_TRACE_DEVICES];
     struct vp_past_site *sites;
     struct vp_habit *habits;
+    struct vp_tensor_records *tensor_records; /* NULL until there is one */
+    uint64_t tensors_known_to_end;            /* a bit a device */
 };
 
 struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);

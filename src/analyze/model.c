@@ -36,6 +36,17 @@ void *vp_model_allocate(size_t bytes)
     return memory;
 }
 
+void *vp_model_grow(void *items, size_t count, size_t *capacity, size_t item_bytes)
+{
+    if (count < *capacity)
+        return items;
+    *capacity = 2 * count + 16;
+    items = reallocarray(items, *capacity, item_bytes);
+    if (!items)
+        vp_model_out_of_memory();
+    return items;
+}
+
 char *vp_model_copy(const char *text)
 {
     return text ? memcpy(vp_model_allocate(strlen(text) + 1), text, strlen(text) + 1) : NULL;

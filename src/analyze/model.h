@@ -147,6 +147,9 @@ void *vp_model_allocate(size_t bytes) __attribute__((returns_nonnull));
 char *vp_model_copy(const char *text);
 _Noreturn void vp_model_out_of_memory(void);
 
+/* Gives `items` room for one more than `count`, and returns where they then are. */
+void *vp_model_grow(void *items, size_t count, size_t *capacity, size_t item_bytes);
+
 /* A copy that lasts as long as the model. Equal contents give equal addresses. */
 const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t length);
 const char *vp_model_text(struct vp_model *model, const char *format, ...)

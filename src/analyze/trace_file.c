@@ -5,6 +5,7 @@
 #include "analyze/listener.h"
 #include "analyze/ooms/traced.h"
 #include "analyze/records.h"
+#include "analyze/tensors/records.h"
 #include "trace/reader.h"
 
 #include <inttypes.h>
@@ -346,6 +347,8 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
         take_event(trace, record);
     else if (type <= VP_RECORD_PYTHON_FRAME)
         take_frame(trace, record);
+    else if (vp_is_tensor_record(type))
+        vp_tensor_records_take(&trace->history, record);
     else if (type == VP_RECORD_SITE)
         take_site(trace, record);
     else if (type == VP_RECORD_DEVICE_STATE)

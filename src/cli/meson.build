@@ -14,7 +14,8 @@ foreach folder, names : {
               'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
               'trace_file', 'workload'],
   'analyze/ooms': ['list', 'logged', 'traced'],
-  'analyze/tensors': ['leaks', 'leaks_findings', 'leaks_rules', 'moment'],
+  'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records',
+                      'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
   foreach name : names

@@ -5,8 +5,10 @@
 
 #if defined(__x86_64__)
 #define VP_OLDEST_GLIBC "GLIBC_2.2.5"
+#define VP_DLADDR1_GLIBC "GLIBC_2.3.3"
 #elif defined(__aarch64__)
 #define VP_OLDEST_GLIBC "GLIBC_2.17"
+#define VP_DLADDR1_GLIBC VP_OLDEST_GLIBC
 #else
 #error "vrampool runs on x86-64 and AArch64"
 #endif
@@ -14,6 +16,7 @@
 #ifndef __ASSEMBLER__
 #define VP_PIN(name) __asm__(".symver " #name ", " #name "@" VP_OLDEST_GLIBC)
 VP_PIN(dladdr);
+__asm__(".symver dladdr1, dladdr1@" VP_DLADDR1_GLIBC);
 VP_PIN(dlerror);
 VP_PIN(dlopen);
 VP_PIN(dlvsym);

@@ -62,6 +62,7 @@ struct step {
     int64_t mapped_bytes;
     bool moves;
     enum hold hold;
+    uint64_t mapped_at;
 };
 
 static void book(struct vp_handles *handles, struct vp_handle *handle, struct step step,
@@ -72,6 +73,7 @@ static void book(struct vp_handles *handles, struct vp_handle *handle, struct st
         .before = share_of(handle, step.mapped_bytes < 0 ? -step.mapped_bytes : 0)};
     change.site = handle->site;
     change.key = handle->value;
+    change.mapped_at = step.mapped_at;
     handle->references += step.references;
     handle->mappings += step.mappings;
     handle->bound += step.bound;
@@ -91,18 +93,25 @@ void vp_handles_change_hold(struct vp_handles *handles, struct vp_handle *handle
     book(handles, handle, (struct step){references, .moves = true, .hold = hold}, cause);
 }
 
-/* Adds references, and adds or removes one mapping of so many bytes. */
-static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t references,
-                   int64_t mapped, enum vp_cause cause)
+/* Adds references, and adds or removes one mapping of so many bytes at `base`. */
+static void adjust_at(struct vp_handles *handles, struct vp_handle *handle, int64_t references,
+                      int64_t mapped, uint64_t base, enum vp_cause cause)
 {
     int64_t mappings = (mapped > 0) - (mapped < 0);
     bool was_alive = vp_handle_is_alive(handle);
-    book(handles, handle, (struct step){references, mappings, .mapped_bytes = mapped}, cause);
+    book(handles, handle,
+         (struct step){references, mappings, .mapped_bytes = mapped, .mapped_at = base}, cause);
     for (struct vp_binding *binding = handle->bindings; binding; binding = binding->next) {
         struct step step = {.bound = vp_handle_is_alive(handle) - was_alive,
                             .mapped_bytes = mappings * (int64_t)binding->size};
         book(handles, binding->memory, step, cause);
     }
+}
+
+static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t references,
+                   enum vp_cause cause)
+{
+    adjust_at(handles, handle, references, 0, 0, cause);
 }
 
 /* A binding's record keeps that of its memory. */
@@ -119,7 +128,7 @@ void vp_handles_drop_if_dead(struct vp_handles *handles, struct vp_handle *handl
     if (vp_handle_is_alive(handle) || handle->unsettled)
         return;
     if (!handle->imported && !handle->freed)
-        adjust(handles, handle, 0, 0, VP_CAUSE_FREE);
+        adjust(handles, handle, 0, VP_CAUSE_FREE);
     handle->freed = true;
     if (handle->hold == HELD)
         vp_handles_shelve(handles, handle, IDLE);
@@ -142,7 +151,7 @@ static bool list_as(struct vp_handles *handles, struct vp_handle *handle, uint64
         older->keepable = false;
         if (older->hold)
             vp_handles_change_hold(handles, older, NO_HOLD, 0, VP_CAUSE_OTHER);
-        adjust(handles, older, -older->references, 0, VP_CAUSE_OTHER);
+        adjust(handles, older, -older->references, VP_CAUSE_OTHER);
         vp_handles_drop_if_dead(handles, older);
     }
     unlist(handles, handle);
@@ -161,7 +170,7 @@ static bool add(struct vp_handles *handles, struct vp_handle model, enum vp_caus
         free(handle);
         return false;
     }
-    adjust(handles, handle, 1, 0, cause);
+    adjust(handles, handle, 1, cause);
     return true;
 }
 
@@ -185,7 +194,7 @@ bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device, s
 {
     struct vp_handle *held = vp_handles_find(handles, value);
     if (held && held->references) {
-        adjust(handles, held, 1, 0, VP_CAUSE_OTHER);
+        adjust(handles, held, 1, VP_CAUSE_OTHER);
         return true;
     }
     return add(handles,
@@ -196,7 +205,8 @@ bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device, s
 static void attach(struct vp_handles *handles, struct vp_mapping *mapping, enum vp_cause cause)
 {
     vp_ranges_insert(&handles->mappings, &mapping->range);
-    adjust(handles, mapping->handle, 0, (int64_t)mapping->range.size, cause);
+    adjust_at(handles, mapping->handle, 0, (int64_t)mapping->range.size, mapping->range.base,
+              cause);
 }
 
 bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size)
@@ -223,7 +233,7 @@ bool vp_handles_retain(struct vp_handles *handles, uint64_t value, uint64_t addr
         return true;
     if (!list_as(handles, handle, value))
         return false;
-    adjust(handles, handle, 1, 0, VP_CAUSE_OTHER);
+    adjust(handles, handle, 1, VP_CAUSE_OTHER);
     return true;
 }
 
@@ -233,7 +243,7 @@ struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t 
     if (!handle || !handle->references)
         return NULL;
     handle->unsettled++;
-    adjust(handles, handle, -1, 0, VP_CAUSE_OTHER);
+    adjust(handles, handle, -1, VP_CAUSE_OTHER);
     return handle;
 }
 
@@ -243,7 +253,7 @@ void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *han
         return;
     handle->unsettled--;
     if (!done && handle->listed)
-        adjust(handles, handle, 1, 0, VP_CAUSE_UNDO);
+        adjust(handles, handle, 1, VP_CAUSE_UNDO);
     vp_handles_drop_if_dead(handles, handle);
 }
 
@@ -255,7 +265,7 @@ struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t b
         struct vp_mapping *mapping = VP_CONTAINER(range, struct vp_mapping, range);
         vp_ranges_remove(&handles->mappings, range);
         mapping->handle->unsettled++;
-        adjust(handles, mapping->handle, 0, -(int64_t)range->size, VP_CAUSE_OTHER);
+        adjust_at(handles, mapping->handle, 0, -(int64_t)range->size, range->base, VP_CAUSE_OTHER);
         LL_PREPEND(list, mapping);
     }
     return list;

@@ -1,7 +1,7 @@
 # Compiled in rather than linked from src/base, so that every file gets the old symbol versions.
-preload_sources = base_sources + core_sources + files('dlsym.S', '../stack/switch.S')
+preload_sources = base_sources + core_sources + files('dlsym.S', 'pytorch_stubs.S', '../stack/switch.S')
 foreach folder, names : {
-  'driver': ['driver', 'loader', 'nvml_card'],
+  'driver': ['definitions', 'driver', 'loader', 'nvml_card'],
   'runtime': ['alloc', 'allocation', 'arena', 'arena_backend', 'array_size', 'capture', 'carve',
               'carved_free', 'context', 'context_end', 'deferred', 'device', 'driver_pools',
               'fence', 'free', 'give_back', 'holdings', 'host', 'idle', 'limit', 'lone_fence',
@@ -9,16 +9,16 @@ foreach folder, names : {
               'quick_launch', 'quiesce', 'request', 'retained', 'retry', 'reuse', 'sampler',
               'scrub', 'session', 'timer', 'transfer', 'turnstile', 'untracked', 'work', 'worker'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
-  'trace': ['encoder', 'events', 'sink', 'sites', 'writer'],
+  'trace': ['encoder', 'events', 'sink', 'sites', 'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
   'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
-              'lookup', 'memory', 'ordered', 'pointers', 'sanitizer', 'unload'],
+              'lookup', 'memory', 'ordered', 'pointers', 'pytorch', 'sanitizer', 'unload'],
 }
   foreach name : names
     preload_sources += files('..' / folder / name + '.c')
   endforeach
 endforeach
-foreach name : ['control', 'control_request', 'oom', 'own_socket', 'sleep', 'trim']
+foreach name : ['control', 'control_request', 'oom', 'own_socket', 'sleep', 'tensors', 'training', 'trim']
   preload_sources += files('../runtime' / name + '.c')
 endforeach
 

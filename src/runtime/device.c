@@ -5,6 +5,8 @@
 #include "runtime/process.h"
 #include "runtime/reuse.h"
 #include "runtime/session.h"
+#include "runtime/tensors.h"
+#include "runtime/training.h"
 
 #include <stdlib.h>
 
@@ -72,6 +74,7 @@ static void observe(struct vp_account *account, const struct vp_change *change)
         vp_limit_observe(device, change);
     if (vp_tracing)
         vp_trace_change(device->facts.ordinal, change);
+    vp_tensors_observe(device, change);
 }
 
 static struct vp_device *new_device(CUdevice ordinal)
@@ -149,8 +152,9 @@ struct vp_site *vp_device_site(const struct vp_device *device, enum vp_kind kind
 {
     if (!device || !vp_tracing)
         return NULL;
+    struct vp_pass pass = vp_training_poll(true);
     return vp_settings.trace == VP_TRACE_STACKS
-               ? vp_site_here(device->facts.ordinal, kind)
+               ? vp_site_under(device->facts.ordinal, kind, VP_MOST_FRAMES, pass.caller)
                : vp_site_without_stack(device->facts.ordinal, kind);
 }
 

@@ -38,6 +38,14 @@ struct vp_lone_fence {
     bool was_recorded;
 };
 
+/* See tensors.h. */
+enum vp_tensor_source {
+    VP_TENSORS_UNSEEN,
+    VP_TENSORS_REPORTED,    /* by PyTorch's caching allocator */
+    VP_TENSORS_FROM_DRIVER, /* under cudaMallocAsync, or with caching off */
+    VP_TENSORS_GIVEN_UP
+};
+
 struct vp_device {
     struct vp_device_facts facts;
     uint64_t bit;
@@ -68,6 +76,8 @@ struct vp_device {
     struct vp_untracked untracked;
     uint64_t unexplained_bytes; /* untracked and not code, at the last reading */
     bool contexts_changed;      /* since then */
+    enum vp_tensor_source tensor_source;
+    bool has_ordered_tensors;
     struct vp_account account;
     struct vp_blocks blocks;
     struct vp_cache cache;

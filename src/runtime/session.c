@@ -8,6 +8,7 @@
 #include "stack/python.h"
 #include "stats/log_file.h"
 #include "stats/start_record.h"
+#include "trace/tensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -163,8 +164,10 @@ void vp_session_record_mark(const char *name)
     if (!finished) {
         make_room();
         vp_record_mark(vp_clock_now() - vp_session_origin, name);
-        if (vp_tracing)
+        if (vp_tracing) {
             vp_trace_mark(name);
+            vp_trace_glimpse_tensors();
+        }
     }
     vp_unlock(&windows);
 }

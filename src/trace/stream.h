@@ -27,5 +27,9 @@ void vp_stream_write(vp_put_fn *put, const void *what);
 
 /* What a snapshot needs from each part. */
 bool vp_events_put_state(void);
+bool vp_tensors_put_state(void);
+
+/* Before the stream closes. */
+void vp_tensors_finish(void);
 
 #endif

@@ -49,7 +49,7 @@ VP_RARE static bool put_snapshot(void)
         if (trace.lines[1 + device])
             going = put_line(trace.lines[1 + device]);
     }
-    return going && vp_events_put_state() &&
+    return going && vp_events_put_state() && vp_tensors_put_state() &&
            vp_encoder_put(&vp_stream.encoder, VP_RECORD_SNAPSHOT_END);
 }
 
@@ -163,6 +163,7 @@ void vp_trace_close(void)
     int saved_errno = vp_stream_enter();
     if (!vp_stream.is_whole)
         recover();
+    vp_tensors_finish();
     vp_sink_close(&vp_stream.encoder.sink, vp_stream.is_whole);
     vp_stream.is_whole = false;
     vp_stream_leave(saved_errno);

@@ -36,7 +36,9 @@ def test_exports_are_the_hooks_the_api_and_what_the_loader_needs(build):
     names = set(exports(build.library))
     hooks = {name for name in names if name.startswith("cu")}
     others = {"dlsym", "dlclose", "__asan_default_options"}
-    assert {name.split("@")[0] for name in names - hooks} == others | api
+    pytorch = re.findall(r"_ZN\w+", (ROOT / "src/preload/pytorch_names.h").read_text())
+    assert {name.split("@")[0] for name in names - hooks} == others | api | {*pytorch}
+    assert {f"{name}@VRAMPOOL_HOOKS" for name in pytorch} < names
     assert hooks == {f"{name}@VRAMPOOL_HOOKS" for name in listed_hooks()}
 
 

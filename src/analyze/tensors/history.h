@@ -16,7 +16,8 @@ struct vp_tensor_history *vp_tensor_history_begin(struct vp_model *model,
 void vp_tensor_history_restart(struct vp_tensor_history *history,
                                const struct vp_tensor_state *state);
 
-/* A state that no events follow. It stands for the present until a later event or state. */
+/* A state that no events follow. It stands for the present until the next state, which may open
+ * a stretch that began earlier. */
 void vp_tensor_history_glimpse(struct vp_tensor_history *history,
                                const struct vp_tensor_state *state);
 
@@ -29,8 +30,9 @@ void vp_tensor_history_take(struct vp_tensor_history *history, struct vp_tensor_
 void vp_tensor_history_keep(struct vp_tensor_history *history, int slot, double time_s,
                             const struct vp_stack *asker);
 
-/* Fills in the device's tensors and their figures, adds leaks to the model, and frees the history.
- * The kept moments go to `kept`, by slot, and are the caller's. `levels` may be NULL. */
+/* Fills in the device's tensors and its peak of reserved bytes, adds leaks to the model, and frees
+ * the history. The kept moments go to `kept`, by slot, and are the caller's. `levels` may be NULL.
+ */
 void vp_tensor_history_finish(struct vp_tensor_history *history,
                               const struct vp_tensor_levels *levels,
                               struct vp_tensor_moment kept[static VP_MOST_OOMS]);

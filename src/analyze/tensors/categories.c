@@ -1,0 +1,183 @@
+#include "analyze/tensors/categories.h"
+
+#include "analyze/model.h"
+#include "base/quantity.h"
+
+#include <stdlib.h>
+
+/* PyTorch does not split a large block that is at most so much too big. */
+#define BLOCK_SLACK ((int64_t)VP_MIB)
+/* A line that makes tensors of so many sizes is loading a model, and not a batch. */
+#define SIZES_OF_A_MODEL 3
+#define LARGEST_BUFFER (4 * (int64_t)VP_MIB) /* such as a mask */
+
+static bool is_close(int64_t a, int64_t b)
+{
+    return a == b || (a > BLOCK_SLACK && b > BLOCK_SLACK && llabs(a - b) <= BLOCK_SLACK);
+}
+
+static enum vp_category remember(const struct vp_past_tensor *tensor, enum vp_category category)
+{
+    struct vp_maker *maker = tensor->maker;
+    size_t at = 0, known = vp_min(maker->fate_count, VP_REMEMBERED_SIZES);
+    while (at < known && maker->fates[at].bytes != tensor->bytes)
+        at++;
+    if (at == known)
+        at = maker->fate_count++ % VP_REMEMBERED_SIZES;
+    maker->fates[at] = (struct vp_fate){tensor->bytes, category};
+    return category;
+}
+
+static enum vp_category recall(const struct vp_past_tensor *tensor)
+{
+    const struct vp_maker *maker = tensor->maker;
+    for (size_t at = 0; at < vp_min(maker->fate_count, VP_REMEMBERED_SIZES); at++) {
+        if (is_close(maker->fates[at].bytes, tensor->bytes))
+            return maker->fates[at].category;
+    }
+    return VP_OTHER;
+}
+
+/* What a pass or a step leaves behind is its product, and the rest is scratch. */
+static enum vp_category by_survival(const struct vp_past_tensor *tensor, bool has_survived,
+                                    bool was_freed, enum vp_category product)
+{
+    if (has_survived)
+        return remember(tensor, product);
+    if (!was_freed)
+        return recall(tensor);
+    return remember(tensor, tensor->maker->origin.in_distributed ? VP_COMMUNICATION : VP_TEMPORARY);
+}
+
+/* One made outside the backward pass and the optimizer. */
+static enum vp_category of_forward(const struct vp_past_tensor *tensor, struct vp_progress end,
+                                   bool was_freed)
+{
+    struct vp_maker *maker = tensor->maker;
+    bool met_pass = end.passes > tensor->born.passes;
+    if (maker->origin.in_distributed && !tensor->is_from_setup)
+        return VP_COMMUNICATION;
+    if (was_freed && met_pass && end.in_pass) {
+        maker->feeds_backward = true;
+        return VP_ACTIVATION;
+    }
+    if (was_freed && end.passes && !met_pass && !tensor->met_error)
+        return VP_TEMPORARY;
+    return maker->origin.in_forward || maker->feeds_backward ? VP_ACTIVATION : VP_OTHER;
+}
+
+enum vp_category vp_category_judge(const struct vp_past_tensor *tensor, struct vp_progress end,
+                                   bool was_freed)
+{
+    const struct vp_origin *origin = &tensor->maker->origin;
+    const struct vp_progress *born = &tensor->born;
+    if (origin->named)
+        return origin->named;
+    if (tensor->is_parameter || origin->makes_weights)
+        return VP_PARAMETER;
+    if (born->in_pass && origin->in_forward) /* recomputed for a checkpoint */
+        return VP_ACTIVATION;
+    if (origin->in_optimizer)
+        return by_survival(tensor, !end.in_step || end.steps > born->steps, was_freed,
+                           VP_OPTIMIZER);
+    if (born->in_pass && (origin->in_backward || !tensor->maker->stack->count))
+        return by_survival(tensor, !end.in_pass || end.passes > born->passes, was_freed,
+                           VP_GRADIENT);
+    return of_forward(tensor, end, was_freed);
+}
+
+struct list {
+    struct vp_past_tensor **of;
+    size_t count;
+};
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct vp_past_tensor *a = *(struct vp_past_tensor *const *)left;
+    const struct vp_past_tensor *b = *(struct vp_past_tensor *const *)right;
+    if (a->bytes != b->bytes)
+        return a->bytes < b->bytes ? -1 : 1;
+    return (a->born_at > b->born_at) - (a->born_at < b->born_at);
+}
+
+static int compare_makers(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)(*(struct vp_past_tensor *const *)left)->maker;
+    uintptr_t b = (uintptr_t)(*(struct vp_past_tensor *const *)right)->maker;
+    return a != b ? (a > b) - (a < b) : compare_sizes(left, right);
+}
+
+/* Pairs each gradient with a tensor of its size, marks that as a parameter, and leaves the
+ * gradients that found none. Both lists are sorted by size. */
+static void pair_up(struct list *gradients, struct list candidates)
+{
+    size_t left = 0, at = 0;
+    for (size_t index = 0; index < gradients->count; index++) {
+        int64_t bytes = gradients->of[index]->bytes;
+        while (at < candidates.count && candidates.of[at]->bytes < bytes &&
+               !is_close(candidates.of[at]->bytes, bytes))
+            at++;
+        if (at < candidates.count && is_close(candidates.of[at]->bytes, bytes))
+            candidates.of[at++]->is_parameter = true;
+        else
+            gradients->of[left++] = gradients->of[index];
+    }
+    gradients->count = left;
+}
+
+/* A frozen model and its buffers have no gradients to tell by. The parameters that are known by
+ * their stacks were made from event `first_named` to `last_named`. What a constructor makes among
+ * them is a module's too, while what is loaded after them is more likely data. */
+static void mark_whole_lines(struct list unnamed, uint64_t first_named, uint64_t last_named)
+{
+    bool has_named = first_named <= last_named;
+    qsort(unnamed.of, unnamed.count, sizeof *unnamed.of, compare_makers);
+    for (size_t start = 0, end; start < unnamed.count; start = end) {
+        struct vp_maker *maker = unnamed.of[start]->maker;
+        size_t sizes = 0, marked = 0;
+        for (end = start; end < unnamed.count && unnamed.of[end]->maker == maker; end++) {
+            sizes += end == start || unnamed.of[end]->bytes != unnamed.of[end - 1]->bytes;
+            marked += unnamed.of[end]->is_parameter;
+        }
+        size_t enough_sizes = has_named ? SIZES_OF_A_MODEL : SIZES_OF_A_MODEL - 1;
+        const struct vp_past_tensor *largest = unnamed.of[end - 1];
+        bool is_before = largest->born_at < first_named;
+        bool is_modules =
+            maker->origin.in_constructor && (!has_named || largest->bytes <= LARGEST_BUFFER ||
+                                             (!is_before && largest->born_at < last_named));
+        maker->makes_parameters |=
+            marked > 1 || is_modules ||
+            (end - start >= SIZES_OF_A_MODEL && sizes >= enough_sizes && is_before);
+        for (size_t at = start; at < end; at++)
+            unnamed.of[at]->is_parameter |= maker->makes_parameters;
+    }
+}
+
+void vp_parameters_find(struct vp_past_tensor *tensors)
+{
+    size_t most = HASH_COUNT(tensors);
+    struct vp_past_tensor **room = vp_model_allocate((3 * most + 1) * sizeof *room);
+    struct list gradients = {room, 0}, named = {room + most, 0}, unnamed = {room + 2 * most, 0};
+    uint64_t first_named = UINT64_MAX, last_named = 0;
+    for (struct vp_past_tensor *tensor = tensors; tensor; tensor = tensor->hh.next) {
+        const struct vp_origin *origin = &tensor->maker->origin;
+        struct list *list = origin->named                                 ? NULL
+                            : origin->makes_weights                       ? &named
+                            : tensor->born.in_pass && origin->in_backward ? &gradients
+                            : tensor->is_from_setup                       ? &unnamed
+                                                                          : NULL;
+        if (list)
+            list->of[list->count++] = tensor;
+        if (list == &named) {
+            first_named = vp_min(first_named, tensor->born_at);
+            last_named = vp_max(last_named, tensor->born_at);
+        }
+    }
+    qsort(gradients.of, gradients.count, sizeof *room, compare_sizes);
+    qsort(named.of, named.count, sizeof *room, compare_sizes);
+    qsort(unnamed.of, unnamed.count, sizeof *room, compare_sizes);
+    pair_up(&gradients, named);
+    pair_up(&gradients, unnamed);
+    mark_whole_lines(unnamed, first_named, last_named);
+    free(room);
+}

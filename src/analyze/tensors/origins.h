@@ -1,0 +1,20 @@
+/* What a stack's names tell of the tensors that it makes. */
+#ifndef VP_ANALYZE_TENSORS_ORIGINS_H
+#define VP_ANALYZE_TENSORS_ORIGINS_H
+
+#include "analyze/holders.h"
+
+struct vp_origin {
+    enum vp_category named; /* where the names settle it; else VP_NO_CATEGORY */
+    bool makes_weights;     /* builds, moves or loads a module */
+    bool in_constructor;    /* of any class */
+    bool in_forward;        /* of a module */
+    bool in_loss;
+    bool in_backward;
+    bool in_optimizer;   /* its own code, and not a closure that it calls */
+    bool in_distributed; /* FSDP, or a collective */
+};
+
+struct vp_origin vp_origin_of(const struct vp_stack *stack);
+
+#endif
