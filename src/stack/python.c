@@ -133,6 +133,11 @@ const char *vp_python_start(void)
     return reason;
 }
 
+bool vp_python_is_found(void)
+{
+    return atomic_load_explicit(&found, memory_order_acquire);
+}
+
 /* What a code object says. Its address is reused once it is freed, and so are those of its
  * strings, so only the content tells one from the next. */
 
@@ -465,7 +470,7 @@ static bool read_offset(const void *frame, const void *code, int32_t *offset)
 
 size_t vp_python_capture(void **frames, size_t most)
 {
-    if (!atomic_load_explicit(&found, memory_order_acquire))
+    if (!vp_python_is_found())
         return 0;
     size_t count = 0;
     const void *previous = innermost_frame();

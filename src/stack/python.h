@@ -20,6 +20,8 @@ struct vp_python_frame {
  * the process's Python cannot be read. */
 const char *vp_python_start(void);
 
+bool vp_python_is_found(void);
+
 /* Each is a vp_python_frame, innermost first. Returns how many: 0 before vp_python_start has found
  * one. Hold no lock. */
 size_t vp_python_capture(void **frames, size_t most);

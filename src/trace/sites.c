@@ -7,6 +7,7 @@
 #include "stack/native.h"
 #include "stack/python.h"
 
+#include <alloca.h>
 #include <stdlib.h>
 
 #define BUCKET_BITS 16
@@ -92,12 +93,14 @@ static struct vp_site *intern(const struct vp_site *wanted)
 VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
                                        const struct vp_site *caller)
 {
-    void *frames[2 * VP_MOST_FRAMES];
+    /* No more than can be needed, since the stack may be a coroutine's: see stack/room.h. */
+    size_t most_python = vp_python_is_found() ? VP_MOST_FRAMES : 0;
+    void **frames = alloca((most_native + most_python + 1) * sizeof *frames);
     struct vp_site wanted = {device, kind, .frames = frames};
     wanted.native_count = vp_native_capture(frames, most_native);
     void **python = frames + wanted.native_count;
-    wanted.python_count = vp_python_capture(python, VP_MOST_FRAMES);
-    for (size_t at = 0; caller && at < caller->python_count && wanted.python_count < VP_MOST_FRAMES;
+    wanted.python_count = vp_python_capture(python, most_python);
+    for (size_t at = 0; caller && at < caller->python_count && wanted.python_count < most_python;
          at++)
         python[wanted.python_count++] = caller->frames[caller->native_count + at];
     uint64_t hash = (uint64_t)device * VP_KINDS + kind;
