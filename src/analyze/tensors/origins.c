@@ -78,10 +78,18 @@ static bool has_part(const char *frame, const char *part)
     return false;
 }
 
+/* From 3.11 on, Python puts the class before a function's name. */
+static const char *bare_name(const char *frame)
+{
+    const char *dot = memrchr(frame, '.', strcspn(frame, " "));
+    return dot ? dot + 1 : frame;
+}
+
 static bool matches(const char *frame, const struct rule *rules)
 {
+    const char *name = bare_name(frame);
     for (; rules->function || rules->file; rules++) {
-        if ((!rules->function || strncmp(frame, rules->function, strlen(rules->function)) == 0) &&
+        if ((!rules->function || strncmp(name, rules->function, strlen(rules->function)) == 0) &&
             (!rules->file || has_part(frame, rules->file)))
             return true;
     }
