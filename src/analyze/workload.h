@@ -71,8 +71,9 @@ struct vp_workload {
     struct vp_stretch *tensors; /* NULL unless the buffers are tensors: see workload_tensors.h */
     uint32_t older_count;       /* so many of the first buffers were made before the recording */
     struct vp_cache_bounds cache;
-    int64_t error_count; /* of the refusals, those that reached the program */
-    const char *failure; /* how the run failed, as a clause; NULL if it is not known to have */
+    int64_t error_count;    /* of the refusals, those that reached the program */
+    const char *failure;    /* how the run failed, as a clause; NULL if it is not known to have */
+    bool died_for_its_card; /* it ended at an error that no limit or other process explains */
     struct vp_workload *prev, *next;
 };
 

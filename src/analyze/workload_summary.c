@@ -3,12 +3,15 @@
 #include "analyze/listener.h"
 #include "analyze/ooms/list.h"
 #include "analyze/sharers.h"
+#include "analyze/tensors/history.h"
 #include "analyze/workload_leaks.h"
+#include "analyze/workload_tensors.h"
 #include "base/caches.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define MOST_HOLDERS_BY_ID 10000
 #define MOST_OOM_HOLDERS 256
@@ -147,6 +150,48 @@ static void describe(const struct walk *walk, struct vp_workload_peak peak)
     }
 }
 
+static int64_t growth_by(const struct vp_tensor_event *event)
+{
+    if (event->action == VP_TENSOR_SEGMENT_FREE)
+        return -event->bytes;
+    return event->action == VP_TENSOR_SEGMENT_ALLOC ? event->bytes : 0;
+}
+
+static void summarize_tensors(const struct walk *walk)
+{
+    const struct vp_stretch *stretch = walk->workload->tensors;
+    struct vp_device *device = walk->device;
+    struct vp_tensor_history *history = vp_tensor_history_begin(walk->model, walk->process, device);
+    struct vp_tensor_moment kept[VP_MOST_OOMS] = {0};
+    int64_t refusals = 0, reserved_bytes = stretch->state.reserved_bytes;
+    vp_tensor_history_restart(history, &stretch->state);
+    for (size_t at = 0; at < stretch->event_count; at++) {
+        const struct vp_tensor_event *event = &stretch->events[at];
+        vp_tensor_history_take(history, *event);
+        if (reserved_bytes != VP_UNKNOWN && growth_by(event)) {
+            reserved_bytes = MIN(MAX(vp_sum(reserved_bytes, growth_by(event)), 0),
+                                 stretch->state.peak_reserved_bytes);
+            vp_tensor_history_take(
+                history, (struct vp_tensor_event){VP_TENSOR_RESERVED, event->time_s,
+                                                  .bytes = reserved_bytes, .stack = &vp_no_stack});
+        }
+        /* Each costs a walk over the live tensors, so only those that are listed are kept. */
+        if (event->action == VP_TENSOR_ERROR &&
+            (++refusals < VP_MOST_OOMS || refusals == walk->workload->refusal_count))
+            vp_tensor_history_keep(history, (int)MIN(refusals, VP_MOST_OOMS) - 1, event->time_s,
+                                   event->stack);
+    }
+    vp_tensor_history_finish(history, NULL, kept);
+    for (int at = 0; at < device->listed_ooms; at++)
+        device->ooms[at].tensors = kept[at];
+
+    struct vp_figures *figures = &device->figures;
+    figures->tensor_bytes = figures->live_bytes;
+    figures->peak_tensor_bytes = figures->window_peak_tensor_bytes = figures->peak_live_bytes;
+    if (reserved_bytes != VP_UNKNOWN)
+        figures->framework_cached_bytes = MAX(reserved_bytes - figures->tensor_bytes, 0);
+}
+
 static void summarize(struct walk walk)
 {
     const struct vp_workload *workload = walk.workload;
@@ -164,7 +209,10 @@ static void summarize(struct walk walk)
     }
     device->at_end = holders_now(&walk);
     describe(&walk, peak);
-    vp_workload_find_leaks(workload, walk.process, walk.model);
+    if (workload->tensors)
+        summarize_tensors(&walk);
+    else
+        vp_workload_find_leaks(workload, walk.process, walk.model);
     vp_sharers_close(&walk.sharers);
 }
 

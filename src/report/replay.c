@@ -76,12 +76,17 @@ static struct sentence say(const char *format, ...)
 }
 
 /* The one place that tells a user how to settle an unknown. */
-static struct sentence how_to_find_out(uint64_t card_bytes)
+static struct sentence how_to_find_out(const struct vp_replays *replays)
 {
-    bool is_whole = card_bytes % VP_GIB == 0;
-    return say("To find out, run it on a simulated card: 'vrampool run --simulate=%" PRIu64
+    const struct vp_workload *workload = replays->workload;
+    bool needs_more =
+        workload->error_count > 0 && (int64_t)replays->card_bytes == workload->total_bytes;
+    uint64_t bytes = needs_more ? 2 * replays->card_bytes : replays->card_bytes;
+    bool is_whole = bytes % VP_GIB == 0;
+    return say("To find out, run it on a %ssimulated card: 'vrampool run --simulate=%" PRIu64
                "%c -- PROGRAM'.",
-               vp_max(card_bytes / (is_whole ? VP_GIB : VP_MIB), 1), is_whole ? 'G' : 'M');
+               needs_more ? "larger " : "", vp_max(bytes / (is_whole ? VP_GIB : VP_MIB), 1),
+               is_whole ? 'G' : 'M');
 }
 
 static struct sentence why_unknown(const struct vp_workload *workload)
@@ -106,10 +111,11 @@ static struct sentence reason_for(const struct vp_replays *replays, enum vp_verd
 {
     const struct vp_cache_bounds *cache = &replays->workload->cache;
     if (verdict == VP_MAY_FIT)
-        return say("%s %s", why_unknown(replays->workload).text,
-                   how_to_find_out(replays->card_bytes).text);
+        return say("%s %s", why_unknown(replays->workload).text, how_to_find_out(replays).text);
     if (!cache->name)
         return (struct sentence){""};
+    if (verdict == VP_DOES_NOT_FIT && (uint64_t)cache->least_bytes <= replays->card_bytes)
+        return say("The run died for want of memory on a card of this size.");
     if (verdict == VP_DOES_NOT_FIT)
         return say("%s alone took %s.",
                    cache->sees_tensors ? "The tensors" : "Memory outside the framework's cache",

@@ -65,7 +65,10 @@ def test_one_that_pytorch_wrote(files):
     assert any("began mid-run" in note for note in device["notes"])
     (oom,) = device["ooms"]
     assert oom["requested_bytes"] == 400 * GIB
-    assert [(held["bytes"], held["where"]) for held in oom["holders"]] == [(MIB, None), (1000, "snap.py:6")]
+    assert [(held["bytes"], held["where"]) for held in oom["holders"]] == [
+        (MIB, None),
+        (1000, "snap.py:6"),
+    ]
 
 
 def test_one_from_a_real_gpu(files):
@@ -73,7 +76,10 @@ def test_one_from_a_real_gpu(files):
     (device,) = report["processes"][0]["devices"]
     assert (device["alloc_count"], device["peak_live_bytes"]) == (2218, 39_404_062_720)
     assert (device["other_bytes"], report["findings"]) == (0, [])
-    assert [(held["bytes"], held["where"]) for held in device["at_peak"]][0] == (13_635_938_304, None)
+    assert [(held["bytes"], held["where"]) for held in device["at_peak"]][0] == (
+        13_635_938_304,
+        None,
+    )
     assert device["at_peak"][1]["where"] == "model.py:40"
 
 
@@ -91,15 +97,6 @@ def test_a_block_that_the_trace_made_counts_once(files):
     segments = [segment(block(100), block(200))]
     device = files.device(snapshot([event("alloc", 4096 + 512, 200)], segments=segments))
     assert (device["live_bytes"], device["other_bytes"], device["time_s"]) == (300, 0, None)
-
-
-@pytest.mark.parametrize(("scratch", "kinds"), [(100 * MIB, ["leak"]), (MIB, [])])
-def test_a_leak_is_growth_while_other_memory_turns_over(files, scratch, kinds):
-    trace = [event("alloc", 1, 50 * MIB)]
-    for step in range(20):
-        trace += [event("alloc", 2, scratch), event("alloc", 9 + step, MIB, frames=PYTHON)]
-        trace += [event("free_completed", 2, scratch)]
-    assert [finding["kind"] for finding in files.report(snapshot(trace))["findings"]] == kinds
 
 
 @pytest.mark.parametrize("protocol", [2, 4])

@@ -97,23 +97,34 @@ static int64_t count_errors(const struct vp_device *device)
     return MAX(count, device->figures.oom_error_count);
 }
 
-/* In a cache that we cannot see into, a refusal that no allocation follows may have ended the run.
- */
-static bool ends_in_doubt(const struct vp_device *device, const struct vp_workload *workload)
+/* The last refusal, if no allocation follows it and the run did not end well. */
+static const struct vp_oom *find_final_refusal(const struct vp_process *process,
+                                               const struct vp_device *device,
+                                               const struct vp_workload *workload)
 {
-    if (!device->listed_ooms)
-        return false;
+    if (!device->listed_ooms || process->exit_status == 0 || process->ended == VP_ENDED_RUNNING)
+        return NULL;
     const struct vp_oom *last = &device->ooms[device->listed_ooms - 1];
-    return last->outcome == VP_OUTCOME_UNKNOWN &&
-           !(workload->buffer_count &&
-             workload->steps[workload->buffers[workload->buffer_count - 1].begin].time_s >
-                 last->time_s);
+    const struct vp_buffer *buffers = workload->buffers;
+    uint32_t count = workload->buffer_count;
+    return count && workload->steps[buffers[count - 1].begin].time_s > last->time_s ? NULL : last;
+}
+
+static bool is_due_to_the_card(const struct vp_device *device, const struct vp_oom *oom)
+{
+    return device->limit_bytes <= 0 &&
+           (oom->diagnosis == VP_DIAGNOSIS_LEAK || oom->diagnosis == VP_DIAGNOSIS_TOO_LARGE ||
+            oom->diagnosis == VP_DIAGNOSIS_FRAGMENTATION) &&
+           oom->facts.others.bytes <= 0;
 }
 
 void vp_own_find_failure(const struct vp_process *process, const struct vp_device *device,
                          struct vp_workload *workload, struct vp_model *model)
 {
+    const struct vp_oom *last = find_final_refusal(process, device, workload);
     workload->error_count = count_errors(device);
+    workload->died_for_its_card =
+        last && process->exit_status > 0 && is_due_to_the_card(device, last);
     for (const struct vp_device *other = process->devices; other; other = other->next) {
         if (other != device && count_errors(other))
             workload->failure = vp_model_text(model, "ran out of memory on GPU %d", other->ordinal);
@@ -125,6 +136,6 @@ void vp_own_find_failure(const struct vp_process *process, const struct vp_devic
             vp_model_text(model, "ended with exit status %" PRId64, process->exit_status);
     else if (workload->cache.name && process->ended == VP_ENDED_KILLED)
         workload->failure = "was killed";
-    else if (process->exit_status != 0 && ends_in_doubt(device, workload))
+    else if (last && last->outcome == VP_OUTCOME_UNKNOWN)
         workload->failure = "was refused memory at its end";
 }

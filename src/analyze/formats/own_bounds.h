@@ -8,7 +8,7 @@
 struct vp_cache_bounds vp_own_cache_bounds(const struct vp_device *device,
                                            const struct vp_workload *allocations);
 
-/* Sets `error_count` and `failure`, once the workload has its `cache`. */
+/* Sets `error_count`, `failure` and `died_for_its_card`, once the workload has its `cache`. */
 void vp_own_find_failure(const struct vp_process *process, const struct vp_device *device,
                          struct vp_workload *workload, struct vp_model *model);
 

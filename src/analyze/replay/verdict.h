@@ -31,7 +31,8 @@ static inline enum vp_verdict vp_verdict_on(const struct vp_workload *workload, 
     if (!workload->cache.name)
         return !is_served ? VP_DOES_NOT_FIT : vp_workload_failure(workload) ? VP_MAY_FIT : VP_FITS;
     int64_t enough_bytes = vp_cache_enough_bytes(workload);
-    if ((uint64_t)workload->cache.least_bytes > card_bytes)
+    if ((uint64_t)workload->cache.least_bytes > card_bytes ||
+        (workload->died_for_its_card && (int64_t)card_bytes == workload->total_bytes))
         return VP_DOES_NOT_FIT;
     return enough_bytes != VP_UNKNOWN && (uint64_t)enough_bytes <= card_bytes ? VP_FITS
                                                                               : VP_MAY_FIT;
