@@ -104,10 +104,12 @@ static void descend(struct vp_tensor_leaks *leaks, struct vp_leak_site *site)
 {
     if (site->count >= vp_leak_top(site))
         return;
-    int64_t depth = site->highest - site->count;
-    if (depth * 2 >= site->deepest_drop) {
-        site->deepest_drop = MAX(site->deepest_drop, depth);
+    site->crest = MAX(site->crest, vp_leak_top(site));
+    site->deepest_drop = MAX(site->deepest_drop, site->highest - site->count);
+    if (site->count <= site->drop.to_count ||
+        (site->crest - site->count) * 2 >= site->deepest_drop) {
         site->drop = (struct vp_drop){site->count, site->bytes, site->top_bytes - site->bytes};
+        site->crest = site->count;
     }
     site->base = MIN(site->base, site->count);
     size_t left = (size_t)(site->count - site->base);
@@ -124,7 +126,8 @@ static void visit(struct vp_tensor_leaks *leaks, const struct vp_leak_site *site
     bool enters = !previous || previous->region != region;
     if (enters)
         region->opener = site;
-    region->visits +=
+    region->entries += enters;
+    region->returns +=
         enters || (site->errand == VP_ERRAND_FORWARD && site == region->opener && site != previous);
     leaks->previous = site;
 }
@@ -151,7 +154,8 @@ static void take_alloc(struct vp_tensor_leaks *leaks, struct vp_leak_site *site,
     note_size(leaks, site, bytes);
     if (site->rise_count == site->capacity)
         resize(site, MAX(2 * site->capacity, FIRST_CAPACITY));
-    site->rises[site->rise_count++] = (struct vp_rise){*now, site->region->visits, site->allocs};
+    site->rises[site->rise_count++] =
+        (struct vp_rise){*now, {site->region->entries, site->region->returns, site->allocs}};
     leaks->rise_count++;
     if (site->count >= site->highest) {
         site->highest = site->count + 1;
@@ -225,11 +229,14 @@ void vp_tensor_leaks_take(struct vp_tensor_leaks *leaks, const struct vp_tensor_
         leaks->in_pass = leaks->knows_passes = true;
         break;
     case VP_TENSOR_PASS_END:
+        leaks->now.live_after_pass = leaks->now.live;
         leaks->in_pass = false;
         break;
     case VP_TENSOR_STEP:
-        if (!leaks->knows_passes)
+        if (!leaks->knows_passes) {
             count_pass(leaks);
+            leaks->now.live_after_pass = leaks->now.live;
+        }
         leaks->in_pass = false;
         break;
     case VP_TENSOR_ERROR:
@@ -258,7 +265,7 @@ void vp_tensor_leaks_restart(struct vp_tensor_leaks *leaks, const struct vp_tens
     }
     for (struct vp_leak_site *site = leaks->sites; site; site = site->hh.next) {
         site->rise_count = 0;
-        site->base = site->count;
+        site->base = site->crest = site->count;
         site->top_bytes = site->bytes;
         site->fell_at = -1;
         site->highest = MAX(site->highest, site->count);

@@ -4,6 +4,7 @@
 #include "analyze/tensors/leaks_site.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -18,26 +19,40 @@
 #define ALLOCS_A_WEIGHT 8
 #define STRAY_ALLOCS 3 /* after a loop, these are no other work yet */
 #define MOST_REPLACED 4
+#define NAME_BYTES 64
 
-static bool matches(const char *frame, const char *patterns)
+/* A frame reads "function (file:line)", and from Python 3.11 on "Class.function (file:line)". */
+static void copy_function(const char *frame, char name[static NAME_BYTES])
 {
-    return fnmatch(patterns, frame, FNM_EXTMATCH) == 0;
+    size_t end = strcspn(frame, " ");
+    const char *dot = memrchr(frame, '.', end), *start = dot ? dot + 1 : frame;
+    snprintf(name, NAME_BYTES, "%.*s", (int)MIN(frame + end - start, NAME_BYTES), start);
 }
 
-/* A frame reads "function (file:line)". */
+static bool matches(const char *name, const char *patterns)
+{
+    return fnmatch(patterns, name, FNM_EXTMATCH) == 0;
+}
+
 enum vp_errand vp_errand_of(const struct vp_stack *stack, size_t *outermost_call)
 {
     bool builds_model = false, builds_other = false, prints = false;
     for (size_t at = stack->count; at--;) {
         const char *frame = stack->frames[at];
-        if (matches(frame, "@(?(_wrapped)_call_impl|forward) \\(*")) {
+        char name[NAME_BYTES];
+        if (strstr(frame, "::")) /* C++ */
+            continue;
+        copy_function(frame, name);
+        if (matches(name, "@(_wrapped_call_impl|_call_impl|forward)")) {
             *outermost_call = at;
             return VP_ERRAND_FORWARD;
         }
-        builds_model |= matches(frame, "@(__init__|_apply|__deepcopy__|from_pretrained|from_config|"
-                                       "load_state_dict) \\(*") ||
-                        strstr(frame, "/torch/serialization.py") || strstr(frame, "/safetensors/");
-        builds_other |= matches(frame, "@(<listcomp>|<dictcomp>|<genexpr>|?(_|pre)load*) \\(*") ||
+        builds_model |=
+            matches(
+                name,
+                "@(__init__|_apply|__deepcopy__|from_pretrained|from_config|load_state_dict)") ||
+            strstr(frame, "/torch/serialization.py") || strstr(frame, "/safetensors/");
+        builds_other |= matches(name, "@(<listcomp>|<dictcomp>|<genexpr>|?(_|pre)load*)") ||
                         strstr(frame, "/torch/optim/");
         prints |= strstr(frame, "_tensor_str.py:") != NULL;
     }
@@ -64,11 +79,23 @@ static size_t lasting_rises(const struct vp_leak_site *site, bool is_error)
     return MIN((size_t)MAX(level - site->base, 0), site->rise_count);
 }
 
+/* Whether it has allocated as often since its last lasting rise as between the last two. */
+static bool is_due(const struct vp_leak_site *site, size_t rises)
+{
+    const struct vp_rise *last = &site->rises[rises - 1];
+    return site->allocs - 1 - last->turns[VP_TURN_ALLOC] >=
+           last->turns[VP_TURN_ALLOC] - last[-1].turns[VP_TURN_ALLOC];
+}
+
 int64_t vp_leak_kept_bytes(const struct vp_leak_site *site, bool is_error)
 {
     if (!will_drop_again(site, is_error))
         return site->top_bytes;
-    return MAX(site->drop.to_bytes, site->top_bytes - site->drop.freed_bytes);
+    size_t rises = lasting_rises(site, is_error);
+    int64_t kept = site->drop.to_bytes;
+    if (rises >= 2 && is_due(site, rises))
+        kept = MIN(vp_sum(kept, kept / site->drop.to_count), site->top_bytes);
+    return MAX(kept, site->top_bytes - site->drop.freed_bytes);
 }
 
 /* The repeats in which a stack grew, as places on some clock, in order. */
@@ -109,6 +136,15 @@ static size_t fewest_repeats(const struct trial *trial)
     return trial->is_error ? FEWEST_BEFORE_AN_ERROR : VP_FEWEST_REPEATS;
 }
 
+/* As when a ring of tensors is refilled from another line. What is live after a backward pass
+ * varies little from one to the next. */
+static bool takes_over_from_others(const struct trial *trial)
+{
+    const struct vp_rise *last = &trial->site->rises[trial->rises - 1];
+    const struct vp_rise *middle = &trial->site->rises[trial->rises / 2];
+    return llabs(last->at.live_after_pass - middle->at.live_after_pass) * 4 < last - middle;
+}
+
 static bool grew_by_pass(struct trial *trial)
 {
     const struct vp_leak_site *site = trial->site;
@@ -120,24 +156,25 @@ static bool grew_by_pass(struct trial *trial)
             series->at[series->count++] = pass;
     }
     return series->count >= fewest_repeats(trial) && is_steady(*series) &&
-           trial->now->passes - site->highest_at.passes <= 2 * longest_gap(*series);
+           trial->now->passes - site->highest_at.passes <= 2 * longest_gap(*series) &&
+           !takes_over_from_others(trial);
 }
 
 /* The turns of a loop without backward passes. */
 struct loop {
     const struct vp_rise *first, *last;
-    bool is_one_stack; /* so that each allocation is a turn */
+    enum vp_turn turn;
     int64_t longest_pass_gap;
 };
 
-static struct loop find_turns(struct trial *trial, bool is_one_stack)
+static struct loop find_turns(struct trial *trial, enum vp_turn turn)
 {
     const struct vp_rise *rises = trial->site->rises;
     struct series *series = &trial->series;
-    struct loop loop = {rises, rises, is_one_stack, 0};
+    struct loop loop = {rises, rises, turn, 0};
     series->count = 0;
     for (const struct vp_rise *rise = rises; rise < rises + trial->rises; rise++) {
-        if (series->count && !is_one_stack && rise->visit == loop.last->visit)
+        if (series->count && rise->turns[turn] == loop.last->turns[turn])
             continue;
         if (rise >= rises + trial->rises / 2)
             loop.longest_pass_gap =
@@ -159,7 +196,9 @@ static bool may_walk_the_model(const struct trial *trial, const struct loop *loo
     int64_t turns = (int64_t)trial->series.count, in_forward = DURING(loop, forward_allocs);
     int64_t weights =
         in_forward && start->live_in_model ? start->live_in_model : start->live - trial->site->base;
-    return turns <= weights * (loop->is_one_stack ? 2 : 1) &&
+    return turns <= weights * (loop->turn == VP_TURN_ENTRY ? 1
+                               : in_forward                ? 4
+                                                           : 2) &&
            DURING(loop, allocs) < weights * ALLOCS_A_WEIGHT && in_forward / turns < weights / 2 + 1;
 }
 
@@ -179,12 +218,13 @@ static bool other_work_followed(const struct trial *trial, const struct loop *lo
            (site->fell_at >= 0 && site->fell_at < trial->now->allocs);
 }
 
-static bool grew_by_turn(struct trial *trial, bool is_one_stack, bool *is_bare)
+static bool grew_by_turn(struct trial *trial, enum vp_turn turn, bool *is_bare)
 {
-    struct loop loop = find_turns(trial, is_one_stack);
+    struct loop loop = find_turns(trial, turn);
+    bool is_one_stack = turn == VP_TURN_ALLOC;
     size_t turns = trial->series.count;
-    if (is_one_stack &&
-        (loop.last->own_allocs - loop.first->own_allocs) * 4 < DURING(&loop, allocs) * 3)
+    if (is_one_stack && (loop.last->turns[VP_TURN_ALLOC] - loop.first->turns[VP_TURN_ALLOC]) * 4 <
+                            DURING(&loop, allocs) * 3)
         return false;
     *is_bare = !DURING(&loop, forward_allocs) && DURING(&loop, frees) * 2 < (int64_t)turns;
     if (*is_bare && DURING(&loop, build_allocs))
@@ -205,10 +245,11 @@ static enum vp_repeat find_repeat(struct trial *trial, bool *is_bare)
         return VP_NO_REPEAT;
     bool may_loop_alone = site->errand == VP_ERRAND_NONE ||
                           (site->errand == VP_ERRAND_FORWARD && site->region->opener == site);
-    return grew_by_turn(trial, false, is_bare) ||
-                   (may_loop_alone && grew_by_turn(trial, true, is_bare))
-               ? VP_BY_TURN
-               : VP_NO_REPEAT;
+    for (enum vp_turn turn = 0; turn < (may_loop_alone ? VP_TURNS : VP_TURN_ALLOC); turn++) {
+        if (grew_by_turn(trial, turn, is_bare))
+            return VP_BY_TURN;
+    }
+    return VP_NO_REPEAT;
 }
 
 struct vp_leak_verdict vp_leak_judge_pile(const struct vp_leak_site *site,

@@ -22,23 +22,30 @@ struct vp_odometer {
     int64_t passes, allocs, frees;
     int64_t forward_allocs, build_allocs; /* among `allocs` */
     int64_t live, live_in_model;          /* tensors, now */
+    int64_t live_after_pass;
+};
+
+/* What may mark a new turn of a loop, from the best evidence to the worst. */
+enum vp_turn {
+    VP_TURN_ENTRY,  /* into the stack's region, after an allocation elsewhere */
+    VP_TURN_RETURN, /* to the stack that opened the region, if a loop does nothing but call a model
+                     */
+    VP_TURN_ALLOC,  /* of the stack itself, if a loop has no other */
+    VP_TURNS
 };
 
 /* The last time that a stack's count of live tensors rose to some number. */
 struct vp_rise {
     struct vp_odometer at; /* just before */
-    int64_t visit;         /* see struct vp_region */
-    int64_t own_allocs;
+    int64_t turns[VP_TURNS];
 };
 
 /* Code that one turn of a loop enters once: a call of a model from one place, all code that builds,
- * or else a single stack. A visit begins when an allocation follows one that was made elsewhere. A
- * loop may do nothing but call the model, so a return to the stack that opened the call counts too.
- */
+ * or else a single stack. */
 struct vp_region {
     const void *key;
     const struct vp_leak_site *opener;
-    int64_t visits;
+    int64_t entries, returns;
     UT_hash_handle hh;
 };
 
@@ -76,7 +83,7 @@ struct vp_leak_site {
 
     /* The most tensors that it has given back before allocating again, and the last such drop of
      * about that depth. */
-    int64_t deepest_drop;
+    int64_t deepest_drop, crest; /* the highest count since that drop */
     struct vp_drop {
         int64_t to_count, to_bytes, freed_bytes;
     } drop;
