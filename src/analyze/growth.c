@@ -41,6 +41,9 @@ struct watched_device {
     bool in_stretch;     /* every event since `earlier` has come */
     bool passed_exactly; /* and those events reached past the moment */
     uint64_t sequence;
+
+    struct vp_holders last_frees; /* of tensors, since the moment and the last allocation */
+    double last_alloc_s;
     struct watched_device *next;
 };
 
@@ -173,6 +176,8 @@ static void take_any_state(struct watched *watched, int ordinal,
                            const struct vp_tensor_state *state, bool events_follow)
 {
     struct watched_device *device = device_of(watched, ordinal);
+    if (events_follow)
+        device->last_frees.count = 0;
     if (state->time_s <= watched->since_s || !state->sequence) {
         if (!events_follow && state->time_s < device->earlier.time_s)
             return;
@@ -206,6 +211,13 @@ static void take_tensor(void *self, const struct vp_process *process, int ordina
     struct watched_device *device = device_of(watched, ordinal);
     if (!device->earlier.known && !device->later.known) /* the run begins with no tensors */
         device->earlier.known = device->in_stretch = true;
+    if (event->action == VP_TENSOR_ALLOC) {
+        device->last_frees.count = 0;
+        device->last_alloc_s = event->time_s;
+    } else if (event->action == VP_TENSOR_FREE && event->time_s > watched->since_s) {
+        vp_holders_add(&device->last_frees,
+                       (struct vp_holder){event->bytes, 1, VP_KIND_TENSOR, .stack = event->stack});
+    }
     if (event->time_s > watched->since_s)
         device->passed_exactly |= device->in_stretch;
     if (!device->in_stretch || event->time_s > watched->since_s)
@@ -286,19 +298,25 @@ static struct vp_change_since live_change(const struct watched *watched,
     return change;
 }
 
-/* A category depends on what a tensor goes on to do, so only the tensors at the end have one. */
-static enum vp_category category_at_end(const struct vp_stack *stack, const struct vp_holders *end)
+/* A category depends on what a tensor goes on to do, so only those of the model's moments have one.
+ */
+static enum vp_category category_of(const struct vp_stack *stack, const struct vp_device *device)
 {
-    for (size_t at = 0; at < end->count; at++) {
-        if (end->of[at].stack == stack)
-            return end->of[at].category;
+    const struct vp_holders *lists[] = {&device->tensors_at_end.holders,
+                                        &device->tensors_at_peak.holders};
+    for (size_t list = 0; list < sizeof lists / sizeof *lists; list++) {
+        for (size_t at = 0; at < lists[list]->count; at++) {
+            if (lists[list]->of[at].stack == stack)
+                return lists[list]->of[at].category;
+        }
     }
     return VP_OTHER;
 }
 
 static struct vp_change_since tensor_change(double since_s, const struct watched_device *seen,
-                                            const struct vp_tensor_moment *end)
+                                            const struct vp_device *device, bool has_exited)
 {
+    const struct vp_tensor_moment *end = &device->tensors_at_end;
     bool is_exact = seen->passed_exactly || !seen->later.known;
     const struct tensor_table *then =
         is_exact || (seen->earlier.known &&
@@ -313,6 +331,12 @@ static struct vp_change_since tensor_change(double since_s, const struct watched
         holder.category = VP_NO_CATEGORY;
         vp_holders_add(&change.grown, holder);
     }
+    /* Python frees its tensors as it exits, those that leaked too. */
+    for (size_t at = 0; has_exited && at < seen->last_frees.count; at++) {
+        vp_holders_add(&change.grown, seen->last_frees.of[at]);
+        change.after_bytes = vp_sum(change.after_bytes, seen->last_frees.of[at].bytes);
+        change.until_s = fmax(seen->last_alloc_s, since_s);
+    }
     for (const struct stake *stake = then->stakes; stake; stake = stake->hh.next) {
         struct vp_holder held = stake->holder;
         change.before_bytes = vp_sum(change.before_bytes, held.bytes);
@@ -321,7 +345,7 @@ static struct vp_change_since tensor_change(double since_s, const struct watched
     }
     keep_gains(&change.grown, VP_BY_LINES);
     for (size_t at = 0; at < change.grown.count; at++)
-        change.grown.of[at].category = category_at_end(change.grown.of[at].stack, &end->holders);
+        change.grown.of[at].category = category_of(change.grown.of[at].stack, device);
     return change;
 }
 
@@ -353,7 +377,7 @@ struct vp_device_growth vp_growth_of(struct vp_growth *growth, const struct vp_p
                                             device->figures.live_bytes);
     grown.tensors =
         is_traced && device->tensors_at_end.known && (seen->earlier.known || seen->later.known)
-            ? tensor_change(since_s, seen, &device->tensors_at_end)
+            ? tensor_change(since_s, seen, device, process->ended == VP_ENDED_EXIT)
             : sampled_change(since_s, &seen->sample, seen->sample.tensor_bytes,
                              device->figures.tensor_bytes);
     return grown;
@@ -374,6 +398,7 @@ void vp_growth_free(struct vp_growth *growth)
             clear(&device->net_live);
             clear(&device->earlier.stakes);
             clear(&device->later.stakes);
+            vp_holders_free(&device->last_frees);
             free(device);
         }
         free(watched->time);

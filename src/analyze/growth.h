@@ -10,6 +10,7 @@ struct vp_change_since {
     bool known, has_holders;
     bool is_exact; /* else the files do not show the moment, and `from_s` is the nearest they do */
     double from_s;
+    double until_s; /* 0 for the end; else the last allocation of a program that then exited */
     int64_t before_bytes, after_bytes;
     struct vp_holders grown; /* by how much, largest first */
 };

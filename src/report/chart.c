@@ -49,16 +49,50 @@ static const char *cell(const struct glyphs *glyphs, struct vp_levels levels, in
     return all > enough ? glyphs->mapped : NULL;
 }
 
+/* The most that tensors held in a span of time. */
+static int64_t tensors_within(const struct vp_tensor_timeline *tensors, double from_s, double to_s)
+{
+    double first = (from_s - tensors->start_s) / tensors->slot_s;
+    double end = (to_s - tensors->start_s) / tensors->slot_s;
+    int64_t most = 0;
+    for (int at = (int)fmin(fmax(first, 0), tensors->count - 1); at < tensors->count && at < end;
+         at++) {
+        int64_t total = 0;
+        for (int category = 0; category < VP_CATEGORIES; category++)
+            total = vp_sum(total, tensors->slots[at].bytes[category]);
+        most = MAX(most, total);
+    }
+    return most;
+}
+
+/* A file of another tool's has nothing but tensors, and they are its live bytes. */
+static bool shows_tensors(const struct vp_device *device)
+{
+    return device->tensor_timeline && device->tensor_timeline->count &&
+           device->figures.peak_owned_bytes != VP_UNKNOWN && isnan(device->trace_stop_s);
+}
+
+/* Tensors take the place of live bytes, which are mostly their cache. */
+static struct vp_levels column_levels(const struct vp_device *device, int column)
+{
+    const struct vp_timeline *timeline = vp_device_levels(device);
+    struct vp_levels levels = vp_timeline_part(timeline, column, COLUMNS).levels;
+    double width_s = (timeline->end_s - timeline->start_s) / COLUMNS;
+    double from_s = timeline->start_s + column * width_s;
+    if (shows_tensors(device))
+        levels.live = tensors_within(device->tensor_timeline, from_s, from_s + width_s);
+    return levels;
+}
+
 static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
-                     const struct vp_timeline *timeline, int64_t top, int row)
+                     const struct vp_device *device, int64_t top, int row)
 {
     bool marked = row == ROWS - 1 || row == ROWS / 2 - 1;
     struct vp_label level = vp_label_bytes(row == ROWS - 1 ? top : top / 2);
     fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, marked ? level.text : "",
             marked ? glyphs->tick : glyphs->axis);
     for (int column = 0, gap = 0; column < COLUMNS; column++) {
-        const char *glyph =
-            cell(glyphs, vp_timeline_part(timeline, column, COLUMNS).levels, top, row);
+        const char *glyph = cell(glyphs, column_levels(device, column), top, row);
         if (glyph)
             fprintf(page->out, "%*s%s", gap, "", glyph);
         gap = glyph ? 0 : gap + 1;
@@ -72,7 +106,7 @@ static void draw_timeline(const struct vp_page *page, const struct glyphs *glyph
     const struct vp_timeline *timeline = vp_device_levels(device);
     int64_t top = highest(vp_timeline_part(timeline, 0, 1).levels);
     for (int row = ROWS - 1; row >= 0; row--)
-        draw_row(page, glyphs, timeline, top, row);
+        draw_row(page, glyphs, device, top, row);
     fprintf(page->out, "%*s %s", VP_PAGE_MARGIN - 2, "0", glyphs->corner);
     vp_page_repeat(page, glyphs->base, COLUMNS);
 
@@ -84,7 +118,8 @@ static void draw_timeline(const struct vp_page *page, const struct glyphs *glyph
     }
     fprintf(page->out, "\n%*s%s%*s\n", VP_PAGE_MARGIN, "", start.text,
             COLUMNS - (int)strlen(start.text), end.text);
-    fprintf(page->out, "%*s%s live  ", VP_PAGE_MARGIN, "", glyphs->live[EIGHTHS - 1]);
+    fprintf(page->out, "%*s%s %s  ", VP_PAGE_MARGIN, "", glyphs->live[EIGHTHS - 1],
+            shows_tensors(device) ? "tensors" : "live");
     if (device->figures.peak_owned_bytes != VP_UNKNOWN || device->sample_count)
         fprintf(page->out, "%s owned  %s mapped  ", glyphs->owned, glyphs->mapped);
     fputs("(each column at its highest)\n\n", page->out);

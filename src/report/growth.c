@@ -37,6 +37,10 @@ static void print_total(const struct vp_page *page, const char *label,
         vp_page_entry(page, "",
                       "The files no longer have each event near %s, so this is counted from %s.",
                       SECONDS(since_s), SECONDS(change->from_s));
+    if (change->until_s > 0)
+        vp_page_entry(page, "",
+                      "That is up to %s: after it the program only freed tensors, and exited.",
+                      SECONDS(change->until_s));
     if (change->has_holders && !isnan(device->trace_stop_s))
         vp_page_entry(page, "", "The trace stops at %s, and so does this count.",
                       SECONDS(device->trace_stop_s));
@@ -85,6 +89,7 @@ static json_t *change_json(const struct vp_change_since *change)
         return NULL;
     json_t *object = json_object();
     vp_json_put(object, "from_s", vp_real_json(change->from_s));
+    vp_json_put(object, "until_s", change->until_s > 0 ? vp_real_json(change->until_s) : NULL);
     vp_json_put(object, "exact", json_boolean(change->is_exact));
     vp_json_put(object, "before_bytes", json_integer(change->before_bytes));
     vp_json_put(object, "after_bytes", json_integer(change->after_bytes));

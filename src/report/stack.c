@@ -70,5 +70,10 @@ struct vp_lines_label vp_label_lines(const struct vp_stack *stack)
         vp_text_add(&text, " > %.250s", stack->node);
     if (stack->inner)
         vp_text_add(&text, " > %.250s", stack->inner);
+    /* That one file has every operation, so its line alone says little. */
+    if (stack->inner && strncmp(stack->inner, "functional.py:", strlen("functional.py:")) == 0) {
+        const char *frame = stack->frames[stack->inner_index];
+        vp_text_add(&text, " %.*s", (int)strcspn(frame, " "), frame);
+    }
     return label;
 }

@@ -94,6 +94,9 @@ void vp_print_tensors(const struct vp_page *page, const struct vp_device *device
         if (&device->ooms[at] != error)
             print_moment(page, device, "at a refusal", &device->ooms[at].tensors, first);
     }
-    print_moment(page, device, isnan(device->trace_stop_s) ? "at the end" : "when the trace stops",
-                 &device->tensors_at_end, first);
+    /* What a program has not freed when it exits is chance. */
+    if (device->rebuilt || page->in_full || !first)
+        print_moment(page, device,
+                     isnan(device->trace_stop_s) ? "at the end" : "when the trace stops",
+                     &device->tensors_at_end, first);
 }

@@ -251,7 +251,8 @@ static void print_device(const struct vp_page *page, const struct vp_model *mode
     print_pool(page, &device->figures);
     vp_print_refusals(page, device);
     print_work(page, &device->figures);
-    print_nvml(page, &device->figures);
+    if (page->in_full || !device->simulated || !device->tensors_at_peak.known)
+        print_nvml(page, &device->figures);
     print_transfers(page, &device->figures);
 }
 
