@@ -28,11 +28,18 @@ static bool matches(const char *text, const char *patterns)
     return fnmatch(patterns, text, FNM_EXTMATCH) == 0;
 }
 
+/* From Python 3.11 a function's name has its class's and its enclosing functions' before it. */
+static const char *own_name(const char *function)
+{
+    const char *dot = strrchr(function, '.');
+    return dot ? dot + 1 : function;
+}
+
 static bool is_python_wrapper(const struct frame *frame)
 {
     const char *in_torch =
         frame->torch_root ? frame->path + frame->torch_root + strlen("torch/") : "";
-    return matches(frame->function,
+    return matches(own_name(frame->function),
                    "@(*_call_impl|*wrap?(per|ped)?(_f*)|decorate*|inner|?(_)fn|new_forward|"
                    "_use_grad|maybe_fallback|__torch_@(function|dispatch)__|<*@(comp|expr)>|"
                    "<lambda>)") ||
@@ -85,7 +92,8 @@ static void take_apart(struct frame *frame, char *text)
     frame->is_common_layer = frame->torch_root && matches(frame->path + frame->torch_root,
                                                           "torch?nn?@(modules|functional)*");
     /* Dataclasses make their methods from text, as `python -c` does a whole program. */
-    bool is_generated = strcmp(frame->path, "<string>") == 0 && strcmp(text, "__init__") == 0;
+    bool is_generated =
+        strcmp(frame->path, "<string>") == 0 && strcmp(own_name(text), "__init__") == 0;
     frame->is_wrapper |= is_generated;
     frame->role =
         is_generated || vp_script_is_installed(frame->path) ? VP_FRAME_LIBRARY : VP_FRAME_USER;

@@ -68,12 +68,11 @@ struct vp_lines_label vp_label_lines(const struct vp_stack *stack)
     vp_text_add(&text, "%.250s", stack->where ? stack->where : "no stack");
     if (stack->node)
         vp_text_add(&text, " > %.250s", stack->node);
-    if (stack->inner)
+    /* That one file has every operation, so the function says more than the line. */
+    const char *frame = stack->inner ? stack->frames[stack->inner_index] : "";
+    if (strstr(frame, "/torch/nn/functional.py:"))
+        vp_text_add(&text, " > F.%.*s", (int)strcspn(frame, " "), frame);
+    else if (stack->inner)
         vp_text_add(&text, " > %.250s", stack->inner);
-    /* That one file has every operation, so its line alone says little. */
-    if (stack->inner && strncmp(stack->inner, "functional.py:", strlen("functional.py:")) == 0) {
-        const char *frame = stack->frames[stack->inner_index];
-        vp_text_add(&text, " %.*s", (int)strcspn(frame, " "), frame);
-    }
     return label;
 }

@@ -14,16 +14,27 @@
 #define BYTES(value) vp_label_bytes(value).text
 #define COUNT(value) vp_label_count(value).text
 
-struct vp_categories_label vp_label_categories(const struct vp_holders *tensors)
+/* Lines are broken here, so that a size stays with its name. */
+void vp_print_categories(const struct vp_page *page, const struct vp_holders *tensors)
 {
-    struct vp_categories_label label;
-    struct vp_text text = vp_text_over(label.text, sizeof label.text);
     struct vp_holders groups = vp_holders_by_category(tensors);
-    for (size_t at = 0; at < groups.count; at++)
-        vp_text_add(&text, "%s%s %s", at ? ", " : "", vp_category_name(groups.of[at].category),
-                    BYTES(groups.of[at].bytes));
+    char line[2 * VP_PAGE_WIDTH];
+    struct vp_text text = vp_text_over(line, sizeof line);
+    const char *label = "Tensors";
+    for (size_t at = 0; at < groups.count; at++) {
+        char part[VP_PAGE_WIDTH];
+        snprintf(part, sizeof part, "%s %s%s", vp_category_name(groups.of[at].category),
+                 BYTES(groups.of[at].bytes), at + 1 < groups.count ? "," : "");
+        if (text.length + 1 + strlen(part) > VP_PAGE_WIDTH - VP_PAGE_MARGIN) {
+            vp_page_entry(page, label, "%s", line);
+            text = vp_text_over(line, sizeof line);
+            label = "";
+        }
+        vp_text_add(&text, "%s%s", text.length ? " " : "", part);
+    }
+    if (text.length)
+        vp_page_entry(page, label, "%s", line);
     vp_holders_free(&groups);
-    return label;
 }
 
 void vp_print_tensor_rows(const struct vp_page *page, const struct vp_holders *tensors, size_t most)

@@ -5,11 +5,8 @@
 #include "analyze/model.h"
 #include "report/page.h"
 
-/* "optimizer 8.20 GiB, activation 8.08 GiB", largest first. */
-struct vp_categories_label {
-    char text[512];
-};
-struct vp_categories_label vp_label_categories(const struct vp_holders *tensors);
+/* An entry such as "optimizer 8.20 GiB, activation 8.08 GiB", largest first. */
+void vp_print_categories(const struct vp_page *page, const struct vp_holders *tensors);
 
 /* A row for each category and line, `most` of them and one for the rest. */
 void vp_print_tensor_rows(const struct vp_page *page, const struct vp_holders *tensors,

@@ -54,9 +54,7 @@ static void print_headline(const struct vp_page *page, const struct vp_device *d
     struct vp_headline headline = vp_headline(device);
     if (*headline.text)
         vp_page_entry(page, "", "%s.", headline.text);
-    if (device->tensors_at_peak.holders.count)
-        vp_page_entry(page, "Tensors", "%s",
-                      vp_label_categories(&device->tensors_at_peak.holders).text);
+    vp_print_categories(page, &device->tensors_at_peak.holders);
     if (!isnan(device->trace_stop_s))
         vp_page_entry(page, "", "The trace stops at %s, so later holders are unknown.",
                       SECONDS(device->trace_stop_s));

@@ -8,10 +8,14 @@ from cli_support import flowing, only_device
 from harness import MIB
 
 SITE = "/v/lib/python3.12/site-packages"
-CALL = [("_call_impl", "torch/nn/modules/module.py", 1786)]
+CALL = [("Module._call_impl", "torch/nn/modules/module.py", 1786)]
 LINEAR = [("forward", "torch/nn/modules/linear.py", 134), *CALL]
 LAYER = [("forward", "some_models/gpt/modeling_gpt.py", 155), *CALL]
-ADAM = [("_init_group", "torch/optim/adam.py", 180), ("wrapper", "torch/optim/optimizer.py", 5)]
+ADAM = [
+    ("wrap.<locals>.decorate_context", "helpers/grad.py", 3),
+    ("_init_group", "torch/optim/adam.py", 180),
+    ("wrapper", "torch/optim/optimizer.py", 5),
+]
 USER = [("step", "/home/u/train.py", 30), ("<module>", "/home/u/train.py", 44)]
 
 
