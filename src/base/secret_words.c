@@ -122,16 +122,19 @@ struct texture {
     size_t changes;       /* between upper case, lower case and digits */
     size_t digit_changes; /* between letters and digits */
     bool has_upper, has_lower;
+    char last;
 };
 
-static void add_to_texture(struct texture *texture, char previous, char c)
+static void add_to_texture(struct texture *texture, char c)
 {
+    char previous = texture->last;
     bool digit_change = texture->length && vp_is_digit(previous) != vp_is_digit(c);
     texture->digit_changes += digit_change;
     texture->changes +=
         digit_change || (texture->length && vp_is_upper(previous) != vp_is_upper(c));
     texture->has_upper |= vp_is_upper(c);
     texture->has_lower |= vp_is_lower(c);
+    texture->last = c;
     texture->length++;
 }
 
@@ -140,7 +143,7 @@ static struct texture longest_run(const char *text, size_t length)
     struct texture longest = {0}, run = {0};
     for (size_t at = 0; at < length; at++) {
         if (vp_is_alnum(text[at]))
-            add_to_texture(&run, at ? text[at - 1] : '\0', text[at]);
+            add_to_texture(&run, text[at]);
         else
             run = (struct texture){0};
         if (run.length > longest.length)
@@ -215,7 +218,7 @@ static size_t random_length(const char *text, bool is_cut)
     struct texture all = {0};
     for (size_t at = 0; at < length; at++)
         if (vp_is_alnum(text[at]))
-            add_to_texture(&all, at ? text[at - 1] : '\0', text[at]);
+            add_to_texture(&all, text[at]);
     bool is_long = (length >= 32 && all.digit_changes >= 2) || (is_cut && !text[length]);
     if (!is_long || !all.has_upper || !all.has_lower || 20 * all.changes < 9 * all.length)
         return 0;

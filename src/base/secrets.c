@@ -25,12 +25,12 @@ struct scan {
 struct value {
     const char *start;
     enum vp_secrecy secrecy;
-    char quote; /* that opened before the name, and is still open */
+    int quote; /* that opened before the name, and is still open */
     bool is_header, is_in_url;
     bool is_listed; /* other settings may follow it, as in a=1,token=x,b=2 */
 };
 
-static bool is_one_of(char c, const char *set)
+static bool is_one_of(int c, const char *set)
 {
     return c && strchr(set, c);
 }
@@ -325,7 +325,7 @@ static size_t separator_length(const char *text)
 static const char *hide_assigned(struct scan *scan, const char *name, const char *end,
                                  const char *separator)
 {
-    char before = name > scan->word ? name[-1] : '\0';
+    int before = name > scan->word ? name[-1] : '\0';
     struct value value = {
         .start = separator + separator_length(separator),
         .secrecy = vp_secrecy_of(name, (size_t)(end - name)),

@@ -152,7 +152,7 @@ static void newcomers(void)
             MAP_FAILED)
             abort();
     write(STDOUT_FILENO, "begin\n", 6);
-    for (int i = 0; i < atoi(arguments[0]); i++) {
+    for (long i = 0; i < strtol(arguments[0], NULL, 10); i++) {
         run_thread(work_briefly, NULL);
         run_coroutine(hold_a_block);
     }
