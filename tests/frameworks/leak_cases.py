@@ -382,6 +382,22 @@ def evaluation_gathered_and_joined():
 
 
 @case
+def losses_gathered_and_averaged():
+    model, losses = mlp().requires_grad_(False), []
+    for _ in range(40):
+        losses.append(model(batch()).mean())
+    torch.stack(losses).mean().item()
+
+
+@case
+def generation_of_one_request():
+    model, keys = mlp().requires_grad_(False), []
+    for _ in range(64):
+        keys.append(model(batch(1)))
+        torch.stack(keys).sum(0)
+
+
+@case
 def generation_with_ever_longer_requests():
     model = mlp().requires_grad_(False)
     for tokens in (10, 20, 30, 80):

@@ -164,6 +164,7 @@ static void take_alloc(struct vp_tensor_leaks *leaks, struct vp_leak_site *site,
     hold(leaks, site, 1, bytes);
     site->top_bytes = site->bytes;
     site->fell_at = -1;
+    site->last_alloc = now->allocs;
     if (!site->allocs++)
         site->first_alloc = now->allocs;
     now->allocs += site->errand != VP_ERRAND_PRINT;
@@ -286,17 +287,6 @@ static bool device_worked_on(const struct vp_tensor_leaks *leaks)
     return after > LEAST_LATER_OPERATIONS;
 }
 
-/* As by torch.cat or torch.stack: the results were gathered in order to be used. */
-static bool was_joined(const struct vp_leak_site *pile, int64_t bytes)
-{
-    for (const struct vp_leak_site *site = pile->hh.next; site; site = site->hh.next) {
-        if (site->allocs && site->first_alloc > pile->highest_at.allocs &&
-            llabs(site->sizes.largest - bytes) <= bytes / 10)
-            return true;
-    }
-    return false;
-}
-
 /* An arena is filled until it is refused too, and then the program goes on. */
 static bool leaked_into_an_error(const struct vp_tensor_leaks *leaks,
                                  const struct vp_leak_site *site)
@@ -312,8 +302,8 @@ static struct vp_leak_verdict judge_at_the_end(const struct vp_tensor_leaks *lea
     /* The last minutes of a long training may lie within one of its evaluations. */
     bool may_be_a_phase = leaks->has_gap && leaks->knows_passes;
     if (site->levels_fell ||
-        (verdict.repeat == VP_BY_TURN &&
-         (may_be_a_phase || device_worked_on(leaks) || was_joined(site, verdict.bytes))))
+        (verdict.repeat == VP_BY_TURN && (may_be_a_phase || device_worked_on(leaks) ||
+                                          vp_leak_was_used(leaks->sites, site, verdict))))
         verdict.repeat = VP_NO_REPEAT;
     if (verdict.repeat || !site->by_levels.repeat)
         return verdict;

@@ -19,6 +19,7 @@
 #define ALLOCS_A_WEIGHT 8
 #define STRAY_ALLOCS 3 /* after a loop, these are no other work yet */
 #define MOST_REPLACED 4
+#define SMALLEST_BLOCK 512
 #define NAME_BYTES 64
 
 /* A frame reads "function (file:line)", and from Python 3.11 on "Class.function (file:line)". */
@@ -273,6 +274,29 @@ static bool gets_larger(const struct vp_leak_site *site)
 {
     return site->sizes.records >= VP_FEWEST_REPEATS &&
            (site->allocs - site->sizes.record_at) * site->sizes.records <= 2 * site->allocs;
+}
+
+/* As by torch.cat or torch.stack, after the loop. Each piece may be smaller than its block. */
+static bool joins(const struct vp_leak_site *site, const struct vp_leak_site *pile,
+                  struct vp_leak_verdict verdict)
+{
+    int64_t slack = verdict.bytes / 10, bytes = site->sizes.largest;
+    return site->allocs && site->first_alloc > pile->highest_at.allocs &&
+           bytes - slack <= verdict.bytes &&
+           bytes >= verdict.bytes - slack - vp_leak_top(pile) * SMALLEST_BLOCK;
+}
+
+/* Attention over a cache makes a larger temporary for each token that the cache gains. */
+bool vp_leak_was_used(const struct vp_leak_site *sites, const struct vp_leak_site *pile,
+                      struct vp_leak_verdict verdict)
+{
+    for (const struct vp_leak_site *site = sites; site; site = site->hh.next) {
+        if (joins(site, pile, verdict) ||
+            (pile->fell_at >= 0 && site != pile && gets_larger(site) &&
+             site->last_alloc >= pile->rises[pile->rise_count / 2].at.allocs))
+            return true;
+    }
+    return false;
 }
 
 int64_t vp_leak_growing_temporaries(const struct vp_leak_site *sites)

@@ -69,7 +69,8 @@ struct vp_leak_site {
     enum vp_errand errand;
     struct vp_region *region;
     int64_t count, bytes; /* live now */
-    int64_t allocs, first_alloc;
+    int64_t allocs;
+    int64_t first_alloc, last_alloc; /* by the device's count */
 
     /* A staircase, with one rise for each tensor above `base`, as of the last allocation. Frees
      * take rises off it only at the next allocation, so those at exit erase nothing. */
@@ -119,6 +120,10 @@ enum vp_errand vp_errand_of(const struct vp_stack *stack, size_t *outermost_call
 /* Whether its tensors have been piling up until `now`, which is the end or an error. */
 struct vp_leak_verdict vp_leak_judge_pile(const struct vp_leak_site *site,
                                           const struct vp_odometer *now, bool is_error);
+
+/* Whether a pile that grew by turns was gathered in order to be used. */
+bool vp_leak_was_used(const struct vp_leak_site *sites, const struct vp_leak_site *pile,
+                      struct vp_leak_verdict verdict);
 
 /* The size of the largest temporary that keeps getting larger, or 0. */
 int64_t vp_leak_growing_temporaries(const struct vp_leak_site *sites);
