@@ -14,6 +14,7 @@ struct vp_stretch {
     struct vp_tensor_event *events;
     size_t event_count;
     bool is_past_limits;
+    bool stops_early;                           /* the run is known to have had later events */
     struct vp_stretch_entry *addresses, *lumps; /* until it is played */
 };
 

@@ -38,6 +38,9 @@ static void say_what_is_left_out(const struct vp_workload *workload)
     else if (stretch->state.sequence)
         vp_tell("GPU %d: the snapshot has the run from %s on, and the tensors that were live then",
                 workload->device, vp_label_seconds(stretch->state.time_s).text);
+    if (stretch->stops_early)
+        vp_tell("GPU %d: the trace lacks the run's last events, so the snapshot stops early",
+                workload->device);
     if (workload->cache.least_bytes > (int64_t)vp_workload_peak(workload).bytes)
         vp_tell("GPU %d: the whole run's peak of %s lies outside the snapshot; 'vrampool report' "
                 "has its holders",

@@ -95,6 +95,29 @@ static uint64_t card_for(const struct vp_workload *workload)
                   VP_LARGEST_CARD);
 }
 
+static enum vp_verdict verdict_on_cache(const struct vp_workload *workload,
+                                        const struct request *request)
+{
+    return vp_verdict_on(workload, request->card_bytes ? request->card_bytes : card_for(workload),
+                         true);
+}
+
+/* The device with the most tensors need not be the one that reserved the most, so where another
+ * gives a worse answer, that is the answer. */
+static int choose_device(const struct vp_workload *list, const struct request *request)
+{
+    const struct vp_workload *doubtful = NULL;
+    for (const struct vp_workload *workload = list; workload; workload = workload->next) {
+        if (request->device != VP_FULLEST_DEVICE || !workload->cache.name ||
+            verdict_on_cache(workload, request) == VP_DOES_NOT_FIT)
+            return request->device;
+        if (verdict_on_cache(workload, request) == VP_MAY_FIT &&
+            (!doubtful || workload->cache.least_bytes > doubtful->cache.least_bytes))
+            doubtful = workload;
+    }
+    return doubtful ? doubtful->device : request->device;
+}
+
 static void compare_pools(const struct vp_workload *workload, const struct request *request)
 {
     static const struct {
@@ -142,7 +165,7 @@ static int replay(int argc, char **argv)
 
     struct vp_workload *list = vp_input_read_workloads(&input, argv[optind]);
     const struct vp_workload *workload =
-        list ? vp_input_choose_workload(&input, list, request.device) : NULL;
+        list ? vp_input_choose_workload(&input, list, choose_device(list, &request)) : NULL;
     int status = workload ? VP_EXIT_OK : VP_EXIT_FAILURE;
     if (workload)
         compare_pools(workload, &request);

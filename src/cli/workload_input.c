@@ -20,6 +20,12 @@ static void hear_state(void *self, const struct vp_process *process, int device,
     vp_own_trace_hear_state(&((struct hearing *)self)->trace, process, device, state);
 }
 
+static void hear_glimpse(void *self, const struct vp_process *process, int device,
+                         const struct vp_tensor_state *state)
+{
+    vp_own_trace_hear_glimpse(&((struct hearing *)self)->trace, process, device, state);
+}
+
 static void hear_tensor(void *self, const struct vp_process *process, int device,
                         const struct vp_tensor_event *event)
 {
@@ -56,6 +62,7 @@ struct vp_workload *vp_input_read_workloads(struct vp_input *input, const char *
     input->listener = (struct vp_listener){.self = &hearing,
                                            .memory = hear_memory,
                                            .tensor_state = hear_state,
+                                           .tensor_glimpse = hear_glimpse,
                                            .tensor = hear_tensor,
                                            .workloads = hear_workloads};
     vp_input_read(input, paths, path != NULL);
@@ -76,7 +83,8 @@ static struct vp_workload *choose(struct vp_workload *list, int device)
             return workload;
         if (device != VP_FULLEST_DEVICE)
             continue;
-        uint64_t bytes = vp_workload_peak(workload).bytes;
+        uint64_t bytes =
+            vp_max(vp_workload_peak(workload).bytes, (uint64_t)workload->cache.least_bytes);
         if (!fullest || bytes > most_bytes) {
             fullest = workload;
             most_bytes = bytes;

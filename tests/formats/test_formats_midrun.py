@@ -149,6 +149,19 @@ def test_replay_answers_between_the_tensors_and_the_reserved_peak(files):
     assert "Fits unknown" in " ".join(text.split())
 
 
+def test_the_device_with_the_worst_answer_speaks_for_the_run(files):
+    fullest, loosest = Cache(0), Cache(1)
+    fullest.alloc(300 * MIB, "a.py:1")
+    for size in (100, 150, 200):
+        loosest.free(loosest.alloc(size * MIB, "a.py:2"))
+    answers = [replay(files, dump(fullest, loosest), card) for card in ("250M", "400M", "450M")]
+    assert [(each["device"], each["fits"]) for each in answers] == [
+        (0, False),
+        (1, None),
+        (0, True),
+    ]
+
+
 def test_spare_segments_that_cannot_fragment_do_not_count(files):
     content = dump(replace_states())
     assert [replay(files, content, card)["fits"] for card in ("409M", "410M")] == [False, True]

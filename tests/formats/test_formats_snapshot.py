@@ -76,11 +76,12 @@ def test_one_from_a_real_gpu(files):
     (device,) = report["processes"][0]["devices"]
     assert (device["alloc_count"], device["peak_live_bytes"]) == (2218, 39_404_062_720)
     assert (device["other_bytes"], report["findings"]) == (0, [])
-    assert [(held["bytes"], held["where"]) for held in device["at_peak"]][0] == (
+    older, largest = device["at_peak"][:2]
+    assert (older["bytes"], older["where"], largest["where"]) == (
         13_635_938_304,
         None,
+        "model.py:40",
     )
-    assert device["at_peak"][1]["where"] == "model.py:40"
 
 
 def test_segments_without_a_trace(files):

@@ -3,6 +3,7 @@
 #include "analyze/workload_summary.h"
 #include "report/exports.h"
 #include "report/report.h"
+#include "report/snapshot.h"
 
 #include <stdlib.h>
 
@@ -46,6 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         vp_csv_begin_events(nowhere, &listener);
     if (list)
         vp_workloads_summarize(list, &model);
+    vp_snapshot_write(list, 0, nowhere);
     vp_workloads_free(list);
     if (perfetto)
         vp_perfetto_end(perfetto);

@@ -89,6 +89,14 @@ void vp_own_trace_hear_state(struct vp_own_trace *trace, const struct vp_process
     device->sequence = state->sequence;
 }
 
+void vp_own_trace_hear_glimpse(struct vp_own_trace *trace, const struct vp_process *process,
+                               int ordinal, const struct vp_tensor_state *state)
+{
+    struct vp_own_device *device = &trace->devices[ordinal];
+    if (is_heard(trace, process))
+        device->known_sequence = vp_max(device->known_sequence, state->sequence);
+}
+
 void vp_own_trace_hear_tensor(struct vp_own_trace *trace, const struct vp_process *process,
                               int ordinal, const struct vp_tensor_event *event)
 {
@@ -116,9 +124,10 @@ static void describe_tensors(struct vp_workload *workload, const struct vp_devic
     if (workload->tensors->state.sequence)
         vp_workload_note(workload,
                          vp_model_text(model,
-                                       "These are the run's last events, from %s on, with "
-                                       "the tensors that were live then.",
+                                       "They begin at %s, with the tensors that were live then.",
                                        vp_label_seconds(workload->tensors->state.time_s).text));
+    if (workload->tensors->stops_early)
+        vp_workload_note(workload, "The trace lacks the run's last tensor events.");
     if (run->peak_tensor_bytes > (int64_t)vp_workload_peak(workload).bytes)
         vp_workload_note(workload,
                          vp_model_text(model, "The whole run's peak was higher: %s in tensors.",
@@ -157,6 +166,8 @@ static struct vp_workload *make_workload(struct vp_own_trace *trace, int ordinal
     struct vp_workload *workload = NULL;
     if (*stretch && cache.sees_tensors) {
         vp_workload_add(&workload, NULL, "trace", ordinal);
+        (*stretch)->stops_early =
+            own->known_sequence > own->sequence || (own->stretch && own->opening);
         trace->is_past_limits |= !vp_stretch_play(*stretch, workload);
         *stretch = NULL;
         describe_tensors(workload, device, model);

@@ -18,6 +18,7 @@ struct vp_own_trace {
         struct vp_stretch *stretch; /* the latest that has events */
         struct vp_stretch *opening; /* a later one, which has none so far */
         uint64_t sequence;          /* of the next tensor event */
+        uint64_t known_sequence;    /* so many are known to have happened */
     } devices[VP_TRACE_DEVICES];
 };
 
@@ -25,6 +26,8 @@ void vp_own_trace_hear(struct vp_own_trace *trace, const struct vp_process *proc
                        const struct vp_memory_event *event);
 void vp_own_trace_hear_state(struct vp_own_trace *trace, const struct vp_process *process,
                              int ordinal, const struct vp_tensor_state *state);
+void vp_own_trace_hear_glimpse(struct vp_own_trace *trace, const struct vp_process *process,
+                               int ordinal, const struct vp_tensor_state *state);
 void vp_own_trace_hear_tensor(struct vp_own_trace *trace, const struct vp_process *process,
                               int ordinal, const struct vp_tensor_event *event);
 
