@@ -125,29 +125,52 @@ static void pair_up(struct list *gradients, struct list candidates)
     gradients->count = left;
 }
 
-/* A frozen model and its buffers have no gradients to tell by. The parameters that are known by
- * their stacks were made from event `first_named` to `last_named`. What a constructor makes among
- * them is a module's too, while what is loaded after them is more likely data. */
-static void mark_whole_lines(struct list unnamed, uint64_t first_named, uint64_t last_named)
+/* The parameters that are known by their stacks, and the events between which they were made. */
+struct named {
+    struct list list;
+    uint64_t first, last;
+};
+
+/* Whether a constructor's tensor is a module's, and not a data set's. */
+static bool is_of_module(const struct vp_past_tensor *tensor, const struct named *named)
 {
-    bool has_named = first_named <= last_named;
+    if (tensor->bytes <= LARGEST_BUFFER ||
+        (named->first < tensor->born_at && tensor->born_at < named->last))
+        return true;
+    for (size_t at = 0; at < named->list.count; at++) {
+        if (vp_stack_runs(named->list.of[at]->maker->stack, tensor->maker->origin.constructor))
+            return true;
+    }
+    return false;
+}
+
+/* A frozen model and its buffers have no gradients to tell by. `line` has one stack's tensors, by
+ * size. What is loaded after a model is more likely its data. */
+static bool are_parameters(struct list line, const struct named *named)
+{
+    const struct vp_past_tensor *largest = line.of[line.count - 1];
+    size_t sizes = 0, paired = 0;
+    for (size_t at = 0; at < line.count; at++) {
+        sizes += !at || line.of[at]->bytes != line.of[at - 1]->bytes;
+        paired += line.of[at]->is_parameter;
+    }
+    if (paired > 1 || (largest->maker->origin.constructor &&
+                       (is_of_module(largest, named) || (!named->list.count && line.count > 1))))
+        return true;
+    return line.count >= SIZES_OF_A_MODEL && largest->born_at < named->first &&
+           sizes >= SIZES_OF_A_MODEL - !named->list.count;
+}
+
+static void mark_whole_lines(struct list unnamed, const struct named *named)
+{
     qsort(unnamed.of, unnamed.count, sizeof *unnamed.of, compare_makers);
-    for (size_t start = 0, end; start < unnamed.count; start = end) {
+    for (size_t start = 0, end = 0; start < unnamed.count; start = end) {
         struct vp_maker *maker = unnamed.of[start]->maker;
-        size_t sizes = 0, marked = 0;
-        for (end = start; end < unnamed.count && unnamed.of[end]->maker == maker; end++) {
-            sizes += end == start || unnamed.of[end]->bytes != unnamed.of[end - 1]->bytes;
-            marked += unnamed.of[end]->is_parameter;
-        }
-        size_t enough_sizes = has_named ? SIZES_OF_A_MODEL : SIZES_OF_A_MODEL - 1;
-        const struct vp_past_tensor *largest = unnamed.of[end - 1];
-        bool is_before = largest->born_at < first_named;
-        bool is_modules =
-            maker->origin.in_constructor && (!has_named || largest->bytes <= LARGEST_BUFFER ||
-                                             (!is_before && largest->born_at < last_named));
-        maker->makes_parameters |=
-            marked > 1 || is_modules ||
-            (end - start >= SIZES_OF_A_MODEL && sizes >= enough_sizes && is_before);
+        while (end < unnamed.count && unnamed.of[end]->maker == maker)
+            end++;
+        if (!maker->makes_parameters)
+            maker->makes_parameters =
+                are_parameters((struct list){unnamed.of + start, end - start}, named);
         for (size_t at = start; at < end; at++)
             unnamed.of[at]->is_parameter |= maker->makes_parameters;
     }
@@ -157,27 +180,27 @@ void vp_parameters_find(struct vp_past_tensor *tensors)
 {
     size_t most = HASH_COUNT(tensors);
     struct vp_past_tensor **room = vp_model_allocate((3 * most + 1) * sizeof *room);
-    struct list gradients = {room, 0}, named = {room + most, 0}, unnamed = {room + 2 * most, 0};
-    uint64_t first_named = UINT64_MAX, last_named = 0;
+    struct list gradients = {room, 0}, unnamed = {room + most, 0};
+    struct named named = {{room + 2 * most, 0}, UINT64_MAX, 0};
     for (struct vp_past_tensor *tensor = tensors; tensor; tensor = tensor->hh.next) {
         const struct vp_origin *origin = &tensor->maker->origin;
-        struct list *list = origin->named                                 ? NULL
-                            : origin->makes_weights                       ? &named
-                            : tensor->born.in_pass && origin->in_backward ? &gradients
-                            : tensor->is_from_setup                       ? &unnamed
-                                                                          : NULL;
-        if (list)
-            list->of[list->count++] = tensor;
-        if (list == &named) {
-            first_named = vp_min(first_named, tensor->born_at);
-            last_named = vp_max(last_named, tensor->born_at);
+        if (origin->named)
+            continue;
+        if (origin->makes_weights) {
+            named.list.of[named.list.count++] = tensor;
+            named.first = vp_min(named.first, tensor->born_at);
+            named.last = vp_max(named.last, tensor->born_at);
+        } else if (tensor->born.in_pass && origin->in_backward) {
+            gradients.of[gradients.count++] = tensor;
+        } else if (tensor->is_from_setup) {
+            unnamed.of[unnamed.count++] = tensor;
         }
     }
     qsort(gradients.of, gradients.count, sizeof *room, compare_sizes);
-    qsort(named.of, named.count, sizeof *room, compare_sizes);
+    qsort(named.list.of, named.list.count, sizeof *room, compare_sizes);
     qsort(unnamed.of, unnamed.count, sizeof *room, compare_sizes);
-    pair_up(&gradients, named);
+    pair_up(&gradients, named.list);
     pair_up(&gradients, unnamed);
-    mark_whole_lines(unnamed, first_named, last_named);
+    mark_whole_lines(unnamed, &named);
     free(room);
 }

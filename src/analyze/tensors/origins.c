@@ -118,10 +118,10 @@ struct vp_origin vp_origin_of(const struct vp_stack *stack)
     size_t none = stack->count, python = find_python(stack);
     size_t in_forward = find(stack, forward), in_backward = find(stack, backward);
     size_t in_loss = find(stack, loss), in_optimizer = find(stack, optimizer);
-    size_t in_weights = find(stack, weights);
+    size_t in_weights = find(stack, weights), in_constructor = find(stack, constructor);
     struct vp_origin origin = {
         .makes_weights = in_weights < in_forward,
-        .in_constructor = find(stack, constructor) < in_forward,
+        .constructor = in_constructor < in_forward ? stack->frames[in_constructor] : NULL,
         .in_forward = in_forward < in_backward || in_loss < in_backward,
         .in_loss = in_loss < none,
         .in_backward = in_backward < none || stack->node,
@@ -141,4 +141,14 @@ struct vp_origin vp_origin_of(const struct vp_stack *stack)
     else if (find(stack, optimizer_state) < none && !origin.makes_weights)
         origin.named = VP_OPTIMIZER;
     return origin;
+}
+
+bool vp_stack_runs(const struct vp_stack *stack, const char *frame)
+{
+    const char *line = strrchr(frame, ':');
+    for (size_t at = 0; line && at < stack->count; at++) {
+        if (strncmp(stack->frames[at], frame, (size_t)(line - frame) + 1) == 0)
+            return true;
+    }
+    return false;
 }

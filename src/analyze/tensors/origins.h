@@ -6,8 +6,8 @@
 
 struct vp_origin {
     enum vp_category named; /* where the names settle it; else VP_NO_CATEGORY */
+    const char *constructor; /* the frame of the innermost __init__, of any class; or NULL */
     bool makes_weights;     /* builds, moves or loads a module */
-    bool in_constructor;    /* of any class */
     bool in_forward;        /* of a module */
     bool in_loss;
     bool in_backward;
@@ -16,5 +16,8 @@ struct vp_origin {
 };
 
 struct vp_origin vp_origin_of(const struct vp_stack *stack);
+
+/* Whether the stack runs the function of this frame, at any line. */
+bool vp_stack_runs(const struct vp_stack *stack, const char *frame);
 
 #endif
