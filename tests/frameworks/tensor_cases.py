@@ -1,5 +1,5 @@
-"""tensor_cases.py CASE...: ordinary PyTorch programs, each forked from this one process so that they
-share its import. Each prints a line of JSON with what PyTorch itself says of its memory."""
+"""tensor_cases.py CASE...: ordinary PyTorch programs, each forked from this one process to share its
+import. Each prints a line of JSON with what PyTorch itself says of its memory."""
 
 import copy
 import json
@@ -227,7 +227,9 @@ def scratch_and_backward():
 def cached_decoding():
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    config = LlamaConfig(1000, 512, 1024, 2, 8, use_cache=True)
+    config = LlamaConfig(
+        vocab_size=1000, hidden_size=512, intermediate_size=1024, num_hidden_layers=2
+    )
     model, cache = LlamaForCausalLM(config).cuda(), None
     with torch.no_grad():
         for length in (1024, 1, 1):

@@ -75,7 +75,7 @@ enum vp_category vp_category_judge(const struct vp_past_tensor *tensor, struct v
         return origin->named;
     if (tensor->is_parameter || origin->makes_weights)
         return VP_PARAMETER;
-    if (born->in_pass && origin->in_forward) /* recomputed for a checkpoint */
+    if (born->in_pass && origin->in_forward && origin->in_checkpoint)
         return VP_ACTIVATION;
     if (origin->in_optimizer)
         return by_survival(tensor, !end.in_step || end.steps > born->steps, was_freed,

@@ -45,6 +45,8 @@ static const struct rule weights[] = {{"_apply ", "/torch/nn/modules/"},
                                       {"__init__ ", "/torch/distributed/fsdp/"},
                                       {"fully_shard ", "/torch/distributed/"},
                                       {0}};
+static const struct rule checkpoint[] = {
+    {NULL, "/utils/checkpoint.py"}, {NULL, "/checkpointing.py"}, {0}};
 static const struct rule constructor[] = {{"__init__ ", NULL}, {0}};
 static const struct rule forward[] = {
     {"_call_impl ", "/torch/nn/modules/module.py"}, {"forward ", NULL}, {0}};
@@ -124,6 +126,7 @@ struct vp_origin vp_origin_of(const struct vp_stack *stack)
         .constructor = in_constructor < in_forward ? stack->frames[in_constructor] : NULL,
         .in_forward = in_forward < in_backward || in_loss < in_backward,
         .in_loss = in_loss < none,
+        .in_checkpoint = find(stack, checkpoint) < none,
         .in_backward = in_backward < none || stack->node,
         .in_optimizer =
             in_optimizer < in_forward && in_optimizer < in_backward && in_optimizer < in_loss,

@@ -5,11 +5,12 @@
 #include "analyze/holders.h"
 
 struct vp_origin {
-    enum vp_category named; /* where the names settle it; else VP_NO_CATEGORY */
+    enum vp_category named;  /* where the names settle it; else VP_NO_CATEGORY */
     const char *constructor; /* the frame of the innermost __init__, of any class; or NULL */
-    bool makes_weights;     /* builds, moves or loads a module */
-    bool in_forward;        /* of a module */
+    bool makes_weights;      /* builds, moves or loads a module */
+    bool in_forward;         /* of a module */
     bool in_loss;
+    bool in_checkpoint; /* so the forward pass runs again within the backward one */
     bool in_backward;
     bool in_optimizer;   /* its own code, and not a closure that it calls */
     bool in_distributed; /* FSDP, or a collective */
