@@ -1,4 +1,4 @@
-"""tensor_cases.py CASE...: ordinary PyTorch programs, each forked from this one process to share its
+"""tensor_cases.py CASE...: ordinary PyTorch programs, each forked from this process to share its
 import. Each prints a line of JSON with what PyTorch itself says of its memory."""
 
 import copy
@@ -152,13 +152,15 @@ def with_options(optimizer, **options):
     return lambda parameters: optimizer(parameters, **options)
 
 
-TRAININGS = {
+WAYS_TO_MAKE = {
     "moved": lambda: train(Net().cuda()),
     "built": lambda: train(built()),
     "to_empty": lambda: train(on_meta().to_empty(device="cuda")),
     "assigned": lambda: train(assigned()),
     "loaded": lambda: train(loaded()),
     "copied": lambda: train(copy.deepcopy(Net().cuda())),
+}
+OPTIMIZERS = {
     "momentum": lambda: train(built(), with_options(torch.optim.SGD, momentum=0.9)),
     "plain_sgd": lambda: train(built(), torch.optim.SGD),
     "fused": lambda: train(built(), with_options(torch.optim.Adam, fused=True)),
@@ -166,6 +168,8 @@ TRAININGS = {
     "adagrad": lambda: train(built(), torch.optim.Adagrad),
     "own_optimizer": lambda: train(built(), SignMomentum),
     "closure": lambda: train(built(), closure=True),
+}
+WAYS_TO_TRAIN = {
     "autocast": lambda: train(built(), autocast=True),
     "frozen": lambda: train(frozen(built())),
     "frozen_assigned": lambda: train(frozen(assigned())),
@@ -176,6 +180,8 @@ TRAININGS = {
     "by_hand": by_hand,
     "compiled": compiled,
 }
+GROUPS = {"ways_to_make": WAYS_TO_MAKE, "optimizers": OPTIMIZERS, "ways_to_train": WAYS_TO_TRAIN}
+TRAININGS = WAYS_TO_MAKE | OPTIMIZERS | WAYS_TO_TRAIN
 
 
 def two_devices():
@@ -217,10 +223,9 @@ def emptied():
     return {"kept": kept.nbytes, "reserved": torch.cuda.memory_reserved()}
 
 
-def scratch_and_backward():
-    """The line numbers are found by their comments."""
+def one_pass():
     block = Block().cuda()
-    loss = block(torch.randn(4096, WIDTH, device="cuda")).sum()  # the forward pass
+    loss = block(torch.randn(4096, WIDTH, device="cuda")).sum()
     loss.backward()  # the backward pass
 
 
@@ -295,5 +300,5 @@ if __name__ == "__main__":
             for seed in range(int(name.split("=")[1])):
                 killed(seed)
         else:
-            for one in TRAININGS if name == "trainings" else [name]:
+            for one in GROUPS.get(name, [name]):
                 run_forked(one)
