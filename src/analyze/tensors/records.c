@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 #define NS_A_SECOND 1e9
 #define LATEST_NS (UINT64_C(1) << 62)
@@ -181,6 +182,16 @@ void vp_tensor_records_take(struct vp_history *history, struct vp_record *record
         take_state_end(history);
 }
 
+static void drop_findings_after(struct vp_model *model, const struct vp_finding *last)
+{
+    while (model->findings && model->findings->prev != last) {
+        struct vp_finding *finding = model->findings->prev;
+        DL_DELETE(model->findings, finding);
+        free(finding->message);
+        free(finding);
+    }
+}
+
 static void forget_tensors(struct vp_history *history, struct vp_device *device)
 {
     vp_tensor_moment_free(&device->tensors_at_peak);
@@ -206,7 +217,11 @@ void vp_tensor_records_finish(struct vp_history *history)
         struct vp_tensor_moment kept[VP_MOST_OOMS] = {0};
         bool is_given_up = records->given_up >> ordinal & 1;
         if (past && past->tensors) {
+            struct vp_finding *last =
+                history->model->findings ? history->model->findings->prev : NULL;
             vp_tensor_history_finish(past->tensors, levels->window_count ? levels : NULL, kept);
+            if (is_given_up)
+                drop_findings_after(history->model, last);
             for (int slot = 0; is_given_up && slot < VP_MOST_OOMS; slot++)
                 vp_tensor_moment_free(&kept[slot]);
             past->tensors = NULL;
