@@ -119,7 +119,7 @@ static bool show_plan(const struct order *order, const struct vp_workload *workl
     struct vp_plan plan = vp_plan_make_with(workload, &order->options);
     bool written = !order->xla_path || write_xla(workload, &plan, order->xla_path);
     if (order->json)
-        vp_plan_print_json(workload, &plan, stdout);
+        vp_plan_print_json(&order->input.model, workload, &plan, stdout);
     else if (!prints_xla(order))
         vp_plan_print_text(workload, &plan, stdout);
     vp_plan_free(&plan);

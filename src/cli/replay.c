@@ -118,7 +118,8 @@ static int choose_device(const struct vp_workload *list, const struct request *r
     return doubtful ? doubtful->device : request->device;
 }
 
-static void compare_pools(const struct vp_workload *workload, const struct request *request)
+static void compare_pools(const struct vp_model *model, const struct vp_workload *workload,
+                          const struct request *request)
 {
     static const struct {
         enum vp_pool_mode mode;
@@ -139,7 +140,10 @@ static void compare_pools(const struct vp_workload *workload, const struct reque
             pools[at].name, vp_replay(workload, setup),
             has_smallest ? vp_replay_smallest_card(workload, setup) : VP_UNKNOWN};
     }
-    (request->json ? vp_replays_json : vp_replays_text)(&replays, stdout);
+    if (request->json)
+        vp_replays_json(model, &replays, stdout);
+    else
+        vp_replays_text(&replays, stdout);
 }
 
 static int replay(int argc, char **argv)
@@ -168,7 +172,7 @@ static int replay(int argc, char **argv)
         list ? vp_input_choose_workload(&input, list, choose_device(list, &request)) : NULL;
     int status = workload ? VP_EXIT_OK : VP_EXIT_FAILURE;
     if (workload)
-        compare_pools(workload, &request);
+        compare_pools(&input.model, workload, &request);
     vp_workloads_free(list);
     vp_input_close(&input);
     return status;

@@ -3,6 +3,7 @@
 #include "analyze/labels.h"
 #include "report/chart.h"
 #include "report/holders.h"
+#include "report/tensors.h"
 
 #define BYTES(value) vp_label_bytes(value).text
 #define COUNT(value) vp_label_count(value).text
@@ -28,6 +29,7 @@ static void print_figures(const struct vp_page *page, const struct vp_device *de
                   COUNT(run->peak_live_bytes));
     if (*headline.text)
         vp_page_entry(page, "", "%s.", headline.text);
+    vp_print_categories(page, &device->tensors_at_peak.holders);
     if (device->other_bytes > 0)
         vp_page_entry(page, "Besides", "%s that no allocation here stands for",
                       BYTES(device->other_bytes));

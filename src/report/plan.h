@@ -7,6 +7,7 @@
 void vp_plan_print_text(const struct vp_workload *workload, const struct vp_plan *plan, FILE *out);
 
 /* Writes one buffer a line as it goes, since a tree of a million would take gigabytes. */
-void vp_plan_print_json(const struct vp_workload *workload, const struct vp_plan *plan, FILE *out);
+void vp_plan_print_json(const struct vp_model *model, const struct vp_workload *workload,
+                        const struct vp_plan *plan, FILE *out);
 
 #endif

@@ -1,4 +1,5 @@
 #include "analyze/sharers.h"
+#include "report/json.h"
 #include "report/plan.h"
 
 #include <inttypes.h>
@@ -71,7 +72,8 @@ static void print_buffers(const struct vp_workload *workload, const struct vp_pl
     fputs("\n  ]\n", out);
 }
 
-void vp_plan_print_json(const struct vp_workload *workload, const struct vp_plan *plan, FILE *out)
+void vp_plan_print_json(const struct vp_model *model, const struct vp_workload *workload,
+                        const struct vp_plan *plan, FILE *out)
 {
     json_t *notes = json_array();
     for (const struct vp_note *note = workload->notes; note; note = note->next)
@@ -89,6 +91,7 @@ void vp_plan_print_json(const struct vp_workload *workload, const struct vp_plan
     print_member("given_bytes", vp_integer_json(workload->given_bytes), out);
     print_member("other_bytes", vp_integer_json(workload->other_bytes), out);
     print_member("notes", notes, out);
+    print_member("problems", vp_problems_json(model), out);
     print_peak(workload, plan, out);
     print_buffers(workload, plan, out);
     fputs("}\n", out);

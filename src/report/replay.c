@@ -286,7 +286,7 @@ static json_t *cache_json(const struct vp_workload *workload)
                      "enough_device_bytes", vp_integer_json(vp_cache_enough_bytes(workload)));
 }
 
-void vp_replays_json(const struct vp_replays *replays, FILE *out)
+void vp_replays_json(const struct vp_model *model, const struct vp_replays *replays, FILE *out)
 {
     const struct vp_workload *workload = replays->workload;
     json_int_t needed_bytes = workload->cache.sees_tensors
@@ -308,5 +308,6 @@ void vp_replays_json(const struct vp_replays *replays, FILE *out)
     vp_json_put(top, "cache", cache_json(workload));
     vp_json_put(top, "pools", pools);
     vp_json_put(top, "notes", notes);
+    vp_json_put(top, "problems", vp_problems_json(model));
     vp_json_print(top, out);
 }

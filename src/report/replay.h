@@ -19,6 +19,6 @@ struct vp_replays {
 };
 
 void vp_replays_text(const struct vp_replays *replays, FILE *out);
-void vp_replays_json(const struct vp_replays *replays, FILE *out);
+void vp_replays_json(const struct vp_model *model, const struct vp_replays *replays, FILE *out);
 
 #endif

@@ -106,3 +106,5 @@ def test_the_json_has_every_warning_of_the_text(vrampool):
     assert "may be cut off" in problem["message"]
     assert problem["message"] in vrampool("report", path).stderr
     assert vrampool.json("diff", path, path)["problems"] == [problem] * 2
+    for command in ("plan", "replay"):
+        assert vrampool.json(command, path)["problems"] == [problem]
