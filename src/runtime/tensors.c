@@ -71,8 +71,8 @@ static void warn_if_given_up(const struct vp_device *device)
                      device->facts.ordinal);
 }
 
-VP_HOT void vp_tensors_note(struct vp_device *device, uint64_t address, int64_t bytes,
-                            uint64_t allocated, uint64_t reserved)
+void vp_tensors_note(struct vp_device *device, uint64_t address, int64_t bytes, uint64_t allocated,
+                     uint64_t reserved)
 {
     struct vp_site *site = NULL;
     if (vp_tracing && bytes > 0)

@@ -192,7 +192,7 @@ void vp_trace_give_up_tensors(int device)
     vp_stream_leave(saved_errno);
 }
 
-VP_HOT void vp_trace_tensor_alloc(struct vp_site *site, uint64_t address, uint64_t bytes)
+void vp_trace_tensor_alloc(struct vp_site *site, uint64_t address, uint64_t bytes)
 {
     int saved_errno = vp_stream_enter(), device = site->device;
     write_event(&(struct event){device, VP_TENSOR_ALLOC, site, address, bytes, false});
@@ -201,7 +201,7 @@ VP_HOT void vp_trace_tensor_alloc(struct vp_site *site, uint64_t address, uint64
     vp_stream_leave(saved_errno);
 }
 
-VP_HOT void vp_trace_tensor_free(int device, uint64_t address)
+void vp_trace_tensor_free(int device, uint64_t address)
 {
     int saved_errno = vp_stream_enter();
     struct vp_booked_range *tensor = vp_tensor_books_find(&books[device], address);
