@@ -40,7 +40,7 @@ static json_t *frame_json(const struct writer *writer, const struct vp_stack *st
     return json_incref(number);
 }
 
-static json_t *stack_json(const struct writer *writer, const struct vp_stack *stack)
+static json_t *stack_json(const void *writer, const struct vp_stack *stack)
 {
     json_t *frames = json_array();
     for (size_t at = 0; at < stack->count; at++)
@@ -211,8 +211,9 @@ static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
     vp_json_put(object, "tensors", holders_json(writer, &oom->tensors.holders));
 
     if (writer->budget) {
-        vp_json_put(object, "segment_map",
-                    vp_segment_map_json(&oom->tensors, writer->budget->holders));
+        vp_json_put(
+            object, "segment_map",
+            vp_segment_map_json(&oom->tensors, writer->budget->holders, stack_json, writer));
         return object;
     }
     json_t *segments = json_array();

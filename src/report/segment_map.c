@@ -8,6 +8,8 @@
 
 struct places {
     json_t *list, *indexes;
+    vp_stack_json_fn *stack_json;
+    const void *self;
 };
 
 static int64_t free_bytes(const struct vp_cache_segment *segment)
@@ -53,6 +55,7 @@ static json_t *place_index(struct places *places, const struct vp_used_block *bl
         vp_json_put(place, "inner", vp_string_json(stack->inner));
         vp_json_put(place, "node", vp_string_json(stack->node));
         vp_json_put(place, "category", vp_string_json(vp_category_name(block->category)));
+        vp_json_put(place, "stack", places->stack_json(places->self, stack));
         index = json_integer((json_int_t)json_array_size(places->list));
         json_object_set_new(places->indexes, key, index);
         json_array_append_new(places->list, place);
@@ -98,7 +101,8 @@ static json_t *segment_json(const struct vp_cache_segment *segment, uint64_t gra
     return object;
 }
 
-json_t *vp_segment_map_json(const struct vp_tensor_moment *moment, size_t most)
+json_t *vp_segment_map_json(const struct vp_tensor_moment *moment, size_t most,
+                            vp_stack_json_fn *stack_json, const void *self)
 {
     size_t count = moment->segment_count, listed = MIN(count, most), listed_blocks = 0;
     if (!listed)
@@ -119,7 +123,7 @@ json_t *vp_segment_map_json(const struct vp_tensor_moment *moment, size_t most)
     }
 
     uint64_t grain = listed_blocks > most ? (uint64_t)listed_bytes / most : 0;
-    struct places places = {json_array(), json_object()};
+    struct places places = {json_array(), json_object(), stack_json, self};
     json_t *map = json_object(), *list = json_array();
     for (size_t at = 0; at < listed; at++)
         json_array_append_new(list, segment_json(&segments[at], grain, &places));

@@ -64,7 +64,6 @@ def segment(gib, largest_free, *blocks):
 
 
 def error(**changes):
-    places = [{key: each[key] for key in ("where", "inner", "category")} for each in HOLDERS]
     segments = [
         segment(2, GIB, [GIB, 512, 2]),
         segment(4, GIB, [0, GIB, 1], [2 * GIB, 2 * GIB, 1]),
@@ -83,7 +82,7 @@ def error(**changes):
         "stack": HOLDERS[1]["stack"],
         "holders": [holder(22, 9, "libc10_cuda.so", "train.py:17", "") | {"cache": "PyTorch"}],
         "tensors": HOLDERS,
-        "segment_map": {**totals, "segment_count": 11, "places": places, "segments": segments},
+        "segment_map": {**totals, "segment_count": 11, "places": HOLDERS, "segments": segments},
     } | changes
 
 
@@ -190,6 +189,18 @@ def test_the_timeline_is_stacked_by_category(show, dark):
     assert list(dict(page.run(COLORS_UPWARD))) == ["Parameters", "Activations"]
 
 
+def test_the_timeline_opens_on_the_steps(show):
+    data = training()
+    device = data["processes"][0]["devices"][0]
+    activations = [0] * 70 + [GIB, 2 * GIB] * 12 + [0] * 6
+    categories = {"parameter": [GIB] * 100, "activation": activations}
+    device["tensor_timeline"] = {"start_s": 0, "step_s": 1, "categories": categories}
+    page = show(data)
+    assert page.text("#time-range") == "69.0 s to 95.0 s"
+    page.click("#zoom-reset")
+    assert page.text("#time-range") == "0 s to 102 s"
+
+
 def test_the_chart_follows_the_theme(show):
     page = show(training(), dark=True)
     dark = page.run(f"return {CANVAS}.toDataURL()")
@@ -220,6 +231,8 @@ def test_the_map_names_the_line_of_a_block_and_the_table_opens_by_keyboard(show)
     first.send_keys(ENTER)
     blocks = page.texts("#by-segment .expansion td td:nth-child(2)")
     assert blocks == ["1.00 GiB free", "512 B · Parameters", "1.00 GiB free"]
+    page.click("#by-segment .expansion .clickable", "512 B")
+    assert page.texts("#by-segment .stack li") == [FRAMES["module"][0], FRAMES["load"][0]]
 
 
 def test_the_flame_graph_folds_framework_frames_and_inverts(show):

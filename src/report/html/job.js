@@ -44,7 +44,11 @@ function placeLink({ entries }, place, choose) {
 /** @param {Report} report @param {function(Entry): void} choose @returns {Content} */
 function findingsSection(report, choose) {
   const { findings, entries } = report;
-  if (!findings.length) return entries.length > 0 && heading("Findings", "None.");
+  if (!findings.length) {
+    // After an error, "None" would read as if all were well.
+    const hasFailed = entries.some(({ figures }) => figures && errorCount(figures) > 0);
+    return entries.length > 0 && !hasFailed && heading("Findings", "None.");
+  }
   const render = (finding) => html("li", "",
     html("div", "", html("span", "badge warning",
       FINDING_TITLES.get(finding.kind) || finding.kind || "Finding")),

@@ -69,6 +69,8 @@ function readReport(data) {
       isError: oom.outcome !== "recovered",
       holders: readHolders(oom.holders),
       tensors: withFrames(oom.tensors),
+      segment_map: oom.segment_map &&
+        { ...oom.segment_map, places: withFrames(oom.segment_map.places) },
     }));
     for (const [isError, name] of [[true, "Out of memory"], [false, "Retry"]]) {
       ooms.filter((oom) => oom.isError === isError).forEach((oom, index, all) => {

@@ -1,7 +1,7 @@
 // The cache's segments at an error, as a map of used and free blocks and as a table.
-/* global html, svg, heading, note, swatch, showTooltip, hideTooltip, sortableTable, textColumn,
-   numberColumn, CATEGORIES, categoryOf, describeLine, formatBytes, formatCount, counted,
-   highestOf, sumOf, joinKnown, NO_STACK, UNKNOWN */
+/* global html, svg, heading, note, swatch, stackList, showTooltip, hideTooltip, sortableTable,
+   textColumn, numberColumn, CATEGORIES, categoryOf, describeLine, formatBytes, formatCount,
+   counted, highestOf, sumOf, joinKnown, NO_STACK, UNKNOWN */
 /* exported segmentsSection */
 "use strict";
 
@@ -141,6 +141,8 @@ function segmentTable(segments) {
       rows: blocks,
       sortBy: 0,
       limit: 12,
+      expand: ({ place }) => place && place.stack.length ? stackList(place.stack)
+        : note(place ? `${NO_STACK}.` : "Free."),
     }).element];
   return sortableTable({
     id: "by-segment",

@@ -7,12 +7,31 @@
 
 /**
  * @typedef {{name: string, series: Series[], peakTime: ?number, peakBytes: ?number,
- *            ceiling: ?Object, help: string}} View What the first panel shows.
+ *            ceiling: ?Object, help: string, busy?: ?Span}} View What the first panel shows.
  */
+
+const FEWEST_BUSY_SLOTS = 16;
 
 /** @param {Series} series */
 function isKnown(series) {
   return series.slots.values.some((value) => value != null);
+}
+
+/**
+ * Loading and exiting can take longer than all the steps, and would squeeze them.
+ * @param {Object} timeline of the tensors @param {Array<?number>} times that must lie in the span
+ * @returns {?Span} from the model's first pass to the last time that the tensors grew
+ */
+function busySpan({ start_s: start, step_s: step, categories }, times) {
+  const lists = Object.values(categories).filter(Boolean);
+  const totals = lists[0].map((_, slot) => sumOf(lists.map((list) => list[slot])));
+  const first = (categories.activation || []).findIndex((bytes) => bytes > 0);
+  const last = highestOf(totals.map((total, slot) => total > totals[slot - 1] ? slot : 0));
+  if (last - first < FEWEST_BUSY_SLOTS) return null;
+  const ends = [start + first * step, start + (last + 1) * step, ...times]
+    .filter((time) => time != null);
+  const [from, to] = [Math.min(...ends), Math.max(...ends)];
+  return { from: from - 0.04 * (to - from), to: to + 0.04 * (to - from) };
 }
 
 /** @param {Object} figures a device @returns {View[]} the tensors first, if it has them */
@@ -46,6 +65,8 @@ function timelineViews(figures) {
     peakTime: timeline.by_step ? figures.peak_step : peak && peak.time_s,
     peakBytes: peak && peak.tensor_bytes,
     ceiling,
+    busy: busySpan(tensors,
+      [peak && peak.time_s, ...figures.ooms.map((oom) => oom.isError ? oom.time_s : null)]),
     help: "Reserved: what PyTorch has from the driver, so the space under that line is its " +
       "unused cache. Each point is the moment in its interval at which the tensors were highest.",
   }, ...driver.series.length ? [driver] : []];
@@ -101,7 +122,7 @@ class Timeline {
     this.drawing = new Plot(panels, annotations);
     this.cursor = html("div", { class: "cursor", hidden: "" });
     this.range = html("output", { id: "time-range", class: "muted" });
-    this.reset = button("Reset", () => this.show(this.whole), { id: "zoom-reset" });
+    this.reset = button("Whole run", () => this.show(this.whole), { id: "zoom-reset" });
     this.plot = html("div", {
       id: "plot", tabindex: 0, role: "group", "aria-label": "Memory over time",
       "aria-describedby": "plot-help",
@@ -129,9 +150,10 @@ class Timeline {
         event.currentTarget.setAttribute("aria-pressed", !series.hidden);
         this.draw();
       }, { class: "legend", "aria-pressed": true }));
-    return html("div", "toolbar", html("div", "group", toggles), html("div", "group", this.range,
-      button("−", () => this.zoom(2), { id: "zoom-out", "aria-label": "Zoom out" }),
-      button("+", () => this.zoom(0.5), { id: "zoom-in", "aria-label": "Zoom in" }), this.reset));
+    return html("div", "toolbar", html("div", "group legends", toggles),
+      html("div", "group", this.range,
+        button("−", () => this.zoom(2), { id: "zoom-out", "aria-label": "Zoom out" }),
+        button("+", () => this.zoom(0.5), { id: "zoom-in", "aria-label": "Zoom in" }), this.reset));
   }
 
   draw() {
@@ -147,12 +169,17 @@ class Timeline {
   }
 
   /** @param {Span} wanted is widened and moved as needed to lie within the run */
-  show(wanted) {
+  setSpan(wanted) {
     const { whole } = this;
     const length = Math.max(this.shortest, wanted.to - wanted.from);
     const centered = (wanted.from + wanted.to - length) / 2;
     const from = Math.max(whole.from, Math.min(whole.to - length, centered));
     this.span = length > 0.9999 * (whole.to - whole.from) ? whole : { from, to: from + length };
+  }
+
+  /** @param {Span} wanted */
+  show(wanted) {
+    this.setSpan(wanted);
     this.drawing.show(this.span);
     this.describeSpan();
   }
@@ -313,11 +340,14 @@ function timelineSection({ process, figures }, caption) {
     const { span, whole, drawing } = timeline;
     drawing.destroy();
     prepare(view);
+    if (span !== whole) timeline.setSpan(span);
     timeline.draw();
-    if (span !== whole) timeline.show(span);
   }
 
   prepare(views[0]);
+  const { busy } = views[0];
+  const lengthOf = ({ from, to }) => to - from;
+  if (busy && lengthOf(busy) < 0.8 * lengthOf(timeline.whole)) timeline.setSpan(busy);
   if (views.length > 1) {
     title.append(buttonChoice({ id: "timeline-view", "aria-label": "Timeline of" }, views, views[0],
       change));
