@@ -6,6 +6,28 @@ core_sources = files('ledger/account.c', 'ledger/blocks.c', 'ledger/handles.c',
                      'pool/pages.c', 'pool/vmm.c', 'pool/vmm_check.c', 'stats/cover.c',
                      'stats/meter.c')
 
+# The way from each of bindir and libdir to the other, so that an installed tree can be moved.
+ways = {}
+foreach from, to : {'bindir': 'libdir', 'libdir': 'bindir'}
+  from_parts = (get_option('prefix') / get_option(from)).split('/')
+  to_parts = (get_option('prefix') / get_option(to)).split('/')
+  shared_parts = 0
+  foreach part : from_parts
+    if part != to_parts.get(shared_parts, '/')
+      break
+    endif
+    shared_parts += 1
+  endforeach
+  way = ''
+  foreach _ : range(shared_parts, from_parts.length())
+    way = way / '..'
+  endforeach
+  foreach i : range(shared_parts, to_parts.length())
+    way = way / to_parts[i]
+  endforeach
+  ways += {from: way}
+endforeach
+
 subdir('sim')
 subdir('preload')
 if not get_option('command').disabled()

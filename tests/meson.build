@@ -10,6 +10,7 @@ if not get_option('tests').disabled()
   subdir('faults')
   subdir('cli')
   subdir('trace')
+  subdir('ooms')
   if is_variable('report')
     subdir('fuzz')
   endif

@@ -6,6 +6,7 @@
 #include "analyze/formats/gzip.h"
 #include "analyze/listener.h"
 #include "analyze/log.h"
+#include "analyze/ooms/explain.h"
 #include "analyze/trace_file.h"
 #include "analyze/workload_summary.h"
 
@@ -129,12 +130,14 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
             fclose(stream);
     }
     vp_records_finish(&reader.records);
-    if (reader.found_workloads)
-        return true;
-    bool found = (reader.trace && vp_trace_file_end(reader.trace)) || reader.records.process;
+    bool found = reader.found_workloads || (reader.trace && vp_trace_file_end(reader.trace)) ||
+                 reader.records.process;
     for (struct vp_process *process = last_before ? last_before->next : model->processes; process;
-         process = process->next)
-        vp_findings_in_log(model, process);
+         process = process->next) {
+        if (!reader.found_workloads)
+            vp_findings_in_log(model, process);
+        vp_ooms_explain(model, process);
+    }
     return found;
 }
 

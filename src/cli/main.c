@@ -6,19 +6,13 @@
 #include <string.h>
 
 static const struct vp_command *const commands[] = {
-    &vp_run_command,
-    &vp_report_command,
-    &vp_top_command,
-    &vp_diff_command,
-    &vp_export_command,
-    &vp_replay_command,
-    &vp_plan_command,
-    &vp_trim_command,
-    &vp_sleep_command,
-    &vp_wake_command,
-    &vp_probe_command,
-    &vp_probe_worker_command,
-    NULL,
+    &vp_run_command,     &vp_report_command,
+    &vp_top_command,     &vp_diff_command,
+    &vp_export_command,  &vp_replay_command,
+    &vp_plan_command,    &vp_trim_command,
+    &vp_sleep_command,   &vp_wake_command,
+    &vp_probe_command,   &vp_probe_worker_command,
+    &vp_explain_command, NULL,
 };
 
 static void overview(FILE *out)

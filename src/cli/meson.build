@@ -13,7 +13,7 @@ foreach folder, names : {
               'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
               'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
               'trace_file', 'workload'],
-  'analyze/ooms': ['list', 'logged', 'traced'],
+  'analyze/ooms': ['advice', 'explain', 'list', 'logged', 'sentences', 'traced', 'verdict'],
   'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records',
                       'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
@@ -24,7 +24,7 @@ foreach folder, names : {
 endforeach
 
 reader_dependencies = [base, jansson, libdw, zlib, demangler, libm]
-command_sources = files('control.c', 'target.c')
+command_sources = files('control.c', 'explain.c', 'target.c')
 
 # What the command prints
 foreach name : ['analyze/frames', 'analyze/growth', 'analyze/installed', 'report/errors',
@@ -90,26 +90,8 @@ report = declare_dependency(
                             c_args: no_wide_loads),
   dependencies: reader_dependencies)
 
-# The way from bindir to libdir, so that an installed tree can be moved.
-bin_parts = (get_option('prefix') / get_option('bindir')).split('/')
-lib_parts = (get_option('prefix') / get_option('libdir')).split('/')
-shared_parts = 0
-foreach part : bin_parts
-  if part != lib_parts.get(shared_parts, '/')
-    break
-  endif
-  shared_parts += 1
-endforeach
-bin_to_lib = ''
-foreach _ : range(shared_parts, bin_parts.length())
-  bin_to_lib = bin_to_lib / '..'
-endforeach
-foreach i : range(shared_parts, lib_parts.length())
-  bin_to_lib = bin_to_lib / lib_parts[i]
-endforeach
-
 # A header, so that another libdir recompiles one file.
-configure_file(output: 'layout.h', configuration: {'VP_BIN_TO_LIB': '"@0@"'.format(bin_to_lib)})
+configure_file(output: 'layout.h', configuration: {'VP_BIN_TO_LIB': '"@0@"'.format(ways['bindir'])})
 
 command_sources += files('command.c', 'diff.c', 'executable.c', 'export.c', 'input.c', 'launch.c',
                          'main.c', 'output.c', 'pace.c', 'probe.c', 'probe_print.c',

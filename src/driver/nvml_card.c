@@ -73,19 +73,58 @@ uint64_t vp_nvml_device_bytes(const struct vp_nvml_card *card)
     return isnan(bytes) ? VP_UNMEASURED : (uint64_t)bytes;
 }
 
-uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool surely_listed)
+/* In a container NVML may give the host's PIDs. Ours is then likely the smallest entry that could
+ * hold what we own. */
+static const nvmlProcessInfo_t *find_ours(const nvmlProcessInfo_t *list, unsigned count,
+                                          bool has_context, uint64_t owned_bytes)
+{
+    const nvmlProcessInfo_t *likeliest = NULL;
+    for (const nvmlProcessInfo_t *entry = list; entry < list + count; entry++) {
+        if (entry->pid == (unsigned)getpid())
+            return entry;
+        if (has_context && entry->usedGpuMemory >= owned_bytes &&
+            (!likeliest || entry->usedGpuMemory < likeliest->usedGpuMemory))
+            likeliest = entry;
+    }
+    return has_context && count == 1 && !likeliest ? list : likeliest;
+}
+
+static struct vp_others add_up_others(const nvmlProcessInfo_t *list, unsigned count,
+                                      const nvmlProcessInfo_t *ours, uint64_t owned_bytes)
+{
+    struct vp_others others = {0, 0, VP_UNMEASURED, 0};
+    for (const nvmlProcessInfo_t *entry = list; entry < list + count; entry++) {
+        if (entry == ours)
+            continue;
+        if (entry->usedGpuMemory == VP_UNMEASURED) /* NVML's "not available" */
+            return VP_NO_OTHERS;
+        others.bytes += entry->usedGpuMemory;
+        others.count++;
+        if (entry->usedGpuMemory > others.largest_bytes) {
+            others.largest_bytes = entry->usedGpuMemory;
+            others.largest_pid = entry->pid;
+        }
+    }
+    /* An entry that is nearly as likely to be ours is not named. */
+    if (ours && ours->pid != (unsigned)getpid() && others.largest_bytes >= owned_bytes &&
+        (others.largest_bytes - owned_bytes) / 4 <= vp_excess(ours->usedGpuMemory, owned_bytes))
+        others.largest_pid = VP_UNMEASURED;
+    return others;
+}
+
+uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool has_context, bool under_mps,
+                               uint64_t owned_bytes, struct vp_others *others)
 {
     static nvmlProcessInfo_t list[MOST_PROCESSES];
     unsigned count = MOST_PROCESSES;
+    *others = VP_NO_OTHERS;
     if (!card->handle ||
         !SUCCEEDS(nvmlDeviceGetComputeRunningProcesses_v3, card->handle, &count, list))
         return VP_UNMEASURED;
-    for (unsigned index = 0; index < count; index++) {
-        /* In a container NVML may give the host's PIDs. Its "not available" is VP_UNMEASURED. */
-        if (list[index].pid == (unsigned)getpid() || (surely_listed && count == 1))
-            return list[index].usedGpuMemory;
-    }
-    return VP_UNMEASURED;
+    const nvmlProcessInfo_t *ours = find_ours(list, count, has_context, owned_bytes);
+    *others = add_up_others(list, count, ours, owned_bytes);
+    bool is_sure = ours && (ours->pid == (unsigned)getpid() || (count == 1 && !under_mps));
+    return is_sure ? ours->usedGpuMemory : VP_UNMEASURED;
 }
 
 static double pcie_gb_s(nvmlDevice_t device, nvmlPcieUtilCounter_t counter)

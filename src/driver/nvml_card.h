@@ -3,7 +3,7 @@
 #ifndef VP_DRIVER_NVML_CARD_H
 #define VP_DRIVER_NVML_CARD_H
 
-#include "base/figures.h"
+#include "base/oom.h"
 
 #include <stdbool.h>
 
@@ -25,7 +25,10 @@ bool vp_nvml_find(const char *uuid, struct vp_nvml_card *card);
 
 /* Memory in use, or VP_UNMEASURED. A card that was not found is accepted. */
 uint64_t vp_nvml_device_bytes(const struct vp_nvml_card *card);
-uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool surely_listed);
+
+/* The same for this process, which owns so many bytes; and what the others hold. */
+uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool has_context, bool under_mps,
+                               uint64_t owned_bytes, struct vp_others *others);
 
 /* Takes some 40 ms. Leave at least 100 ms between calls; rates need two of them. */
 void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES]);

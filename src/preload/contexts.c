@@ -3,6 +3,7 @@
 #include "runtime/arena.h"
 #include "runtime/context_end.h"
 #include "runtime/idle.h"
+#include "runtime/oom.h"
 #include "runtime/peers.h"
 #include "runtime/quick_launch.h"
 
@@ -19,6 +20,14 @@ static CUresult note_flags(unsigned flags, CUresult result)
     return result;
 }
 
+/* No context is current, or another device's. */
+static CUresult note_refusal(CUdevice ordinal, const char *call, CUresult result)
+{
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        vp_oom_call_refused(vp_device_use(ordinal), call);
+    return result;
+}
+
 static struct vp_device *creating(CUdevice ordinal)
 {
     struct vp_device *stirred = vp_device_find(ordinal);
@@ -32,7 +41,7 @@ static CUresult created(struct vp_device *stirred, const CUcontext *handle, unsi
     if (result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_CREATED, *handle);
     vp_stir_end(stirred);
-    return note_flags(flags, result);
+    return note_flags(flags, note_refusal(ordinal, "cuCtxCreate", result));
 }
 
 VP_HOOK_PAIR(cuCtxCreate, _v2, (CUcontext *, handle), (unsigned, flags), (CUdevice, ordinal))
@@ -93,7 +102,7 @@ VP_HOOK(cuDevicePrimaryCtxRetain, (CUcontext *, handle), (CUdevice, ordinal))
     if (primary && result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_PRIMARY, *handle);
     vp_context_end_turn(primary);
-    return result;
+    return note_refusal(ordinal, "cuDevicePrimaryCtxRetain", result);
 }
 
 VP_HOOK_PAIR(cuDevicePrimaryCtxRelease, _v2, (CUdevice, ordinal))
@@ -129,7 +138,7 @@ VP_HOOK(cuGreenCtxCreate, (CUgreenCtx *, green), (CUdevResourceDesc, resources),
     if (primary && result == CUDA_SUCCESS)
         add_green(ordinal, *green);
     vp_context_end_turn(primary);
-    return result;
+    return note_refusal(ordinal, "cuGreenCtxCreate", result);
 }
 
 VP_HOOK(cuGreenCtxDestroy, (CUgreenCtx, green))

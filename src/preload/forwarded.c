@@ -1,5 +1,6 @@
 /* Hooks that only watch a call's result. */
 #include "preload/hook.h"
+#include "runtime/loaded_code.h"
 
 /* These report a failed kernel, after which the pool may serve nothing, or must wait out a sleep.
  */
@@ -18,20 +19,40 @@
         return result;                                                                             \
     }
 
-/* The same for those whose code we weigh. */
-#define WEIGHED(unloads, context, name, ...)                                                       \
+/* The same for those whose code we weigh. If the call succeeds, `then` notes whose code it is. */
+#define WEIGHED(unloads, context, then, name, ...)                                                 \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \
         CUresult result;                                                                           \
         struct vp_weighing weighing = vp_weighing_begin(context);                                  \
         VP_RETRY(result, VP_ALL_DEVICES, real(VP_ARGUMENTS(__VA_ARGS__)));                         \
-        vp_weighing_end(&weighing, unloads);                                                       \
+        uint64_t weight VP_UNUSED = vp_weighing_end(&weighing, unloads);                           \
+        if (result == CUDA_SUCCESS)                                                                \
+            (then);                                                                                \
         return result;                                                                             \
     }
-#define LOADS(...) WEIGHED(false, vp_context_current(), __VA_ARGS__)
-#define UNLOADS(...) WEIGHED(true, vp_context_current(), __VA_ARGS__)
+#define LOADS(made, ...)                                                                           \
+    WEIGHED(false, vp_context_current(), loaded(&weighing, *(made), weight), __VA_ARGS__)
+#define UNLOADS(handle, ...)                                                                       \
+    WEIGHED(true, vp_context_current(), vp_loaded_code_remove(handle), __VA_ARGS__)
 /* Some programs look a kernel up for every launch, and only the first time can load it. */
-#define LOOKS_UP(handle, text, ...) WEIGHED(false, context_if_new(handle, text), __VA_ARGS__)
+#define LOOKS_UP(handle, text, part, ...)                                                          \
+    WEIGHED(false, context_if_new(handle, text), looked_up(&weighing, handle, part, weight),       \
+            __VA_ARGS__)
+
+static void loaded(const struct vp_weighing *weighing, const void *handle, uint64_t bytes)
+{
+    vp_loaded_code_add(weighing->context, handle);
+    vp_loaded_code_charge(weighing->context, handle, bytes);
+}
+
+static void looked_up(const struct vp_weighing *weighing, const void *handle, const void *part,
+                      uint64_t bytes)
+{
+    if (weighing->context && part)
+        vp_loaded_code_link(part, handle);
+    vp_loaded_code_charge(weighing->context, handle, bytes);
+}
 
 static struct vp_context *context_if_new(const void *handle, const char *name)
 {
@@ -76,35 +97,36 @@ WATCHED(cuGraphExecUpdate, (CUgraphExec, graph), (CUgraph, source), (CUgraphNode
 WATCHED(cuGraphExecUpdate_v2, (CUgraphExec, graph), (CUgraph, source),
         (CUgraphExecUpdateResultInfo *, outcome))
 
-LOADS(cuModuleLoad, (CUmodule *, module), (const char *, path))
-LOADS(cuModuleLoadData, (CUmodule *, module), (const void *, image))
-LOADS(cuModuleLoadDataEx, (CUmodule *, module), (const void *, image), (unsigned, num_options),
-      (CUjit_option *, options), (void **, option_values))
-LOADS(cuModuleLoadFatBinary, (CUmodule *, module), (const void *, fat_cubin))
-LOOKS_UP(module, name, cuModuleGetFunction, (CUfunction *, function), (CUmodule, module),
+LOADS(module, cuModuleLoad, (CUmodule *, module), (const char *, path))
+LOADS(module, cuModuleLoadData, (CUmodule *, module), (const void *, image))
+LOADS(module, cuModuleLoadDataEx, (CUmodule *, module), (const void *, image),
+      (unsigned, num_options), (CUjit_option *, options), (void **, option_values))
+LOADS(module, cuModuleLoadFatBinary, (CUmodule *, module), (const void *, fat_cubin))
+LOOKS_UP(module, name, *function, cuModuleGetFunction, (CUfunction *, function), (CUmodule, module),
          (const char *, name))
-LOOKS_UP(module, name, cuModuleGetGlobal_v2, (CUdeviceptr *, address), (size_t *, bytes),
+LOOKS_UP(module, name, NULL, cuModuleGetGlobal_v2, (CUdeviceptr *, address), (size_t *, bytes),
          (CUmodule, module), (const char *, name))
-LOADS(cuLibraryLoadData, (CUlibrary *, library), (const void *, code),
+LOADS(library, cuLibraryLoadData, (CUlibrary *, library), (const void *, code),
       (CUjit_option *, jit_options), (void **, jit_options_values), (unsigned, num_jit_options),
       (CUlibraryOption *, library_options), (void **, library_option_values),
       (unsigned, num_library_options))
-LOADS(cuLibraryLoadFromFile, (CUlibrary *, library), (const char *, file_name),
+LOADS(library, cuLibraryLoadFromFile, (CUlibrary *, library), (const char *, file_name),
       (CUjit_option *, jit_options), (void **, jit_options_values), (unsigned, num_jit_options),
       (CUlibraryOption *, library_options), (void **, library_option_values),
       (unsigned, num_library_options))
-LOOKS_UP(library, NULL, cuLibraryGetModule, (CUmodule *, module), (CUlibrary, library))
-RETRIED(cuLibraryGetKernel, (CUkernel *, kernel), (CUlibrary, library), (const char *, name))
-LOOKS_UP(library, name, cuLibraryGetGlobal, (CUdeviceptr *, address), (size_t *, bytes),
+LOOKS_UP(library, NULL, *module, cuLibraryGetModule, (CUmodule *, module), (CUlibrary, library))
+WEIGHED(false, NULL, vp_loaded_code_link(*kernel, library), cuLibraryGetKernel,
+        (CUkernel *, kernel), (CUlibrary, library), (const char *, name))
+LOOKS_UP(library, name, NULL, cuLibraryGetGlobal, (CUdeviceptr *, address), (size_t *, bytes),
          (CUlibrary, library), (const char *, name))
-LOOKS_UP(kernel, NULL, cuKernelGetFunction, (CUfunction *, function), (CUkernel, kernel))
-UNLOADS(cuModuleUnload, (CUmodule, module))
-UNLOADS(cuLibraryUnload, (CUlibrary, library))
+LOOKS_UP(kernel, NULL, *function, cuKernelGetFunction, (CUfunction *, function), (CUkernel, kernel))
+UNLOADS(module, cuModuleUnload, (CUmodule, module))
+UNLOADS(library, cuLibraryUnload, (CUlibrary, library))
 RETRIED(cuKernelGetAttribute, (int *, value), (CUfunction_attribute, attribute), (CUkernel, kernel),
         (CUdevice, ordinal))
 RETRIED(cuKernelSetAttribute, (CUfunction_attribute, attribute), (int, value), (CUkernel, kernel),
         (CUdevice, ordinal))
-LOOKS_UP(function, NULL, cuFuncLoad, (CUfunction, function))
+LOOKS_UP(function, NULL, NULL, cuFuncLoad, (CUfunction, function))
 RETRIED(cuFuncGetAttribute, (int *, value), (CUfunction_attribute, attribute),
         (CUfunction, function))
 RETRIED(cuFuncSetAttribute, (CUfunction, function), (CUfunction_attribute, attribute), (int, value))

@@ -5,6 +5,7 @@
 #define VP_PRELOAD_HOOK_H
 
 #include "base/lock.h"
+#include "runtime/oom.h"
 #include "runtime/reuse.h"
 #include "runtime/turnstile.h"
 #include "runtime/work.h"
@@ -37,6 +38,8 @@ static inline struct vp_call vp_hook_enter(enum vp_function_id id)
 
 static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 {
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && call.watched)
+        vp_oom_hook_returns(call.real);
     if (call.watched && vp_turnstile_is_used())
         vp_turnstile_leave();
     vp_hook_depth--;

@@ -26,6 +26,8 @@
     {                                                                                              \
         if (vp_quick_launch_may_repeat(context, given_back, result))                               \
             result = vp_next.name(VP_MAP(VP_POINTED_AT, __VA_ARGS__));                             \
+        if (result == CUDA_ERROR_OUT_OF_MEMORY)                                                    \
+            vp_oom_hook_returns(vp_next.name);                                                     \
         return result ? vp_quick_launch_fail(context, result) : vp_quick_launch_end(context);      \
     }                                                                                              \
     VP_EXPORT(name)                                                                                \

@@ -18,9 +18,14 @@ foreach folder, names : {
     preload_sources += files('..' / folder / name + '.c')
   endforeach
 endforeach
-foreach name : ['control', 'control_request', 'oom', 'own_socket', 'sleep', 'tensors', 'training', 'trim']
+foreach name : ['control', 'control_request', 'loaded_code', 'oom', 'oom_summary', 'own_socket',
+                'sleep', 'tensors', 'training', 'trim']
   preload_sources += files('../runtime' / name + '.c')
 endforeach
+
+# A header, so that another libdir recompiles one file.
+configure_file(output: 'library_layout.h',
+               configuration: {'VP_LIB_TO_BIN': '"@0@"'.format(ways['libdir'])})
 
 whole_program = cc.get_id() == 'gcc' ? ['-flto'] : []
 # The symbol versions are set by top-level assembly, which reaches only one partition.

@@ -17,7 +17,7 @@ struct vp_request {
     struct vp_device *device;
     struct vp_site *site;
     uint64_t asked_bytes;
-    bool admitted, tried;
+    bool admitted, tried, is_of_drivers_pool;
     struct vp_retry retry;
 };
 

@@ -2,6 +2,8 @@
 
 #include "runtime/capture.h"
 #include "runtime/control.h"
+#include "runtime/oom.h"
+#include "runtime/oom_summary.h"
 #include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
 #include "runtime/sampler.h"
@@ -18,6 +20,9 @@ int64_t vp_session_origin;
 /* Keeps the lines in order, and the summary last. */
 static struct vp_lock windows = VP_LOCK_INIT(VP_RANK_WINDOWS);
 static bool finished;
+
+static atomic_int exit_status = -1;
+static atomic_bool awaits_status, finish_is_due;
 
 void vp_session_open(void)
 {
@@ -58,12 +63,23 @@ static void begin_exit(void)
         vp_sampler_stop();
 }
 
+/* It runs before our destructor, unless a library's constructor was the first to use a device. */
+static void take_exit_status(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status & 0xff;
+    awaits_status = false;
+    if (finish_is_due)
+        vp_session_finish();
+}
+
 void vp_session_start_workers(void)
 {
     vp_reuse_check_libraries();
     const char *obstacle = vp_settings.trace == VP_TRACE_STACKS ? vp_python_start() : NULL;
     if (obstacle && vp_settings.verbosity != VP_QUIET)
         vp_say("stacks will lack Python's frames: %s", obstacle);
+    awaits_status = on_exit(take_exit_status, NULL) == 0;
     if (atexit(begin_exit) != 0)
         vp_reuse_stop_for_no_memory();
     else
@@ -82,6 +98,7 @@ static struct vp_sample state_of(const struct vp_device *device)
         .untracked = device->untracked,
         .peaks = device->account.peaks,
         .has_tensors = device->account.has_tensors,
+        .exit_status = exit_status,
         .pool_off_reason = vp_reuse_obstacle(device),
     };
 }
@@ -148,12 +165,22 @@ void vp_session_sample(int64_t now)
     vp_unlock(&windows);
 }
 
-void vp_session_record_oom(int64_t time, const struct vp_refusal *refusal)
+void vp_session_record_oom(const struct vp_oom_record *refusal)
 {
     vp_lock(&windows);
     if (!finished) {
         make_room();
-        vp_record_oom(time - vp_session_origin, refusal);
+        vp_record_oom(refusal->time - vp_session_origin, refusal);
+    }
+    vp_unlock(&windows);
+}
+
+void vp_session_record_others(int device, uint64_t number, const struct vp_others *others)
+{
+    vp_lock(&windows);
+    if (!finished) {
+        make_room();
+        vp_record_others(vp_clock_now() - vp_session_origin, device, number, others);
     }
     vp_unlock(&windows);
 }
@@ -204,15 +231,21 @@ static void write_summaries(int64_t now)
 
 void vp_session_finish(void)
 {
-    if (!can_wind_up())
+    static atomic_flag has_begun = ATOMIC_FLAG_INIT;
+    finish_is_due = true;
+    if (awaits_status || !can_wind_up() || atomic_flag_test_and_set(&has_begun))
         return;
     vp_control_stop();
     int64_t end = vp_sampler_stop();
+    vp_oom_settle(exit_status);
+    if (vp_tracing && exit_status >= 0)
+        vp_trace_exit(exit_status);
     vp_lock(&windows);
-    if (!finished)
-        write_summaries(end);
-    if (!finished && vp_tracing)
+    write_summaries(end);
+    if (vp_tracing)
         vp_trace_close();
     finished = true;
     vp_unlock(&windows);
+    if (vp_settings.verbosity != VP_QUIET)
+        vp_oom_say_summary(vp_log_path(), exit_status);
 }

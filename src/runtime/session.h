@@ -17,10 +17,12 @@ void vp_session_add_device(const struct vp_device *device);
 /* Ends every device's window at `now`, and logs it. */
 void vp_session_sample(int64_t now);
 
-void vp_session_record_oom(int64_t time, const struct vp_refusal *refusal);
+void vp_session_record_oom(const struct vp_oom_record *refusal);
+void vp_session_record_others(int device, uint64_t number, const struct vp_others *others);
 void vp_session_record_mark(const char *name);
 
-/* Stops our threads and writes the summary. Later calls do nothing. */
+/* Stops our threads and writes the summary. Later calls do nothing. If exit has yet to pass us
+ * its status, this is put off until then. */
 void vp_session_finish(void);
 
 #endif

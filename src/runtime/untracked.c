@@ -2,6 +2,7 @@
 
 #include "runtime/capture.h"
 #include "runtime/driver_pools.h"
+#include "runtime/oom.h"
 #include "runtime/process.h"
 
 /* A weighing costs two driver calls, and some programs load and unload without end. */
@@ -65,9 +66,14 @@ static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card
 bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card)
 {
     struct stillness before = look(device, 0);
+    if (!before.stamp && !vp_oom_awaits_others(device))
+        return false;
+    struct vp_others others;
+    uint64_t used =
+        vp_nvml_process_bytes(card, before.has_context, device->facts.mps, before.owned, &others);
+    vp_oom_note_others(device, &others);
     if (!before.stamp)
         return false;
-    uint64_t used = vp_nvml_process_bytes(card, before.has_context && !device->facts.mps);
     /* A figure below our own is some other process's, or leaves shared memory out. */
     bool of_process = used != VP_UNMEASURED && used >= before.owned;
     if (!of_process)
@@ -122,12 +128,12 @@ static void book_code(struct vp_context *context, uint64_t change)
     }
 }
 
-void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
+uint64_t vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
 {
     struct vp_context *context = weighing->context;
-    uint64_t free_bytes;
+    uint64_t free_bytes, loaded = 0;
     if (!context)
-        return;
+        return 0;
     if (unloads)
         vp_context_renew_code_epoch(context);
     if (weighing->stamp && ask_free(context, &free_bytes) &&
@@ -135,10 +141,12 @@ void vp_weighing_end(const struct vp_weighing *weighing, bool unloads)
         vp_lock(&context->device->lock);
         uint64_t released =
             vp_min(context->code_bytes, vp_excess(free_bytes, weighing->free_bytes));
-        book_code(context, unloads ? -released : vp_excess(weighing->free_bytes, free_bytes));
+        loaded = unloads ? 0 : vp_excess(weighing->free_bytes, free_bytes);
+        book_code(context, unloads ? -released : loaded);
         vp_unlock(&context->device->lock);
     }
     vp_stir_end(context->device);
+    return loaded;
 }
 
 bool vp_code_is_new(const struct vp_context *context, uint64_t name)

@@ -24,13 +24,14 @@ static inline void vp_stir_end(struct vp_device *device)
 /* Takes a reading, on the thread that asks NVML. Returns false if the device was not still. */
 bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card);
 
-/* Around a call that may load or unload code in this context, which may be NULL. */
+/* Around a call that may load or unload code in this context, which may be NULL. The end returns
+ * how many bytes were loaded. */
 struct vp_weighing {
     struct vp_context *context; /* NULL if it is not measured */
     uint64_t stamp, free_bytes;
 };
 struct vp_weighing vp_weighing_begin(struct vp_context *context);
-void vp_weighing_end(const struct vp_weighing *weighing, bool unloads);
+uint64_t vp_weighing_end(const struct vp_weighing *weighing, bool unloads);
 
 /* True once in a context for a number that names some code, such as a kernel's handle: the driver
  * loads code when it is first used. */

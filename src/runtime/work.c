@@ -3,6 +3,7 @@
 #include "runtime/capture.h"
 #include "runtime/driver_pools.h"
 #include "runtime/idle.h"
+#include "runtime/loaded_code.h"
 #include "runtime/peers.h"
 #include "runtime/quick_launch.h"
 #include "runtime/reuse.h"
@@ -115,7 +116,8 @@ CUresult vp_work_end(struct vp_work *work, CUresult result)
     if (!work->captured)
         vp_activity_end(vp_context_root(work->context));
     if (work->weighing.context)
-        vp_weighing_end(&work->weighing, false);
+        vp_loaded_code_charge(work->weighing.context, work->kernel,
+                              vp_weighing_end(&work->weighing, false));
     if (work->readies_graph)
         refresh_graph_memory();
     if (result == CUDA_SUCCESS && work->kernel && !work->captured)

@@ -29,6 +29,8 @@ enum {
     DW_EH_PE_sdata8 = 0x0c,
     DW_EH_PE_pcrel = 0x10,
     DW_EH_PE_datarel = 0x30,
+    DW_EH_PE_indirect = 0x80,
+    DW_EH_PE_omit = 0xff,
     FORMAT_BITS = 0x0f,
 };
 
@@ -70,6 +72,7 @@ enum {
 };
 
 #define MOST_REMEMBERED_ROWS 8
+#define MOST_CLAUSES 32
 
 /* A read past the end gives 0 and sets `failed`, so callers check once. Signed values are kept in
  * unsigned types, where a bad file cannot cause an overflow. */
@@ -80,8 +83,8 @@ struct cursor {
 
 struct cie {
     uint64_t code_alignment, data_alignment, return_register;
-    unsigned address_encoding;
-    bool has_augmentation_data;
+    unsigned address_encoding, handlers_encoding;
+    bool has_augmentation_data, has_handlers;
     struct cursor instructions;
 };
 
@@ -98,7 +101,8 @@ struct row {
 
 struct machine {
     struct cie cie;
-    uintptr_t location;
+    uintptr_t location, function;
+    uintptr_t handlers; /* the function's table of exception handlers, or 0 */
     struct row row, initial, remembered[MOST_REMEMBERED_ROWS];
     size_t remembered_count;
 };
@@ -187,6 +191,14 @@ static uintptr_t take_address(struct cursor *from, unsigned encoding)
     return base + take_value(from, encoding);
 }
 
+/* The same where a stored 0 means none. It is 0 after a failure too. */
+static uintptr_t take_pointer(struct cursor *from, unsigned encoding)
+{
+    struct cursor again = *from;
+    uintptr_t address = take_address(from, encoding);
+    return !from->failed && take_value(&again, encoding) ? address : 0;
+}
+
 /* The last FDE that starts at or before the address, or 0. */
 static uintptr_t find_fde(const struct vp_image *image, uintptr_t address)
 {
@@ -227,12 +239,13 @@ static struct cursor record_at(const struct vp_image *image, uintptr_t address)
 static bool read_augmentation(struct cursor letters, struct cursor data, struct cie *cie)
 {
     for (uint64_t letter; (letter = take_fixed(&letters, 1));) {
+        cie->has_handlers |= letter == 'L';
         if (letter == 'R')
             cie->address_encoding = take_fixed(&data, 1);
         else if (letter == 'P')
             take_value(&data, take_fixed(&data, 1));
         else if (letter == 'L')
-            take_fixed(&data, 1);
+            cie->handlers_encoding = take_fixed(&data, 1);
         else if (letter != 'B' && letter != 'G') /* AArch64's marks; 'S' is a signal frame */
             return false;
     }
@@ -421,11 +434,14 @@ static bool find_row(const struct vp_image *image, uintptr_t address, struct mac
     uint64_t cie_distance = take_fixed(&fde, 4);
     if (!cie_distance || !read_cie(record_at(image, cie_base - cie_distance), cie))
         return false;
-    machine->location = take_address(&fde, cie->address_encoding);
+    machine->function = machine->location = take_address(&fde, cie->address_encoding);
     if (address - machine->location >= take_value(&fde, cie->address_encoding))
         return false;
-    if (cie->has_augmentation_data)
-        take_block(&fde, take_uleb(&fde));
+    if (cie->has_augmentation_data) {
+        struct cursor data = take_block(&fde, take_uleb(&fde));
+        if (cie->has_handlers)
+            machine->handlers = take_pointer(&data, cie->handlers_encoding);
+    }
 
     if (!run_to(machine, cie->instructions, address))
         return false;
@@ -453,4 +469,54 @@ struct vp_unwind_rule vp_cfi_rule(const struct vp_image *image, uintptr_t addres
         .fp_offset = (int32_t)row->fp.offset,
         .return_offset = (int32_t)row->return_address.offset,
     };
+}
+
+/* Takes the table of call sites. Returns the call's first action, counted from 1, or 0. */
+static uint64_t take_first_action(struct cursor *from, uint64_t offset)
+{
+    unsigned encoding = take_fixed(from, 1);
+    struct cursor calls = take_block(from, take_uleb(from));
+    while (!calls.failed && calls.at < calls.end) {
+        uint64_t start = take_value(&calls, encoding), length = take_value(&calls, encoding);
+        take_value(&calls, encoding); /* the landing pad */
+        uint64_t action = take_uleb(&calls);
+        if (offset - start < length)
+            return calls.failed ? 0 : action;
+    }
+    return 0;
+}
+
+/* A type_info may lie in another module. We follow the pointer to it, as a throw would. */
+static bool names_type(const struct vp_image *image, uintptr_t entry, const char *type)
+{
+    struct cursor at_entry = cursor_at(image, entry);
+    struct cursor slot =
+        cursor_at(image, take_pointer(&at_entry, DW_EH_PE_pcrel | DW_EH_PE_sdata4));
+    const char *const *type_info = (const char *const *)take_fixed(&slot, sizeof type_info);
+    return type_info && strcmp(type_info[1], type) == 0;
+}
+
+/* The table is laid out as in the Itanium C++ ABI, in the encoding of position-independent code. */
+bool vp_cfi_catches(const struct vp_image *image, uintptr_t address, const char *type)
+{
+    struct machine machine = {0};
+    if (!find_row(image, address, &machine) || !machine.handlers)
+        return false;
+    struct cursor table = cursor_at(image, machine.handlers);
+    if (take_fixed(&table, 1) != DW_EH_PE_omit ||
+        take_fixed(&table, 1) != (DW_EH_PE_indirect | DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+        return false;
+    uint64_t to_types = take_uleb(&table);
+    uintptr_t types_end = table.at + to_types;
+    uint64_t step = take_first_action(&table, address - machine.function);
+    uintptr_t base = table.at - 1;
+    for (int clauses = 0; step && clauses < MOST_CLAUSES; clauses++) {
+        struct cursor action = cursor_at(image, base + step);
+        int64_t filter = (int64_t)take_sleb(&action);
+        base = action.at;
+        step = take_sleb(&action);
+        if (filter > 0 && names_type(image, types_end - (uint64_t)filter * sizeof(int32_t), type))
+            return true;
+    }
+    return false;
 }

@@ -31,4 +31,8 @@ struct vp_unwind_rule {
  * not understood. */
 struct vp_unwind_rule vp_cfi_rule(const struct vp_image *image, uintptr_t address);
 
+/* Whether the call at `address` lies in a C++ try block with a clause for this very type, which is
+ * named as in its type_info. */
+bool vp_cfi_catches(const struct vp_image *image, uintptr_t address, const char *type);
+
 #endif

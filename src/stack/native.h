@@ -2,6 +2,7 @@
 #ifndef VP_STACK_NATIVE_H
 #define VP_STACK_NATIVE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +22,7 @@ struct vp_native_frame {
     struct vp_module *module; /* NULL for code that no file holds */
     uint64_t address;         /* to return to: as in the module's ELF file, else as in memory */
     uint64_t note;
+    bool catches_oom; /* it is PyTorch's own, and catches PyTorch's out-of-memory errors */
 };
 
 /* Each is a vp_native_frame: innermost first, without those of the module that this code is in.

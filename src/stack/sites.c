@@ -50,6 +50,8 @@ static bool describe(const struct vp_maps *maps, uintptr_t pc, struct vp_call_si
     if (!module)
         return false;
     site->frame_storage = (struct vp_native_frame){.module = module, .address = pc - image.bias};
+    site->frame_storage.catches_oom = strstr(module->path, "/libtorch_cuda") &&
+                                      vp_cfi_catches(&image, call, "N3c1016OutOfMemoryErrorE");
     if (module->build_id_bytes)
         site->seen_in = &module->seen_in;
     if (image.is_ours)

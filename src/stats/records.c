@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static void add_count(struct vp_text *line, const char *key, uint64_t value)
 {
@@ -179,20 +180,50 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     add_rate(&line, "avg_memory_bandwidth_gb_s", window->rates[VP_DIRECTIONS]);
     add_card(&line, window);
     add_transfers(&line, window);
+    if (strcmp(type, "summary") == 0)
+        add_gauge(&line, "exit_status", (uint64_t)sample->exit_status, sample->exit_status >= 0);
     finish(&line);
 }
 
-void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal)
+static void add_others(struct vp_text *line, const struct vp_others *others)
+{
+    add_size(line, "other_bytes", others->bytes, VP_UNMEASURED);
+    add_size(line, "other_count", others->count, VP_UNMEASURED);
+    add_size(line, "other_pid", others->largest_pid, VP_UNMEASURED);
+    add_size(line, "other_pid_bytes", others->largest_bytes, VP_UNMEASURED);
+}
+
+void vp_record_oom(int64_t since_origin, const struct vp_oom_record *refusal)
 {
     char buffer[VP_LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
-    vp_text_add(&line, "{\"type\":\"oom\"");
+    vp_text_add(&line, "{\"type\":\"%s\"", refusal->event == VP_OOM_REFUSED ? "oom" : "oom_error");
     add_seconds(&line, "time_s", since_origin);
     add_count(&line, "device", (uint64_t)refusal->device);
     /* Readers hold integers in 64 signed bits, and a size of -1 is a common slip. */
-    add_count(&line, "requested_bytes", vp_min(refusal->requested_bytes, INT64_MAX));
-    add_string(&line, "cause", refusal->by_limit ? "limit" : "device");
+    add_size(&line, "requested_bytes", vp_min(refusal->requested_bytes, INT64_MAX), 0);
+    add_string(&line, "cause", vp_oom_cause_name(refusal->cause));
+    add_count(&line, "number", refusal->number);
+    add_string(&line, "outcome", vp_oom_outcome_name(refusal->outcome));
+    add_string(&line, "call", refusal->call);
+    add_string(&line, "cache", refusal->cache);
+    add_size(&line, "refused_bytes", vp_min(refusal->refused_bytes, INT64_MAX), 0);
+    add_size(&line, "free_bytes", refusal->free_bytes, VP_UNMEASURED);
+    add_others(&line, &refusal->others);
     add_gauges(&line, refusal->gauges, refusal->has_tensors, &refusal->untracked);
+    finish(&line);
+}
+
+void vp_record_others(int64_t since_origin, int device, uint64_t number,
+                      const struct vp_others *others)
+{
+    char buffer[VP_LINE_BYTES];
+    struct vp_text line = vp_text_over(buffer, sizeof buffer);
+    vp_text_add(&line, "{\"type\":\"other_processes\"");
+    add_seconds(&line, "time_s", since_origin);
+    add_count(&line, "device", (uint64_t)device);
+    add_count(&line, "number", number);
+    add_others(&line, others);
     finish(&line);
 }
 

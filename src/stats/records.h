@@ -2,6 +2,7 @@
 #ifndef VP_STATS_RECORDS_H
 #define VP_STATS_RECORDS_H
 
+#include "base/oom.h"
 #include "base/options.h"
 #include "stats/meter.h"
 
@@ -27,6 +28,7 @@ struct vp_sample {
     const char *pool_off_reason;
     struct vp_window window;
     bool has_tensors;
+    int exit_status; /* of a summary; -1 if unknown */
 };
 
 #define VP_LINE_BYTES 4096
@@ -37,16 +39,11 @@ struct vp_text vp_device_line(const struct vp_device_facts *facts,
 /* `type` is "sample", "totals" or "summary". */
 void vp_record_sample(const char *type, const struct vp_sample *sample);
 
-struct vp_refusal {
-    int device;
-    uint64_t requested_bytes;
-    bool by_limit;
-    struct vp_gauges gauges;
-    struct vp_untracked untracked;
-    bool has_tensors;
-};
+void vp_record_oom(int64_t since_origin, const struct vp_oom_record *refusal);
 
-void vp_record_oom(int64_t since_origin, const struct vp_refusal *refusal);
+/* A reading for the refusals from this number on. */
+void vp_record_others(int64_t since_origin, int device, uint64_t number,
+                      const struct vp_others *others);
 void vp_record_mark(int64_t since_origin, const char *name);
 
 #endif

@@ -60,7 +60,7 @@ bool vp_events_put_state(void)
 struct event {
     enum vp_record_type type;
     struct vp_site *site;
-    const char *text;
+    const char *texts[2];
     size_t count;
     uint64_t numbers[MOST_NUMBERS];
 };
@@ -82,8 +82,9 @@ static bool put_event(const void *what)
     vp_encode(&vp_stream.encoder, site);
     for (size_t at = 0; at < event->count; at++)
         vp_encode(&vp_stream.encoder, event->numbers[at]);
-    if (event->text)
-        vp_encode_bytes(&vp_stream.encoder, event->text, strnlen(event->text, MOST_MARK_BYTES));
+    for (size_t at = 0; at < 2 && event->texts[at]; at++)
+        vp_encode_bytes(&vp_stream.encoder, event->texts[at],
+                        strnlen(event->texts[at], MOST_MARK_BYTES));
     vp_stream.last_written = vp_stream.now;
     return vp_encoder_put(&vp_stream.encoder, event->type);
 }
@@ -105,7 +106,7 @@ VP_HOT void vp_trace_change(int device, const struct vp_change *change)
     struct event event;
     event.type = VP_RECORD_MEMORY;
     event.site = change->site ? change->site : vp_site_without_stack(device, VP_KIND_NONE);
-    event.text = NULL;
+    event.texts[0] = NULL;
     event.count = 3;
     unsigned moved = 0, bit = 1;
 #define ADD_DELTA(name, ...)                                                                       \
@@ -133,24 +134,61 @@ VP_HOT void vp_trace_change(int device, const struct vp_change *change)
     vp_stream_leave(saved_errno);
 }
 
-int64_t vp_trace_oom(struct vp_site *site, uint64_t requested_bytes, bool by_limit)
+/* The sizes after the first are stored as one more, which makes VP_UNMEASURED 0. */
+int64_t vp_trace_oom(struct vp_site *site, const struct vp_oom_record *refusal)
 {
+    const struct vp_untracked *untracked = &refusal->untracked;
+    const struct vp_others *others = &refusal->others;
+    const struct event event = {
+        VP_RECORD_OOM,
+        site,
+        {refusal->call ? refusal->call : "", refusal->cache ? refusal->cache : ""},
+        17,
+        {refusal->requested_bytes, refusal->cause, refusal->number, refusal->event,
+         refusal->outcome, untracked->of_process,
+         refusal->refused_bytes ? refusal->refused_bytes + 1 : 0, refusal->free_bytes + 1,
+         refusal->has_tensors ? refusal->gauges.tensor + 1 : 0,
+         refusal->has_tensors ? refusal->gauges.framework_cached + 1 : 0, untracked->bytes + 1,
+         untracked->contexts + 1, untracked->code + 1, others->bytes + 1, others->count + 1,
+         others->largest_pid + 1, others->largest_bytes + 1}};
+    struct vp_memory_counts *counts = &books[site->device].account.window_counts;
     int saved_errno = vp_stream_enter();
-    write_event(&(struct event){VP_RECORD_OOM, site, NULL, 2, {requested_bytes, by_limit}});
-    books[site->device].account.window_counts.ooms++;
+    write_event(&event);
+    counts->ooms += refusal->event == VP_OOM_REFUSED;
+    counts->oom_errors += refusal->outcome == VP_OUTCOME_ERROR;
     int64_t time = vp_stream.origin + vp_stream.now;
     vp_stream_leave_and_flush(saved_errno); /* a kill often follows */
     return time;
 }
 
+void vp_trace_oom_code(struct vp_site *site, uint64_t number, uint64_t bytes, uint64_t count)
+{
+    int saved_errno = vp_stream_enter();
+    write_event(&(struct event){VP_RECORD_OOM_CODE, site, {NULL}, 3, {number, bytes, count}});
+    vp_stream_leave_and_flush(saved_errno);
+}
+
+static bool put_exit(const void *status)
+{
+    vp_encode(&vp_stream.encoder, (uint64_t) * (const int *)status);
+    return vp_encoder_put(&vp_stream.encoder, VP_RECORD_EXIT);
+}
+
+void vp_trace_exit(int status)
+{
+    int saved_errno = vp_stream_enter();
+    vp_stream_write(put_exit, &status);
+    vp_stream_leave(saved_errno);
+}
+
 VP_RARE void vp_trace_stall(struct vp_site *site, int64_t ns)
 {
-    record(&(struct event){VP_RECORD_STALL, site, NULL, 1, {(uint64_t)ns}});
+    record(&(struct event){VP_RECORD_STALL, site, {NULL}, 1, {(uint64_t)ns}});
 }
 
 void vp_trace_pageable(struct vp_site *site, int64_t ns, uint64_t bytes)
 {
-    record(&(struct event){VP_RECORD_PAGEABLE, site, NULL, 2, {(uint64_t)ns, bytes}});
+    record(&(struct event){VP_RECORD_PAGEABLE, site, {NULL}, 2, {(uint64_t)ns, bytes}});
 }
 
 void vp_trace_span(const struct vp_traced_span *span)
@@ -163,5 +201,5 @@ void vp_trace_span(const struct vp_traced_span *span)
 
 void vp_trace_mark(const char *name)
 {
-    record(&(struct event){VP_RECORD_MARK, .text = name});
+    record(&(struct event){VP_RECORD_MARK, .texts = {name}});
 }

@@ -4,6 +4,7 @@
 #define VP_TRACE_WRITER_H
 
 #include "base/lock.h"
+#include "base/oom.h"
 #include "base/text.h"
 #include "trace/sites.h"
 
@@ -21,7 +22,11 @@ void vp_trace_add_device(int device, const struct vp_text *line);
 void vp_trace_change(int device, const struct vp_change *change);
 
 /* Returns the time that it recorded. */
-int64_t vp_trace_oom(struct vp_site *site, uint64_t requested_bytes, bool by_limit);
+int64_t vp_trace_oom(struct vp_site *site, const struct vp_oom_record *refusal);
+
+/* At that refusal, the site had loaded so many bytes of code, in so many modules. */
+void vp_trace_oom_code(struct vp_site *site, uint64_t number, uint64_t bytes, uint64_t count);
+void vp_trace_exit(int status);
 
 /* The host spent so long freeing the site's memory, or in its copy of pageable memory. */
 void vp_trace_stall(struct vp_site *site, int64_t ns);

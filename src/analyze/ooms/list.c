@@ -1,5 +1,7 @@
 #include "analyze/ooms/list.h"
 
+#include "base/caches.h"
+
 struct vp_oom vp_oom_at(double time_s)
 {
     return (struct vp_oom){.time_s = time_s,
@@ -16,6 +18,11 @@ struct vp_oom vp_oom_at(double time_s)
                                      .context_bytes = VP_UNKNOWN,
                                      .code_bytes = VP_UNKNOWN,
                                      .others = {VP_UNKNOWN, VP_UNKNOWN, VP_UNKNOWN, VP_UNKNOWN}}};
+}
+
+const char *vp_oom_cache_named(const char *name)
+{
+    return name && strcmp(name, vp_pytorch) == 0 ? vp_pytorch : name;
 }
 
 void vp_oom_free(struct vp_oom *oom)

@@ -8,6 +8,9 @@
 /* An error of which nothing else is known yet. Start every entry from it. */
 struct vp_oom vp_oom_at(double time_s);
 
+/* For facts.cache: vp_pytorch is compared by address. */
+const char *vp_oom_cache_named(const char *name);
+
 void vp_oom_free(struct vp_oom *oom);
 
 /* The entry of the same request, or NULL. */

@@ -59,7 +59,7 @@ bool vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const
                               .untracked_is_own = strcmp(gauges->untracked_scope, "process") == 0,
                               .others = others_of(record),
                               .call = text_field(model, record, "call"),
-                              .cache = text_field(model, record, "cache")};
+                              .cache = vp_oom_cache_named(text_field(model, record, "cache"))};
     const struct vp_oom *earlier =
         vp_ooms_find(device->ooms, device->listed_ooms, news.facts.number);
     if (earlier && earlier->facts.others.bytes > news.facts.others.bytes)

@@ -2,6 +2,7 @@
 
 #include "analyze/listener.h"
 #include "analyze/ooms/list.h"
+#include "analyze/tensors/history.h"
 
 #include <math.h>
 
@@ -24,7 +25,7 @@ static const char *decode_name(struct vp_model *model, struct vp_record *record)
     return length ? vp_model_text(model, "%.*s", (int)vp_min(length, MOST_NAME_BYTES), name) : NULL;
 }
 
-static enum vp_oom_event decode(struct vp_model *model, struct vp_record *record,
+static enum vp_oom_event decode(struct vp_model *model, enum vp_kind kind, struct vp_record *record,
                                 struct vp_oom *oom)
 {
     struct vp_oom_facts *facts = &oom->facts;
@@ -32,7 +33,7 @@ static enum vp_oom_event decode(struct vp_model *model, struct vp_record *record
     oom->requested_bytes = requested ? (int64_t)vp_min(requested, INT64_MAX) : VP_UNKNOWN;
     snprintf(oom->cause, sizeof oom->cause, "%s",
              cause < VP_OOM_CAUSES ? vp_oom_cause_name((enum vp_oom_cause)cause) : "");
-    facts->cache = oom->stack->cache;
+    facts->cache = vp_holder_cache(&(struct vp_holder){.kind = kind, .stack = oom->stack});
     facts->number = vp_decode(record);
     if (!facts->number) { /* format 1 ends here */
         bool is_plain = !facts->cache && oom->stack->count;
@@ -51,7 +52,7 @@ static enum vp_oom_event decode(struct vp_model *model, struct vp_record *record
     for (size_t at = 0; at < sizeof sizes / sizeof *sizes; at++)
         *sizes[at] = decode_size(record);
     facts->call = decode_name(model, record);
-    facts->cache = decode_name(model, record);
+    facts->cache = vp_oom_cache_named(decode_name(model, record));
     return (enum vp_oom_event)vp_min(event, VP_OOM_ENDED);
 }
 
@@ -78,9 +79,17 @@ static void list(struct vp_history *history, struct vp_past_device *past, const 
         if (victim >= 0 && victim < LAST_PLACE)
             fill_last_place(history, past);
     }
+    /* In a storm of refusals, the tensors that were kept for the last one still stand. */
+    const struct vp_oom *last = &past->ooms[LAST_PLACE];
+    bool is_repeat = past->listed_ooms == VP_MOST_OOMS && last->stack == news->stack &&
+                     last->facts.tensor_bytes == news->facts.tensor_bytes &&
+                     last->facts.framework_cached_bytes == news->facts.framework_cached_bytes;
+    int last_slot = last->facts.slot;
     struct vp_oom *entry = vp_ooms_add(past->ooms, &past->listed_ooms, *news);
     if (!entry)
         return;
+    if (past->tensors && !(is_repeat && entry->facts.slot == last_slot))
+        vp_tensor_history_keep(past->tensors, entry->facts.slot, entry->time_s, entry->stack);
     if (entry == &past->ooms[LAST_PLACE]) {
         past->oom_moment++;
         past->owes_holders = true;
@@ -101,7 +110,7 @@ static void take_oom(struct vp_history *history, struct vp_past_site *site, uint
     news.cached_bytes = vp_sane(account->gauges.cached);
     news.facts.driver_idle_bytes = vp_sane(account->gauges.driver_idle);
     news.facts.allocs_before = account->window_counts.allocs;
-    enum vp_oom_event event = decode(history->model, record, &news);
+    enum vp_oom_event event = decode(history->model, site->kind, record, &news);
     account->window_counts.oom_errors += news.outcome == VP_OUTCOME_ERROR;
     if (event == VP_OOM_ENDED) {
         struct vp_oom *entry = vp_ooms_find(past->ooms, past->listed_ooms, news.facts.number);

@@ -1,5 +1,5 @@
-/* cuDNN with no workspaces. PyTorch's own convolutions would unfold their inputs, and so take
- * memory that a run on a GPU does not. */
+/* cuDNN with no workspaces, unless VPSIM_WORKSPACE_BYTES asks for one. PyTorch's own convolutions
+ * would unfold their inputs, and so take memory that a run on a GPU does not. */
 #include "sim/libraries/library.h"
 
 #include <string.h>
@@ -53,8 +53,12 @@ struct algorithm {
 
 static int offer(int room, int *count, struct algorithm *found)
 {
-    struct algorithm only = {.number = 1, .is_deterministic = 1};
-    return room < 1 || SIM_STORE(found, only) || SIM_STORE(count, 1);
+    const char *setting = getenv("VPSIM_WORKSPACE_BYTES");
+    struct algorithm frugal = {.number = 1, .is_deterministic = 1}, fastest = frugal;
+    fastest.workspace_bytes = setting ? strtoull(setting, NULL, 10) : 0;
+    if (room < 2 || !fastest.workspace_bytes)
+        return room < 1 || SIM_STORE(found, frugal) || SIM_STORE(count, 1);
+    return SIM_STORE(found, fastest) || SIM_STORE(found + 1, frugal) || SIM_STORE(count, 2);
 }
 
 #define ALGORITHMS(pass)                                                                           \
