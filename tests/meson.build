@@ -11,6 +11,8 @@ if not get_option('tests').disabled()
   subdir('cli')
   subdir('trace')
   subdir('ooms')
+  subdir('tensors')
+  subdir('week')
   if is_variable('report')
     subdir('fuzz')
   endif

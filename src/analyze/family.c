@@ -35,6 +35,7 @@ bool vp_member_name(char *path, struct vp_member *member)
         member->segment = strtoull(dot + 1, NULL, 10);
         end = (size_t)(dot - path);
     }
+    member->is_live = member->segment == UINT64_MAX;
     if (end < SUFFIX_LENGTH)
         return false;
     member->stem_length = end - SUFFIX_LENGTH;
@@ -91,20 +92,32 @@ bool vp_members_list(const char *folder, const struct vp_member *like, struct vp
     }
     free(names);
     qsort(members->of, members->count, sizeof *members->of, in_reading_order);
+    for (size_t i = 1; i < members->count; i++) {
+        const struct vp_member *before = &members->of[i - 1];
+        members->of[i].family = compare_stems(before, &members->of[i]) ? i : before->family;
+    }
     return true;
+}
+
+void vp_member_free(struct vp_member *member)
+{
+    free(member->path);
+    free(member->run_id);
+    free(member->time);
+    free(member->host);
 }
 
 void vp_members_free(struct vp_members *members)
 {
     for (size_t i = 0; i < members->count; i++)
-        free(members->of[i].path);
+        vp_member_free(&members->of[i]);
     free(members->of);
 }
 
 size_t vp_family_size(const struct vp_members *members, size_t first)
 {
     size_t end = first + 1;
-    while (end < members->count && !compare_stems(&members->of[first], &members->of[end]))
+    while (end < members->count && members->of[end].family == members->of[first].family)
         end++;
     return end - first;
 }

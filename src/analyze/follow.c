@@ -2,19 +2,25 @@
 
 #include "analyze/family.h"
 #include "analyze/lines.h"
+#include "analyze/log.h"
 #include "analyze/records.h"
 #include "analyze/sources.h"
+#include "base/clock.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <uthash.h>
 
+#define BEGINS_AGAIN_WITHIN (2 * VP_SECOND)
+
 struct vp_followed {
     char *path;
-    ino_t inode;
+    char *opening; /* the first line, which differs in each segment; NULL if none has been read */
     off_t offset;
-    bool is_there, is_over; /* the second: nothing more will be written */
+    bool is_there;     /* at this look, with a start record */
+    int64_t missed_at; /* when it first was not; else 0. Its last figures stand in for a moment */
+    bool is_over;      /* nothing more will be written */
     struct vp_model model;
     struct vp_records records;
     UT_hash_handle hh;
@@ -25,6 +31,8 @@ static void reset(struct vp_followed *log)
     vp_records_finish(&log->records);
     vp_model_free(&log->model);
     log->records = (struct vp_records){.model = &log->model, .path = log->path};
+    free(log->opening);
+    log->opening = NULL;
     log->offset = 0;
     log->is_over = false;
 }
@@ -58,6 +66,15 @@ static void catch_up(struct vp_followed *log, FILE *stream)
     vp_lines_close(&lines);
 }
 
+/* NULL unless it is a whole start record. The writer soon mends a file that someone has emptied. */
+static char *read_opening(FILE *stream)
+{
+    json_t *start = vp_log_read_start(stream);
+    char *opening = start ? json_dumps(start, JSON_COMPACT) : NULL;
+    json_decref(start);
+    return opening;
+}
+
 static void look_at(struct vp_follower *follower, const char *path)
 {
     struct stat status;
@@ -65,21 +82,24 @@ static void look_at(struct vp_follower *follower, const char *path)
     FILE *stream = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
     if (!stream)
         return;
-    fstat(fileno(stream), &status);
+    char *opening = read_opening(stream);
     HASH_FIND_STR(follower->logs, path, log);
-    if (!log) {
+    if (opening && !log) {
         log = vp_model_allocate(sizeof *log);
         log->path = vp_model_copy(path);
         HASH_ADD_KEYPTR(hh, follower->logs, log->path, strlen(path), log);
     }
-    if (!log->records.model || log->inode != status.st_ino || status.st_size < log->offset)
-        reset(log);
-    log->inode = status.st_ino;
-    log->is_there = true;
-    if (fseeko(stream, log->offset, SEEK_SET) == 0)
-        catch_up(log, stream);
+    if (opening) {
+        if (vp_text_compare(opening, log->opening) != 0) {
+            reset(log);
+            log->opening = vp_model_copy(opening);
+        }
+        log->is_there = true;
+        if (fseeko(stream, log->offset, SEEK_SET) == 0)
+            catch_up(log, stream);
+    }
+    free(opening);
     fclose(stream);
-    vp_records_settle(&log->records);
 }
 
 /* A trace or an old segment stands for the log that is being written. */
@@ -99,7 +119,7 @@ static void look_at_all(struct vp_follower *follower)
     if (!vp_members_list(follower->path, NULL, &members))
         look_at_file(follower);
     for (size_t i = 0; i < members.count; i++) {
-        if (!members.of[i].is_trace && members.of[i].segment == UINT64_MAX)
+        if (!members.of[i].is_trace && members.of[i].is_live)
             look_at(follower, members.of[i].path);
     }
     vp_members_free(&members);
@@ -127,30 +147,52 @@ static const char *chosen_run(const struct vp_follower *follower)
     const struct vp_process *latest = NULL;
     for (const struct vp_followed *log = follower->logs; log; log = log->hh.next) {
         const struct vp_process *process = log->records.process;
-        if (log->is_there && process && process->run_id && process->time &&
+        if (process && process->run_id && process->time &&
             (!latest || strcmp(process->time, latest->time) >= 0))
             latest = process;
     }
     return latest ? latest->run_id : NULL;
 }
 
+/* A log that someone has renamed may still lie in the folder. */
+static bool is_superseded(const struct vp_follower *follower, const struct vp_followed *log)
+{
+    const struct vp_process *process = log->records.process;
+    for (const struct vp_followed *other = follower->logs; other; other = other->hh.next) {
+        const struct vp_process *same = other->records.process;
+        bool is_newer = other->records.segment > log->records.segment ||
+                        (other->records.segment == log->records.segment &&
+                         (other->offset > log->offset ||
+                          (other->offset == log->offset && strcmp(other->path, log->path) < 0)));
+        if (is_newer && same && same->pid == process->pid &&
+            !vp_text_compare(same->time, process->time) &&
+            !vp_text_compare(same->host, process->host))
+            return true;
+    }
+    return false;
+}
+
 void vp_follower_look(struct vp_follower *follower)
 {
     struct vp_followed *log, *next;
+    int64_t now = vp_clock_now();
     look_at_all(follower);
+    HASH_ITER (hh, follower->logs, log, next) {
+        log->missed_at = log->is_there ? 0 : log->missed_at ? log->missed_at : now;
+        log->is_there = false;
+        if (log->missed_at && now - log->missed_at > BEGINS_AGAIN_WITHIN)
+            drop(follower, log);
+        else
+            vp_records_settle(&log->records);
+    }
     const char *run = chosen_run(follower);
     free(follower->running);
     follower->running =
         vp_model_allocate((HASH_COUNT(follower->logs) + 1) * sizeof(struct vp_process *));
     follower->count = 0;
-    HASH_ITER (hh, follower->logs, log, next) {
+    for (log = follower->logs; log; log = log->hh.next) {
         const struct vp_process *process = log->records.process;
-        if (!log->is_there) {
-            drop(follower, log);
-            continue;
-        }
-        log->is_there = false;
-        if (process && process->ended == VP_ENDED_RUNNING &&
+        if (process && process->ended == VP_ENDED_RUNNING && !is_superseded(follower, log) &&
             (!run || (process->run_id && strcmp(process->run_id, run) == 0)))
             follower->running[follower->count++] = process;
     }

@@ -1,9 +1,11 @@
 #include "analyze/log.h"
 
+#include "analyze/labels.h"
 #include "analyze/lines.h"
 #include "analyze/listener.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -78,6 +80,34 @@ static void file_complaints(const struct complaints *complaints, const char *pat
                              complaints->count - MOST_COMPLAINTS);
 }
 
+/* The writer could not go on, and said so in the last room that it had. */
+struct pause {
+    const char *cause; /* NULL unless it lasts */
+    int64_t line;
+    double from_s;
+};
+
+static void follow_pause(struct pause *pause, const json_t *record, int64_t line,
+                         const struct vp_records *records)
+{
+    const char *type = json_string_value(json_object_get(record, "type"));
+    const char *cause = json_string_value(json_object_get(record, "cause"));
+    double time_s = vp_real_read(json_object_get(record, "time_s"));
+    if (!records->process || !type)
+        return;
+    if (strcmp(type, "pause") == 0 && !pause->cause) {
+        *pause = (struct pause){vp_model_text(records->model, "%s", cause ? cause : "no cause"),
+                                line, records->process->duration_s};
+    } else if (pause->cause && !isnan(time_s)) {
+        vp_model_add_problem(records->model, records->path, pause->line,
+                             "samples from %s to %s could not be written (%s); totals and peaks "
+                             "still include them",
+                             vp_label_seconds(pause->from_s).text, vp_label_seconds(time_s).text,
+                             pause->cause);
+        pause->cause = NULL;
+    }
+}
+
 void vp_log_read(FILE *stream, struct vp_records *records)
 {
     struct vp_lines lines = vp_lines_open(stream);
@@ -86,6 +116,7 @@ void vp_log_read(FILE *stream, struct vp_records *records)
     struct stat file = {0};
     fstat(fileno(stream), &file);
     struct complaints complaints = {0};
+    struct pause pause = {0};
     const char *stranger = NULL;
 
     for (struct vp_line line; vp_lines_next(&lines, &line);) {
@@ -94,6 +125,7 @@ void vp_log_read(FILE *stream, struct vp_records *records)
         json_t *record = parse(&line, &complaint);
         if (record)
             vp_records_take(records, record, &complaint);
+        follow_pause(&pause, record, lines.number, records);
         json_decref(record);
         if (complaint.length)
             keep_complaint(&complaints, lines.number, buffer);
@@ -107,6 +139,11 @@ void vp_log_read(FILE *stream, struct vp_records *records)
 
     if (records->process)
         file_complaints(&complaints, path, model);
+    if (pause.cause)
+        vp_model_add_problem(model, path, pause.line,
+                             "the log stops at %s, because no more could be written (%s). The "
+                             "process went on",
+                             vp_label_seconds(pause.from_s).text, pause.cause);
     if (lines.error)
         vp_model_add_problem(model, path, lines.number + 1, "cannot read: %s",
                              strerror(lines.error));

@@ -4,6 +4,7 @@
 #include "analyze/findings.h"
 #include "analyze/formats/formats.h"
 #include "analyze/formats/gzip.h"
+#include "analyze/identify.h"
 #include "analyze/listener.h"
 #include "analyze/log.h"
 #include "analyze/ooms/explain.h"
@@ -18,7 +19,7 @@ struct entry {
     const struct vp_member *members;
     size_t count;
     time_t modified;
-    char *run_id, *time; /* NULL without a start record */
+    const char *run_id, *time; /* NULL without a start record */
 };
 
 static bool is_same_file(const char *path, const char *other)
@@ -51,15 +52,34 @@ static int peek(FILE *stream)
     return first;
 }
 
+static struct vp_trace_file *trace_of(struct family_reader *reader)
+{
+    struct vp_process *logged = reader->records.process;
+    if (reader->trace)
+        return reader->trace;
+    reader->trace = vp_trace_file_begin(reader->records.model);
+    if (logged && !logged->time && logged->pid == VP_UNKNOWN)
+        vp_trace_file_name(reader->trace, logged);
+    return reader->trace;
+}
+
+/* After the log, so that the trace is never behind it. */
+static void find_journals(struct family_reader *reader, const struct vp_member *traces,
+                          const struct vp_member *last)
+{
+    while (traces < last && !traces->key)
+        traces++;
+    if (traces->key)
+        vp_trace_file_find_journals(trace_of(reader), last->path, traces->key);
+}
+
 static void read_ours(struct family_reader *reader, FILE *stream, bool is_named_trace)
 {
     int first = peek(stream);
-    if (first == VP_TRACE_MAGIC[0] || (is_named_trace && first != '{')) {
-        reader->trace = reader->trace ? reader->trace : vp_trace_file_begin(reader->records.model);
-        vp_trace_file_read(reader->trace, stream, reader->records.path);
-    } else {
+    if (first == VP_TRACE_MAGIC[0] || (is_named_trace && first != '{'))
+        vp_trace_file_read(trace_of(reader), stream, reader->records.path);
+    else
         vp_log_read(stream, &reader->records);
-    }
 }
 
 static bool take_workloads(struct vp_workload *list, struct vp_model *model)
@@ -115,6 +135,8 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
     struct vp_process *last_before = model->processes ? model->processes->prev : NULL;
     struct family_reader reader = {.records.model = model};
     for (const struct vp_member *member = members; member < members + count; member++) {
+        if (member->is_trace && (member == members || !member[-1].is_trace))
+            find_journals(&reader, member, &members[count - 1]);
         bool is_input = strcmp(member->path, "-") == 0;
         FILE *stream = is_input ? stdin : fopen(member->path, "re");
         reader.records.path = is_input ? "standard input" : member->path;
@@ -145,16 +167,8 @@ static struct entry describe(const struct vp_member *members, size_t count)
 {
     struct entry entry = {members, count, members[count - 1].modified, NULL, NULL};
     for (size_t i = 0; i < count && !entry.run_id; i++) {
-        FILE *stream = vp_gzip_unwrap(fopen(members[i].path, "re"), NULL, NULL);
-        if (!stream)
-            continue;
-        json_t *start =
-            members[i].is_trace ? vp_trace_read_start(stream) : vp_log_read_start(stream);
-        free(entry.time);
-        entry.run_id = vp_model_copy(json_string_value(json_object_get(start, "run_id")));
-        entry.time = vp_model_copy(json_string_value(json_object_get(start, "time")));
-        json_decref(start);
-        fclose(stream);
+        entry.run_id = members[i].run_id;
+        entry.time = members[i].time;
     }
     return entry;
 }
@@ -206,6 +220,7 @@ static enum vp_found read_folder(const char *folder, const char *run, struct vp_
         vp_model_add_problem(model, folder, VP_UNKNOWN, "cannot list: %s", strerror(errno));
         return VP_FOUND_NOTHING;
     }
+    vp_members_identify(&members);
     struct entry *entries = vp_model_allocate((members.count + 1) * sizeof *entries);
     int count = 0;
     for (size_t i = 0; i < members.count; i += entries[count++].count)
@@ -213,10 +228,6 @@ static enum vp_found read_folder(const char *folder, const char *run, struct vp_
 
     enum vp_found found =
         count ? read_entries(folder, entries, count, run, model) : VP_FOUND_NO_FILES;
-    for (int i = 0; i < count; i++) {
-        free(entries[i].run_id);
-        free(entries[i].time);
-    }
     free(entries);
     vp_members_free(&members);
     return found;
@@ -228,8 +239,8 @@ static bool read_file(const char *path, bool is_plain, struct vp_model *model)
     struct vp_members family = {0};
     char *copy = vp_model_copy(path), *folder = vp_model_copy(path);
     *basename(folder) = '\0';
-    if (vp_member_name(copy, &named) && is_plain)
-        vp_members_list(folder, &named, &family);
+    if (vp_member_name(copy, &named) && is_plain && vp_members_list(folder, &named, &family))
+        vp_members_identify(&family);
     bool found =
         family.count ? read_family(family.of, family.count, model) : read_family(&named, 1, model);
     vp_members_free(&family);

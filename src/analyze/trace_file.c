@@ -1,12 +1,13 @@
 #include "analyze/trace_file.h"
 
 #include "analyze/history.h"
-#include "analyze/labels.h"
 #include "analyze/listener.h"
+#include "analyze/liveness.h"
 #include "analyze/ooms/traced.h"
 #include "analyze/records.h"
+#include "analyze/segments.h"
 #include "analyze/tensors/records.h"
-#include "trace/reader.h"
+#include "base/secrets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,11 +37,12 @@ struct vp_trace_file {
     struct vp_past_site *recent_sites[RECENT_SITES];
     struct vp_change change;
     struct vp_history history;
-    const char *path;
-    uint64_t now, segment;
-    uint64_t orphans;   /* records that name what was never defined */
-    bool is_foreign;    /* this segment is another process's */
-    bool lacks_segment; /* the cause of the history's gap */
+    struct vp_segments segments;
+    uint64_t now;
+    uint64_t orphans; /* records that name what was never defined */
+    bool is_foreign;  /* this segment is another process's */
+    enum vp_gap gap;  /* the cause of the history's */
+    struct vp_process *nameless;
     struct frame *frames;
     struct line line;
 };
@@ -48,8 +50,18 @@ struct vp_trace_file {
 struct vp_trace_file *vp_trace_file_begin(struct vp_model *model)
 {
     struct vp_trace_file *trace = vp_model_allocate(sizeof *trace);
-    trace->history.model = model;
+    trace->history.model = trace->segments.model = model;
     return trace;
+}
+
+void vp_trace_file_name(struct vp_trace_file *trace, struct vp_process *nameless)
+{
+    trace->nameless = nameless;
+}
+
+void vp_trace_file_find_journals(struct vp_trace_file *trace, const char *path, uint64_t key)
+{
+    trace->segments.journaled = vp_journaled_read(path, key);
 }
 
 /* Gives the JSON once its last piece has come. */
@@ -83,7 +95,7 @@ static void adopt(struct vp_trace_file *trace, const json_t *start)
             break;
     }
     if (!process) {
-        process = vp_model_add_process(model, NULL);
+        process = trace->nameless ? trace->nameless : vp_model_add_process(model, NULL);
         vp_start_read(start, process);
     }
     trace->history.process = process;
@@ -193,23 +205,26 @@ static void set_time(struct vp_trace_file *trace, uint64_t now)
     trace->history.now_s = (double)trace->now / NS_A_SECOND;
 }
 
+static void begin_gap(struct vp_trace_file *trace, enum vp_gap gap)
+{
+    struct vp_history *history = &trace->history;
+    if (gap == VP_NO_GAP || history->is_in_gap)
+        return;
+    history->has_gap = history->is_in_gap = true;
+    history->gap_start_s = history->now_s;
+    trace->gap = gap;
+}
+
 static void take_snapshot(struct vp_trace_file *trace, struct vp_record *record)
 {
     struct vp_history *history = &trace->history;
-    double last_s = history->now_s;
+    if (history->has_begun)
+        begin_gap(trace, trace->segments.gap);
     set_time(trace, vp_decode(record));
-    uint64_t segment = vp_decode(record);
-    bool follows_gap = vp_decode(record);
-    if (!history->has_begun) {
+    if (!history->has_begun)
         history->first_s = history->now_s;
-    } else if ((follows_gap || segment - trace->segment > 1) && !history->is_in_gap) {
-        history->has_gap = history->is_in_gap = true;
-        history->gap_start_s = last_s;
-        trace->lacks_segment = !follows_gap;
-    }
     history->has_begun = true;
     history->snapshots++;
-    trace->segment = segment;
     trace->line.length = 0;
 }
 
@@ -218,12 +233,16 @@ static void take_snapshot_end(struct vp_trace_file *trace)
     struct vp_history *history = &trace->history;
     vp_history_restore(history);
     if (history->is_in_gap)
-        vp_model_add_problem(
-            history->model, trace->path, VP_UNKNOWN,
-            "events from %s to %s %s; totals and holders still include them",
-            vp_label_seconds(history->gap_start_s).text, vp_label_seconds(history->now_s).text,
-            trace->lacks_segment ? "are in a segment that is missing" : "could not be written");
+        vp_segments_explain(&trace->segments, trace->gap, history->gap_start_s, history->now_s);
     history->is_in_gap = false;
+}
+
+static void take_end(struct vp_trace_file *trace, struct vp_record *record)
+{
+    uint64_t ending = vp_decode(record);
+    trace->history.exited = ending == VP_END_AT_EXIT;
+    if (ending == VP_END_OF_ROOM)
+        begin_gap(trace, VP_GAP_UNWRITTEN);
 }
 
 static uint64_t decode_one_of(struct vp_record *record, uint64_t *left)
@@ -301,8 +320,10 @@ static void take_mark(struct vp_history *history, struct vp_record *record)
     char text[VP_MOST_BODY_BYTES + 1] = "";
     if (history->process->log) /* which has them too */
         return;
-    vp_process_add_mark(history->process, history->now_s, memcpy(text, name, length));
-    VP_TELL(history->model, mark, history->process, history->now_s, text);
+    char masked[VP_MASKED_TEXT_BYTES];
+    const char *shown = vp_mask_text(memcpy(text, name, length), masked);
+    vp_process_add_mark(history->process, history->now_s, shown);
+    VP_TELL(history->model, mark, history->process, history->now_s, shown);
 }
 
 static void take_event(struct vp_trace_file *trace, struct vp_record *record)
@@ -360,76 +381,62 @@ static void take(struct vp_trace_file *trace, struct vp_record *record)
     else if (type == VP_RECORD_EXIT)
         trace->history.process->exit_status = (uint8_t)vp_decode(record);
     else if (type == VP_RECORD_END)
-        trace->history.exited = vp_decode(record);
+        take_end(trace, record);
 }
 
 #define COMPLAIN(...)                                                                              \
-    vp_model_add_problem(trace->history.model, trace->path, VP_UNKNOWN, __VA_ARGS__)
+    vp_model_add_problem(trace->history.model, trace->segments.path, VP_UNKNOWN, __VA_ARGS__)
 
-static bool begin(struct vp_trace_file *trace, struct vp_reader *reader)
+/* A segment, or what a journal holds. Returns whether it had no fault. */
+static bool read_part(struct vp_trace_file *trace, uint64_t bytes)
 {
-    if (!vp_reader_begin(reader) && !reader->is_cut && !reader->error)
-        COMPLAIN("not a vrampool trace, or its first bytes are damaged");
-    else if (reader->header.format > VP_TRACE_FORMAT && !reader->is_cut)
-        COMPLAIN("the trace has format %" PRIu32
-                 ", and this vrampool knows format %d. Use a newer vrampool",
-                 reader->header.format, VP_TRACE_FORMAT);
-    else
-        return !reader->is_cut && !reader->error;
-    return false;
-}
-
-static void complain_of(struct vp_trace_file *trace, const struct vp_reader *reader)
-{
-    if (reader->error)
-        COMPLAIN("cannot read: %s", strerror(reader->error));
-    else if (reader->is_cut)
-        COMPLAIN("the trace is cut off near byte %" PRIu64 "; what came later is missing",
-                 reader->offset);
-    if (reader->damaged_bytes)
-        COMPLAIN("%s%" PRIu64 " bytes are damaged, the first at byte %" PRIu64
-                 ". They were skipped, so holders may be off",
-                 reader->damaged_bytes >= VP_MOST_DAMAGED_BYTES ? "at least " : "",
-                 reader->damaged_bytes, reader->first_damage);
-    else if (trace->orphans)
-        COMPLAIN("skipped %" PRIu64 " damaged records that name no known stack", trace->orphans);
-    if (trace->is_foreign)
+    struct vp_segments *segments = &trace->segments;
+    struct vp_record record;
+    trace->orphans = 0;
+    trace->is_foreign = false;
+    trace->history.format = segments->reader.header.format;
+    for (uint64_t count = 1; !trace->is_foreign && vp_segments_next(segments, &record); count++) {
+        take(trace, &record);
+        if (bytes && count % RECORDS_A_PROGRESS == 0)
+            VP_TELL(trace->history.model, progress, segments->path, segments->reader.offset, bytes);
+    }
+    if (trace->is_foreign) {
         COMPLAIN("skipped a segment that belongs to another process");
+        return false;
+    }
+    bool is_sound = vp_segments_end(segments);
+    if (is_sound && trace->orphans)
+        COMPLAIN("skipped %" PRIu64 " damaged records that name no known stack", trace->orphans);
+    return is_sound;
 }
 
 void vp_trace_file_read(struct vp_trace_file *trace, FILE *stream, const char *path)
 {
-    struct vp_reader *reader = vp_model_allocate(sizeof *reader);
-    struct vp_record record;
     struct stat file = {0};
     fstat(fileno(stream), &file);
-    reader->stream = stream;
-    trace->path = path;
-    trace->orphans = 0;
-    trace->is_foreign = false;
-    bool going = begin(trace, reader);
-    if (going)
-        trace->history.format = reader->header.format;
-    for (uint64_t count = 1; going && !trace->is_foreign && vp_reader_next(reader, &record);
-         count++) {
-        take(trace, &record);
-        if (count % RECORDS_A_PROGRESS == 0)
-            VP_TELL(trace->history.model, progress, path, reader->offset, (uint64_t)file.st_size);
-    }
-    complain_of(trace, reader);
+    bool is_sound = false;
+    if (vp_segments_begin(&trace->segments, stream, path))
+        is_sound = read_part(trace, (uint64_t)file.st_size);
+    else
+        vp_segments_end(&trace->segments);
     struct vp_process *process = trace->history.process;
     if (process) {
         free(process->trace);
         process->trace = vp_model_copy(path);
-    } else if (going && !reader->is_cut && !reader->damaged_bytes) {
+    } else if (is_sound) {
         COMPLAIN("the trace is cut off before its first record");
     }
-    free(reader);
 }
 
 bool vp_trace_file_end(struct vp_trace_file *trace)
 {
-    bool has_process = trace->history.process;
+    const struct vp_process *process = trace->history.process;
+    bool has_process = process;
+    while (has_process && vp_segments_begin_journal(&trace->segments))
+        read_part(trace, 0);
+    trace->history.exited |= trace->segments.has_exited;
+    vp_segments_finish(&trace->segments, process && (process->ended == VP_ENDED_RUNNING ||
+                                                     vp_process_is_running(process)));
     vp_history_finish(&trace->history);
     struct frame *frame = trace->frames;
     HASH_CLEAR(hh, trace->frames);
@@ -449,8 +456,11 @@ json_t *vp_trace_read_start(FILE *stream)
     json_t *start = NULL;
     reader->stream = stream;
     if (vp_reader_begin(reader) && vp_reader_next(reader, &record)) {
+        struct vp_snapshot_head head = vp_decode_snapshot(record);
         while (!start && vp_reader_next(reader, &record) && record.type == VP_RECORD_TEXT)
             start = add_piece(line, &record);
+        json_object_set_new(start, "segment", json_integer((json_int_t)head.segment));
+        json_object_set_new(start, "key", json_integer((json_int_t)head.key));
     }
     free(reader);
     free(line);

@@ -54,6 +54,15 @@ __attribute__((always_inline)) static inline void vp_lock(struct vp_lock *lock)
         vp_lock_contend(lock);
 }
 
+static inline bool vp_try_lock(struct vp_lock *lock)
+{
+    vp_locks_held += lock->bit;
+    if (!atomic_exchange(&lock->is_taken, true))
+        return true;
+    vp_locks_held -= lock->bit;
+    return false;
+}
+
 __attribute__((always_inline)) static inline void vp_unlock(struct vp_lock *lock)
 {
     atomic_store_explicit(&lock->is_taken, false, memory_order_release);

@@ -52,7 +52,6 @@ struct vp_settings {
     int timing; /* enum vp_timing */
     int trace;  /* enum vp_trace_mode */
     int tensors;
-    int trace_mmap;
     uint64_t disk_bytes;
     char run_id[256]; /* empty: take the launcher's */
     int disable;

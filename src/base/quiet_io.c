@@ -27,19 +27,44 @@ static void discard_signal(int number)
     syscall(SYS_rt_sigtimedwait, &only, NULL, &no_wait, _NSIG / 8);
 }
 
-int vp_quiet_write(int fd, const char *data, size_t length, size_t *written)
-{
-    int saved_errno = errno;
-    sigset_t raised_by_write, old_mask, already_pending;
-    sigemptyset(&raised_by_write);
-    sigaddset(&raised_by_write, SIGPIPE);
-    sigaddset(&raised_by_write, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &raised_by_write, &old_mask);
-    sigpending(&already_pending);
+/* Holds back the signals that a failed write raises. */
+struct hush {
+    int saved_errno;
+    sigset_t old_mask, already_pending;
+};
 
+static void begin_hush(struct hush *hush)
+{
+    hush->saved_errno = errno;
+    sigset_t *raised = &hush->already_pending;
+    sigemptyset(raised);
+    sigaddset(raised, SIGPIPE);
+    sigaddset(raised, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, raised, &hush->old_mask);
+    sigemptyset(&hush->already_pending);
+    if (sigismember(&hush->old_mask, SIGPIPE) || sigismember(&hush->old_mask, SIGXFSZ))
+        sigpending(&hush->already_pending);
+}
+
+static int end_hush(const struct hush *hush, int error)
+{
+    int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
+    if ((error == EPIPE || error == EFBIG) && !sigismember(&hush->already_pending, raised))
+        discard_signal(raised);
+    sigprocmask(SIG_SETMASK, &hush->old_mask, NULL);
+    errno = hush->saved_errno;
+    return error;
+}
+
+/* `call` is SYS_write, which ignores the offset, or SYS_pwrite64. */
+static int write_all(long call, int fd, const char *data, size_t length, uint64_t offset,
+                     size_t *written)
+{
+    struct hush hush;
+    begin_hush(&hush);
     int error = 0;
     for (*written = 0; *written < length && !error;) {
-        long result = syscall(SYS_write, fd, data + *written, length - *written);
+        long result = syscall(call, fd, data + *written, length - *written, offset + *written);
         if (result > 0)
             *written += (size_t)result;
         else if (result == 0)
@@ -47,13 +72,36 @@ int vp_quiet_write(int fd, const char *data, size_t length, size_t *written)
         else if (errno != EINTR)
             error = errno;
     }
+    return end_hush(&hush, error);
+}
 
-    int raised = error == EPIPE ? SIGPIPE : SIGXFSZ;
-    if ((error == EPIPE || error == EFBIG) && !sigismember(&already_pending, raised))
-        discard_signal(raised);
-    sigprocmask(SIG_SETMASK, &old_mask, NULL);
-    errno = saved_errno;
-    return error;
+int vp_quiet_write(int fd, const char *data, size_t length, size_t *written)
+{
+    return write_all(SYS_write, fd, data, length, 0, written);
+}
+
+int vp_quiet_write_at(int fd, const void *data, size_t length, uint64_t offset)
+{
+    size_t written;
+    return write_all(SYS_pwrite64, fd, data, length, offset, &written);
+}
+
+int vp_quiet_allocate(int fd, int mode, uint64_t offset, uint64_t length)
+{
+    struct hush hush;
+    begin_hush(&hush);
+    long result;
+    do
+        result = syscall(SYS_fallocate, fd, mode, offset, length);
+    while (result != 0 && errno == EINTR);
+    return end_hush(&hush, result == 0 ? 0 : errno);
+}
+
+int vp_quiet_truncate(int fd, uint64_t size)
+{
+    struct hush hush;
+    begin_hush(&hush);
+    return end_hush(&hush, syscall(SYS_ftruncate, fd, size) == 0 ? 0 : errno);
 }
 
 int vp_quiet_open(const char *path, int flags)
@@ -78,6 +126,12 @@ int vp_quiet_move_high(int fd)
     if (high >= 0)
         vp_quiet_close(fd);
     return high;
+}
+
+int vp_quiet_move_aside(int fd)
+{
+    int high = vp_quiet_move_high(fd);
+    return high < 0 ? fd : high;
 }
 
 size_t vp_quiet_read_file(const char *path, char *buffer, size_t capacity)

@@ -33,6 +33,9 @@ foreach name : ['analyze/frames', 'analyze/growth', 'analyze/installed', 'report
 endforeach
 command_sources += files('last_run.c')
 
+# The parts of a process's record
+reader_sources += files('../analyze/identify.c', '../analyze/journals.c', '../analyze/segments.c')
+
 # Other tools' files
 foreach name : ['cells', 'csv', 'formats', 'gzip', 'live', 'own_bounds', 'own_trace', 'pickle',
                 'snapshot', 'snapshot_cache', 'snapshot_stacks', 'unsupported', 'whole_number']

@@ -54,13 +54,14 @@ static void sample(struct vp_worker *self)
             vp_give_back_if_idle(device, 0);
             vp_driver_pools_refresh(device);
         }
-        if (vp_tracing)
-            vp_trace_tick();
+        vp_session_tick();
         if (now >= due) {
             vp_session_sample(now);
             due += ((now - due) / interval + 1) * interval;
         }
     }
+    if (vp_tracing)
+        vp_trace_stop_ticking();
     if (!collects_at_exit)
         return;
     collect(vp_clock_now(), VP_AT_LAST);
@@ -119,15 +120,16 @@ static void poll_cards(struct vp_worker *self)
 static struct vp_worker sampler = {.name = "vrampool", .run = sample};
 static struct vp_worker card_poller = {.name = "vrampool-nvml", .run = poll_cards};
 
-void vp_sampler_start(void)
+bool vp_sampler_start(void)
 {
     if (!vp_worker_start(&sampler)) {
         VP_WARN_ONCE("cannot start a thread; the log will hold only a summary");
         vp_reuse_stop("no thread could be started to give idle memory back");
-    } else {
-        has_nvml = vp_nvml_load();
-        vp_worker_start(&card_poller);
+        return false;
     }
+    has_nvml = vp_nvml_load();
+    vp_worker_start(&card_poller);
+    return true;
 }
 
 int64_t vp_sampler_stop(void)

@@ -3,9 +3,11 @@
 #ifndef VP_RUNTIME_SAMPLER_H
 #define VP_RUNTIME_SAMPLER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
-void vp_sampler_start(void);
+/* Returns whether the first thread runs. */
+bool vp_sampler_start(void);
 
 /* Marks the process as exiting. Returns the time at which the last window ends. */
 int64_t vp_sampler_stop(void);

@@ -1,5 +1,6 @@
 #include "runtime/session.h"
 
+#include "base/disk_room.h"
 #include "runtime/capture.h"
 #include "runtime/control.h"
 #include "runtime/oom.h"
@@ -15,6 +16,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#define MOST_CLOSINGS 4
+
 int64_t vp_session_origin;
 
 /* Keeps the lines in order, and the summary last. */
@@ -28,14 +31,13 @@ void vp_session_open(void)
 {
     vp_session_origin = vp_clock_now();
     bool traces = vp_settings.trace != VP_TRACE_OFF;
-    uint64_t for_trace = traces ? vp_settings.disk_bytes / 4 * 3 : 0;
-    vp_start_log(&vp_settings, vp_driver_version, vp_settings.disk_bytes - for_trace);
+    vp_disk_start(vp_settings.disk_bytes, traces);
+    vp_start_log(&vp_settings, vp_driver_version);
     struct vp_text line = vp_start_line(1);
     vp_log_write(&line, true);
     const char *path = vp_log_path();
     if (path && traces)
-        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), for_trace, vp_settings.trace_mmap,
-                      vp_session_origin, &line);
+        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), vp_session_origin, &line);
 }
 
 void vp_session_add_device(const struct vp_device *device)
@@ -80,10 +82,11 @@ void vp_session_start_workers(void)
     if (obstacle && vp_settings.verbosity != VP_QUIET)
         vp_say("stacks will lack Python's frames: %s", obstacle);
     awaits_status = on_exit(take_exit_status, NULL) == 0;
-    if (atexit(begin_exit) != 0)
+    bool can_stop = atexit(begin_exit) == 0;
+    if (!can_stop)
         vp_reuse_stop_for_no_memory();
-    else
-        vp_sampler_start();
+    if (!(can_stop && vp_sampler_start()) && vp_tracing)
+        vp_trace_stop_ticking();
     vp_control_start();
 }
 
@@ -113,18 +116,25 @@ static struct vp_sample totals_of(const struct vp_device *device)
     return totals;
 }
 
-/* Before any line. Each segment can be read alone. */
-static void make_room(void)
+static void log_opening(uint64_t segment)
 {
-    uint64_t segment = vp_log_rotate_if_full();
-    if (!segment)
-        return;
     struct vp_text line = vp_start_line(segment);
     vp_log_write(&line, true);
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
         char buffer[VP_LINE_BYTES];
         line = vp_device_line(&device->facts, buffer);
         vp_log_write(&line, true);
+    }
+}
+
+/* Before any line. Each segment can be read alone, and totals stand for the samples it lacks. */
+static void make_room(void)
+{
+    uint64_t segment;
+    enum vp_log_need need = vp_log_prepare(&segment);
+    if (need == VP_LOG_NEEDS_OPENING)
+        log_opening(segment);
+    VP_EACH_DEVICE (device, need == VP_LOG_NEEDS_NOTHING ? 0 : VP_ALL_DEVICES) {
         vp_lock(&device->lock);
         struct vp_sample totals = totals_of(device);
         vp_unlock(&device->lock);
@@ -155,6 +165,16 @@ static struct vp_sample log_window(struct vp_device *device, int64_t now)
         sample.pool_off_reason = "a stream capture is under way";
     vp_record_sample("sample", &sample);
     return summary;
+}
+
+void vp_session_tick(void)
+{
+    if (vp_tracing)
+        vp_trace_tick();
+    vp_lock(&windows);
+    if (!finished)
+        make_room();
+    vp_unlock(&windows);
 }
 
 void vp_session_sample(int64_t now)
@@ -216,14 +236,17 @@ static void write_summaries(int64_t now)
 {
     static struct vp_sample summaries[VP_MOST_DEVICES];
     uint64_t devices = vp_used_devices;
+    vp_log_begin_closing();
     VP_EACH_DEVICE (device, devices)
         summaries[device->facts.ordinal] = log_window(device, now);
-    VP_EACH_DEVICE (device, devices) {
+    int attempts = 0;
+    do {
         make_room();
-        vp_record_sample("summary", &summaries[device->facts.ordinal]);
-        if (vp_settings.verbosity != VP_QUIET)
-            say_summary(&device->facts, &summaries[device->facts.ordinal]);
-    }
+        VP_EACH_DEVICE (device, devices)
+            vp_record_sample("summary", &summaries[device->facts.ordinal]);
+    } while (!vp_log_close() && ++attempts < MOST_CLOSINGS);
+    VP_EACH_DEVICE (device, vp_settings.verbosity == VP_QUIET ? 0 : devices)
+        say_summary(&device->facts, &summaries[device->facts.ordinal]);
     const char *path = vp_log_path();
     if (path && vp_settings.verbosity != VP_QUIET)
         vp_say("log: %s", path);

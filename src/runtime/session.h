@@ -14,6 +14,9 @@ void vp_session_start_workers(void);
 /* Describes the device in the files, and puts it in use. */
 void vp_session_add_device(const struct vp_device *device);
 
+/* Call it often. It writes out the trace, and begins again a file that someone has taken away. */
+void vp_session_tick(void);
+
 /* Ends every device's window at `now`, and logs it. */
 void vp_session_sample(int64_t now);
 

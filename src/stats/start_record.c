@@ -129,7 +129,7 @@ static void add_name_part(struct vp_text *stem, const char *name)
 
 static struct vp_text unclosed_line;
 
-void vp_start_log(const struct vp_settings *settings, int driver_version, uint64_t budget)
+void vp_start_log(const struct vp_settings *settings, int driver_version)
 {
     struct utsname machine = {0};
     uname(&machine);
@@ -141,7 +141,7 @@ void vp_start_log(const struct vp_settings *settings, int driver_version, uint64
     add_name_part(&stem, program);
     add_name_part(&stem, machine.nodename);
     vp_text_add(&stem, "%d", getpid());
-    vp_log_open(settings->dir, stem.data, budget);
+    vp_log_open(settings->dir, stem.data);
 
     /* A byte of user's text takes at most six when escaped or masked. */
     static char buffer[6 * (VP_MOST_COMMAND_BYTES + sizeof *settings + 2048)];

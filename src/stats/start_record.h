@@ -5,7 +5,7 @@
 #include "base/options.h"
 
 /* Opens the log. Call once. */
-void vp_start_log(const struct vp_settings *settings, int driver_version, uint64_t budget);
+void vp_start_log(const struct vp_settings *settings, int driver_version);
 
 /* Valid until the next call. */
 struct vp_text vp_start_line(uint64_t segment);

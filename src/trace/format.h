@@ -15,7 +15,7 @@
 struct vp_trace_header {
     char magic[8];
     uint32_t format;
-    uint32_t is_mapped; /* so it ends in an END record or in zeros */
+    uint32_t is_mapped; /* so it ends in an END record, in a journal beside it, or in zeros */
 };
 
 /* A record is a tag and a body of whole words. */
@@ -46,7 +46,21 @@ enum vp_record_type {
     VP_RECORD_TENSOR_LEVELS,
     VP_RECORD_OOM_CODE,
     VP_RECORD_EXIT,
+    VP_RECORD_CHAPTER,
     VP_RECORD_TYPES
+};
+
+/* The flags of a snapshot. */
+enum {
+    VP_SNAPSHOT_KEEPS_FIRST = 1, /* segment 1 outlasts the later ones */
+    VP_SNAPSHOT_FOLLOWS_LOSS = 2 /* someone emptied, renamed or deleted the segment before */
+};
+
+/* What an END record says. */
+enum vp_trace_ending {
+    VP_END_OF_SEGMENT,
+    VP_END_AT_EXIT,
+    VP_END_OF_ROOM /* the process goes on, and the trace only if the disk gets room again */
 };
 
 /* The first five are the device's own memory, and add up to its live bytes. */

@@ -2,21 +2,49 @@
 
 #include <errno.h>
 
-/* A kill leaves at most one record's body behind a tag of 0. */
+/* In format 1, a kill leaves at most one record's body behind a tag of 0. */
 #define TORN_BYTES (VP_WORD + VP_MOST_BODY_BYTES)
+
+static void fetch_from_stream(struct vp_reader *reader)
+{
+    size_t room = sizeof reader->buffer - reader->end;
+    if (reader->limit)
+        room = vp_min(room, vp_excess(reader->limit, reader->fetched));
+    size_t got = fread(reader->buffer + reader->end, 1, room, reader->stream);
+    reader->end += got;
+    reader->fetched += got;
+    if (ferror(reader->stream))
+        reader->error = errno;
+}
+
+static void fetch_from_tail(struct vp_reader *reader)
+{
+    const struct vp_excerpt *tail = reader->tail;
+    size_t got = vp_min(sizeof reader->buffer - reader->end, vp_excess(tail->end, reader->fetched));
+    if (!got || reader->fetched < tail->start)
+        return;
+    memcpy(reader->buffer + reader->end, tail->bytes + (reader->fetched - tail->start), got);
+    reader->end += got;
+    reader->fetched += got;
+    reader->stream = NULL; /* it may yet grow by the same bytes */
+}
+
+static void refill(struct vp_reader *reader)
+{
+    reader->end -= reader->start;
+    memmove(reader->buffer, reader->buffer + reader->start, reader->end);
+    reader->start = 0;
+    if (reader->stream)
+        fetch_from_stream(reader);
+    if (reader->tail)
+        fetch_from_tail(reader);
+}
 
 /* Returns how many bytes are at hand: at least so many, unless the stream ends first. */
 static inline size_t fetch(struct vp_reader *reader, size_t wanted)
 {
-    if (reader->end - reader->start < wanted) {
-        reader->end -= reader->start;
-        memmove(reader->buffer, reader->buffer + reader->start, reader->end);
-        reader->start = 0;
-        reader->end += fread(reader->buffer + reader->end, 1, sizeof reader->buffer - reader->end,
-                             reader->stream);
-        if (ferror(reader->stream))
-            reader->error = errno;
-    }
+    if (reader->end - reader->start < wanted)
+        refill(reader);
     return reader->end - reader->start;
 }
 
@@ -64,11 +92,12 @@ static bool can_resume(struct vp_reader *reader)
     return size && (vp_tag_type(tag_at(reader, 0)) == VP_RECORD_END || record_at(reader, size));
 }
 
-/* A running process may have filled the place since it was read. */
+/* Format 1 was written through a mapping, so a running process may have filled the place since it
+ * was read. */
 static bool has_grown_at(struct vp_reader *reader, uint64_t offset)
 {
     uint32_t tag = 0;
-    off_t here = ftello(reader->stream);
+    off_t here = reader->stream ? ftello(reader->stream) : -1;
     if (here < 0 || fseeko(reader->stream, (off_t)offset, SEEK_SET) != 0)
         return false;
     bool has_grown = fread(&tag, VP_WORD, 1, reader->stream) == 1 && tag;
@@ -124,4 +153,15 @@ const uint8_t *vp_decode_bytes(struct vp_record *record, size_t *length)
     *length = vp_min(claimed, (uint64_t)(record->end - record->at));
     record->at += *length;
     return record->at - *length;
+}
+
+struct vp_snapshot_head vp_decode_snapshot(struct vp_record record)
+{
+    struct vp_snapshot_head head;
+    head.time = vp_decode(&record);
+    head.segment = vp_decode(&record);
+    head.follows_gap = vp_decode(&record);
+    head.flags = vp_decode(&record);
+    head.key = vp_decode(&record);
+    return head;
 }

@@ -13,11 +13,20 @@ struct vp_record {
     const uint8_t *at, *end;  /* valid until the next record is read */
 };
 
-/* Set `stream`; the rest starts zeroed. */
+/* The bytes of a stream from one position to another. */
+struct vp_excerpt {
+    uint8_t *bytes;
+    uint64_t start, end;
+};
+
+/* Set `stream`, or `tail` and the next two to its start. The rest starts zeroed. */
 struct vp_reader {
     FILE *stream;
+    const struct vp_excerpt *tail; /* goes on where the stream ends. It may be set at any time */
+    uint64_t offset;               /* of the next record */
+    uint64_t fetched;
+    uint64_t limit; /* the stream is read no further; 0 for none */
     struct vp_trace_header header;
-    uint64_t offset; /* of the next record */
     uint64_t damaged_bytes, first_damage;
     bool is_cut, has_ended;
     int error; /* errno of a failed read */
@@ -50,5 +59,11 @@ static inline uint64_t vp_unzigzag(uint64_t number)
 }
 
 const uint8_t *vp_decode_bytes(struct vp_record *record, size_t *length);
+
+/* What a SNAPSHOT record holds. */
+struct vp_snapshot_head {
+    uint64_t time, segment, follows_gap, flags, key;
+};
+struct vp_snapshot_head vp_decode_snapshot(struct vp_record record);
 
 #endif

@@ -1,199 +1,291 @@
-#include "trace/sink.h"
-
+#include "base/clock.h"
 #include "base/quantity.h"
-#include "base/quiet_io.h"
+#include "trace/sink_parts.h"
 
 #include <errno.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
-#include <sys/vfs.h>
-#include <unistd.h>
 
-#define GROWTH (64 * VP_KIB)
 #define END_BYTES (2 * VP_WORD)
+#define TEND_JOURNALS_EVERY (10 * VP_MS)
+#define STALLED_AFTER (200 * VP_MS)
 
-/* Not those that copy on write: there a store can fault when the disk is full. */
-static bool is_safe_to_map(int fd)
+/* A room of 0 has the writer rotate, which pauses the trace. */
+static void fit_room_to_disk(struct vp_sink *sink)
 {
-    struct statfs system;
-    return fstatfs(fd, &system) == 0 &&
-           (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
-            system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC);
+    sink->room =
+        vp_disk_has_room_for_trace() ? vp_min(sink->room, vp_own_file_room(&sink->file)) : 0;
 }
 
-static bool append(struct vp_sink *sink, const void *bytes, size_t length)
+static bool is_in_place(struct vp_own_file *file)
 {
-    size_t written;
-    int error = vp_quiet_write(sink->file.fd, bytes, length, &written);
-    sink->in_file += written;
-    if (error)
-        vp_own_file_warn(&sink->file, "write", error);
-    return !error;
+    return vp_own_file_is_intact(file) && !vp_own_file_is_displaced(file, false);
 }
 
-VP_RARE static void unmap(struct vp_sink *sink)
+/* Under the disk's lock. What has been stored does not change or move meanwhile. */
+static void write_out(struct vp_sink *sink, uint64_t end, bool has_room)
 {
-    if (sink->bytes)
-        munmap(sink->bytes, sink->room);
-    sink->bytes = NULL;
+    struct vp_own_file *file = &sink->file;
+    if (end > file->size && vp_own_file_append(file, sink->bytes + (file->size - sink->base),
+                                               end - file->size, has_room) == ESTALE)
+        sink->is_taken_away = true;
+    sink->flushed = file->size;
 }
 
-static bool begin_segment(struct vp_sink *sink)
+/* Under the disk's lock. */
+static void flush(struct vp_sink *sink, uint64_t end, uint64_t chapters_end)
 {
-    int fd = sink->file.fd, rights = PROT_READ | PROT_WRITE;
-    sink->room = vp_own_file_room(&sink->file);
-    void *bytes = sink->may_map && is_safe_to_map(fd)
-                      ? mmap(NULL, sink->room, rights, MAP_SHARED, fd, 0)
-                      : MAP_FAILED;
-    sink->is_mapped = bytes != MAP_FAILED;
-    if (!sink->is_mapped)
-        bytes = mmap(NULL, sink->room, rights, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (bytes == MAP_FAILED) {
-        vp_own_file_warn(&sink->file, "map", errno);
+    vp_disk_measure(sink->file.fd);
+    /* A segment that has outgrown the disk is about to end, and its rest is written then. */
+    if (vp_disk_has_room_for_trace() && vp_own_file_make_room(&sink->file, end - sink->flushed))
+        write_out(sink, end, false);
+    if (!vp_own_file_is_intact(&sink->file) || vp_own_file_is_displaced(&sink->file, true))
+        sink->is_taken_away = true;
+    else if (!sink->file.displaced_at)
+        vp_journals_flush(sink, chapters_end);
+}
+
+/* Under both locks. So only the first pages of the buffer are ever touched. */
+static void drop_what_is_flushed(struct vp_sink *sink)
+{
+    memmove(sink->bytes, sink->bytes + (sink->flushed - sink->base), sink->used - sink->flushed);
+    sink->base = sink->flushed;
+}
+
+/* Waits for a flush that is under way, but only once for one that does not end. */
+static bool take_disk(struct vp_sink *sink)
+{
+    int64_t deadline = sink->is_stalled ? 0 : vp_clock_now() + STALLED_AFTER;
+    while ((sink->is_stalled = !vp_try_lock(&sink->disk)) && vp_clock_now() < deadline)
+        vp_clock_sleep(20 * VP_US);
+    return !sink->is_stalled;
+}
+
+bool vp_sink_flush_now(struct vp_sink *sink)
+{
+    if (!sink->has_segment || !take_disk(sink))
         return false;
-    }
-    madvise(bytes, sink->room, MADV_DONTFORK);
-
-    struct vp_trace_header header = {.format = VP_TRACE_FORMAT, .is_mapped = sink->is_mapped};
-    memcpy(header.magic, VP_TRACE_MAGIC, sizeof header.magic);
-    sink->bytes = bytes;
-    sink->in_file = sink->opening_bytes = 0;
-    sink->used = sizeof header;
-    sink->is_full = false;
-    sink->was_cut = false;
-    if (append(sink, &header, sizeof header))
-        return true;
-    unmap(sink);
-    return false;
-}
-
-bool vp_sink_open(struct vp_sink *sink)
-{
-    int error = vp_own_file_create(&sink->file);
-    if (error)
-        vp_own_file_warn(&sink->file, "create", error);
-    return !error && begin_segment(sink);
-}
-
-VP_RARE static bool is_as_we_left_it(struct vp_sink *sink)
-{
-    struct stat now;
-    return vp_own_file_secure(&sink->file, &now) && (uint64_t)now.st_size == sink->in_file;
-}
-
-bool vp_sink_is_sound(struct vp_sink *sink)
-{
-    if (!sink->is_mapped)
-        return sink->bytes && !sink->was_cut;
-    if (sink->bytes && !is_as_we_left_it(sink))
-        unmap(sink);
-    return sink->bytes;
-}
-
-/* Written zeros reserve the disk's space, so that no store can find it full. */
-VP_RARE static bool grow_to(struct vp_sink *sink, uint64_t size)
-{
-    static uint8_t zeros[GROWTH];
-    if (vp_sink_is_sound(sink))
-        append(sink, zeros, vp_min(GROWTH, sink->room - sink->in_file));
-    return sink->bytes && sink->in_file >= size;
-}
-
-static void store(struct vp_sink *sink, enum vp_record_type type, const uint8_t *body, size_t words)
-{
-    uint8_t *place = sink->bytes + sink->used;
-    memcpy(place + VP_WORD, body, words * VP_WORD);
-    /* Last, so that a kill leaves a whole record or none. */
-    atomic_store_explicit((_Atomic uint32_t *)(void *)place, vp_tag_of(type, body, words),
-                          memory_order_release);
-    sink->used += (1 + words) * VP_WORD;
-}
-
-bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, size_t length)
-{
-    size_t words = (length + VP_WORD - 1) / VP_WORD;
-    uint64_t needed = sink->used + (1 + words) * VP_WORD + END_BYTES;
-    sink->is_full = needed > sink->room;
-    if (!sink->bytes || sink->is_full ||
-        (sink->is_mapped && needed > sink->in_file && !grow_to(sink, needed)))
-        return false;
-    memset(body + length, 0, VP_WORD);
-    store(sink, type, body, words);
-    if (type == VP_RECORD_SNAPSHOT_END && !sink->opening_bytes)
-        sink->opening_bytes = sink->used;
+    flush(sink, sink->used, sink->chapters.end);
+    drop_what_is_flushed(sink);
+    vp_unlock(&sink->disk);
     return true;
-}
-
-uint64_t vp_sink_chapter_room(const struct vp_sink *sink)
-{
-    (void)sink;
-    return 0;
-}
-
-void vp_sink_begin_chapter(struct vp_sink *sink)
-{
-    (void)sink;
-}
-
-bool vp_sink_put_recent(struct vp_sink *sink, enum vp_record_type type, uint8_t *body,
-                        size_t length)
-{
-    return vp_sink_put(sink, type, body, length);
-}
-
-/* Under the disk's lock. What has been stored never changes. */
-static void flush(struct vp_sink *sink, uint64_t end)
-{
-    if (end <= sink->in_file || sink->was_cut)
-        return;
-    sink->was_cut = !is_as_we_left_it(sink);
-    if (!sink->was_cut)
-        append(sink, sink->bytes + sink->in_file, end - sink->in_file);
 }
 
 void vp_sink_unlock_and_flush(struct vp_sink *sink, struct vp_lock *lock)
 {
-    uint64_t end = sink->bytes && !sink->is_mapped ? sink->used : 0;
-    if (end)
-        vp_lock(&sink->disk);
+    if (!sink->has_segment || !take_disk(sink)) {
+        vp_unlock(lock);
+        return;
+    }
+    uint64_t end = sink->used, chapters_end = sink->chapters.end;
+    drop_what_is_flushed(sink);
     vp_unlock(lock);
-    if (end) {
-        flush(sink, end);
+    flush(sink, end, chapters_end);
+    vp_unlock(&sink->disk);
+}
+
+/* Flushes before the journal would overwrite what the file lacks. Behind a stalled server, records
+ * wait in memory alone. Returns false if the file takes no more. */
+VP_RARE static bool keep_within_reach(struct vp_sink *sink, uint64_t end)
+{
+    uint64_t reach = vp_journals_reach(sink, VP_JOURNAL_TAIL);
+    if (end > sink->flushed + reach && !vp_sink_flush_now(sink)) {
+        sink->flush_at = end + reach / 8;
+        return true;
+    }
+    sink->flush_at = sink->flushed + reach;
+    fit_room_to_disk(sink);
+    sink->is_full = sink->is_taken_away || end > sink->room;
+    return end <= sink->flush_at;
+}
+
+static void store(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, size_t length)
+{
+    uint8_t *place = sink->bytes + (sink->used - sink->base);
+    size_t size = vp_record_store(place, type, body, length);
+    vp_journal_add(&sink->journals.near[VP_JOURNAL_TAIL], place, size);
+    sink->used += size;
+}
+
+bool vp_sink_put(struct vp_sink *sink, enum vp_record_type type, uint8_t *body, size_t length)
+{
+    uint64_t end = sink->used + vp_record_size(length);
+    sink->is_full = end + END_BYTES > sink->room;
+    if (!sink->has_segment || sink->is_full ||
+        (end > sink->flush_at && !keep_within_reach(sink, end)))
+        return false;
+    store(sink, type, body, length);
+    if (type == VP_RECORD_SNAPSHOT_END && !sink->opening_bytes) {
+        sink->opening_bytes = sink->used;
+        vp_sink_flush_now(sink); /* a reader finds the journal by the file's first record */
+    }
+    return true;
+}
+
+/* Under both locks. */
+static void begin_segment(struct vp_sink *sink)
+{
+    struct vp_trace_header header = {.format = VP_TRACE_FORMAT,
+                                     .is_mapped = sink->journals.are_in_folder};
+    struct vp_journal *tail = &sink->journals.near[VP_JOURNAL_TAIL];
+    memcpy(header.magic, VP_TRACE_MAGIC, sizeof header.magic);
+    memcpy(sink->bytes, &header, sizeof header);
+    sink->base = sink->flush_at = sink->opening_bytes = 0;
+    sink->flushed = 0;
+    sink->used = sizeof header;
+    sink->has_segment = true;
+    sink->is_full = false;
+    vp_journal_restart(tail, sink->file.segment, sink->used);
+    vp_journals_follow_trace(sink);
+    vp_journals_renew(sink);
+    sink->room = vp_own_file_room(&sink->file);
+}
+
+/* Under both locks. The rest is at most a journal's worth, and is written even past the share. */
+static void end_segment(struct vp_sink *sink, enum vp_trace_ending ending)
+{
+    uint8_t body[2 * VP_WORD] = {(uint8_t)ending};
+    store(sink, VP_RECORD_END, body, 1);
+    write_out(sink, sink->used, true);
+    sink->was_cut = !is_in_place(&sink->file);
+    sink->lost_tail = sink->flushed < sink->used && !sink->was_cut;
+    sink->has_segment = false;
+}
+
+/* Under both locks. The journals' room goes to the segment's end, and then to the log. */
+static void pause_for_room(struct vp_sink *sink)
+{
+    vp_own_file_warn(&sink->file, "write", ENOSPC);
+    if (sink->has_segment)
+        end_segment(sink, VP_END_OF_ROOM);
+    for (int kind = 0; kind < VP_JOURNAL_KINDS; kind++)
+        vp_journals_close(sink, kind, true);
+}
+
+bool vp_sink_open(struct vp_sink *sink)
+{
+    void *bytes = mmap(NULL, VP_LARGEST_SEGMENT, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    int error = bytes == MAP_FAILED ? errno : vp_own_file_create(&sink->file);
+    if (error) {
+        vp_own_file_warn(&sink->file, "create", error);
+        if (bytes != MAP_FAILED)
+            munmap(bytes, VP_LARGEST_SEGMENT);
+        return false;
+    }
+    madvise(bytes, VP_LARGEST_SEGMENT, MADV_DONTFORK);
+    sink->bytes = bytes;
+    vp_journals_start(sink);
+    vp_lock(&sink->disk);
+    if (vp_disk_has_room_for_trace())
+        begin_segment(sink);
+    else
+        pause_for_room(sink);
+    vp_unlock(&sink->disk);
+    return true;
+}
+
+void vp_sink_renew_journals(struct vp_sink *sink)
+{
+    bool needs_disk = sink->journals.are_in_folder;
+    if (needs_disk && !take_disk(sink))
+        return;
+    vp_journals_renew(sink);
+    if (needs_disk)
+        vp_unlock(&sink->disk);
+}
+
+VP_RARE void vp_sink_tend(struct vp_sink *sink, int64_t now)
+{
+    struct vp_journals *journals = &sink->journals;
+    bool is_due = now >= journals->tend_at;
+    if (!sink->has_segment)
+        return;
+    if (is_due) {
+        journals->tend_at = now + TEND_JOURNALS_EVERY;
+        vp_journals_tend(sink, now);
+        fit_room_to_disk(sink);
+    }
+    if (!journals->are_in_folder) {
+        if (is_due)
+            vp_journals_renew(sink);
+    } else if (vp_try_lock(&sink->disk)) {
+        /* Until a new segment opens, a kill would leave a journal that follows nothing. */
+        if (!vp_own_file_is_intact(&sink->file))
+            sink->is_taken_away = true;
+        else if (is_due && sink->room)
+            vp_journals_renew(sink);
         vp_unlock(&sink->disk);
     }
 }
 
-static void end_segment(struct vp_sink *sink, bool at_exit)
+void vp_sink_leave_unattended(struct vp_sink *sink)
 {
-    const uint8_t body[VP_WORD] = {at_exit};
-    bool is_sound = vp_sink_is_sound(sink);
-    if (is_sound && (!sink->is_mapped || sink->used + END_BYTES <= sink->in_file))
-        store(sink, VP_RECORD_END, body, 1);
-    if (is_sound && !sink->is_mapped)
-        flush(sink, sink->used);
-    unmap(sink);
-    if (is_sound && sink->is_mapped && ftruncate(sink->file.fd, (off_t)sink->used) != 0)
-        vp_own_file_warn(&sink->file, "shorten", errno);
+    sink->journals.are_unattended = true;
+    vp_journals_tend(sink, vp_clock_now());
 }
 
 bool vp_sink_rotate(struct vp_sink *sink)
 {
+    struct vp_own_file *file = &sink->file;
+    if (!sink->bytes)
+        return false;
     vp_lock(&sink->disk);
-    end_segment(sink, false);
-    bool is_opened = sink->opening_bytes && sink->in_file >= sink->opening_bytes;
-    bool begun = (is_opened ? vp_own_file_rotate(&sink->file) : vp_own_file_empty(&sink->file)) &&
-                 begin_segment(sink);
+    vp_disk_measure(file->fd);
+    if (!vp_disk_has_room_for_trace()) {
+        pause_for_room(sink);
+    } else {
+        if (sink->has_segment) {
+            vp_own_file_make_room(file, sink->used + END_BYTES - sink->flushed);
+            end_segment(sink, VP_END_OF_SEGMENT);
+        }
+        file->keeps_first |= sink->keeps_first && file->segment == 1;
+        if (vp_own_file_begin_next(file,
+                                   sink->opening_bytes && sink->flushed >= sink->opening_bytes))
+            begin_segment(sink);
+    }
+    sink->is_taken_away = false;
     vp_unlock(&sink->disk);
-    return begun;
+    return sink->has_segment;
 }
 
-void vp_sink_close(struct vp_sink *sink, bool at_exit)
+/* Under both locks. What the file cannot take stays in the journals. */
+static void end_last_segment(struct vp_sink *sink, bool at_exit)
 {
-    struct stat now;
+    vp_own_file_make_room(&sink->file, sink->used - sink->flushed);
+    write_out(sink, sink->used, true);
+    bool has_chapters = !sink->chapters.bytes;
+    if (!has_chapters && sink->flushed == sink->used) {
+        has_chapters = vp_chapters_append(sink);
+        sink->flushed = sink->base = sink->used = sink->file.size;
+        vp_journal_restart(&sink->journals.near[VP_JOURNAL_TAIL], sink->file.segment, sink->used);
+    }
+    end_segment(sink, at_exit ? VP_END_AT_EXIT : VP_END_OF_ROOM);
+    vp_journals_close(sink, VP_JOURNAL_RECENT, has_chapters || sink->was_cut);
+    vp_journals_close(sink, VP_JOURNAL_TAIL, !sink->lost_tail || !sink->flushed);
+}
+
+bool vp_sink_finish(struct vp_sink *sink, bool at_exit)
+{
+    if (!sink->has_segment)
+        return true;
     vp_lock(&sink->disk);
-    end_segment(sink, at_exit);
-    if (vp_own_file_secure(&sink->file, &now))
-        vp_own_file_close(&sink->file);
-    sink->file.awaits_next = false;
+    if (is_in_place(&sink->file))
+        end_last_segment(sink, at_exit);
+    bool is_finished = is_in_place(&sink->file);
+    vp_unlock(&sink->disk);
+    return is_finished;
+}
+
+void vp_sink_close(struct vp_sink *sink)
+{
+    vp_lock(&sink->disk);
+    for (int kind = 0; kind < VP_JOURNAL_KINDS; kind++)
+        vp_journals_close(sink, kind, true);
+    vp_own_file_close(&sink->file);
+    if (sink->bytes)
+        munmap(sink->bytes, VP_LARGEST_SEGMENT);
+    sink->bytes = NULL;
+    sink->has_segment = false;
+    sink->is_taken_away = false;
     vp_unlock(&sink->disk);
 }

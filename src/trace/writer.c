@@ -8,19 +8,20 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* A store into a mapped file that someone has cut short would kill the program. */
-#define SOUND_FOR VP_MS
+#define TEND_EVERY VP_MS
 #define RETRY_AFTER VP_SECOND
+#define MOST_CLOSINGS 4
 
 bool vp_tracing;
 VP_THREAD_LOCAL int64_t vp_trace_latest;
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_TRACE);
-struct vp_stream vp_stream = {.encoder.sink = {.file = {.noun = "trace", .fd = -1},
-                                               .disk = VP_LOCK_INIT(VP_RANK_TRACE_FILE)}};
+struct vp_stream vp_stream = {
+    .encoder.sink = {.file = {.noun = "trace", .user = VP_DISK_TRACE, .fd = -1},
+                     .disk = VP_LOCK_INIT(VP_RANK_TRACE_FILE)}};
 
 static struct {
-    int64_t checked_at, retry_at;
+    int64_t tend_at, retry_at;
     bool has_gap;
     char *lines[1 + VP_TRACE_DEVICES];
 } trace;
@@ -39,11 +40,15 @@ static bool put_line(const char *line)
 /* All that a reader needs to begin here. */
 VP_RARE static bool put_snapshot(void)
 {
+    const struct vp_sink *sink = &vp_stream.encoder.sink;
     vp_stream.encoder.epoch++;
     vp_stream.last_written = vp_stream.now;
     vp_encode(&vp_stream.encoder, (uint64_t)vp_stream.now);
-    vp_encode(&vp_stream.encoder, vp_stream.encoder.sink.file.segment);
-    vp_encode(&vp_stream.encoder, trace.has_gap);
+    vp_encode(&vp_stream.encoder, sink->file.segment);
+    vp_encode(&vp_stream.encoder, trace.has_gap || sink->lost_tail);
+    vp_encode(&vp_stream.encoder, (sink->file.keeps_first ? VP_SNAPSHOT_KEEPS_FIRST : 0) |
+                                      (sink->was_cut ? VP_SNAPSHOT_FOLLOWS_LOSS : 0));
+    vp_encode(&vp_stream.encoder, sink->journals.key);
     bool going = vp_encoder_put(&vp_stream.encoder, VP_RECORD_SNAPSHOT) && put_line(trace.lines[0]);
     for (int device = 0; going && device < VP_TRACE_DEVICES; device++) {
         if (trace.lines[1 + device])
@@ -55,13 +60,15 @@ VP_RARE static bool put_snapshot(void)
 
 VP_RARE static bool start_segment(void)
 {
-    if (!vp_sink_rotate(&vp_stream.encoder.sink))
+    struct vp_sink *sink = &vp_stream.encoder.sink;
+    if (!vp_sink_rotate(sink))
         return false;
     if (put_snapshot())
         return true;
-    if (vp_stream.encoder.sink.is_full) {
+    if (sink->is_full && !sink->is_taken_away && !vp_disk_is_short()) {
         VP_WARN_ONCE("VRAMPOOL_DISK is too small for all who hold memory; the trace ends here");
-        vp_sink_close(&vp_stream.encoder.sink, false);
+        vp_sink_finish(sink, false);
+        vp_sink_close(sink);
     }
     return false;
 }
@@ -75,9 +82,20 @@ static void note_whole(bool is_whole)
 
 VP_RARE static void recover(void)
 {
-    bool has_segment = vp_sink_is_sound(&vp_stream.encoder.sink);
-    note_whole((has_segment && put_snapshot()) ||
-               ((!has_segment || vp_stream.encoder.sink.is_full) && start_segment()));
+    const struct vp_sink *sink = &vp_stream.encoder.sink;
+    note_whole((sink->has_segment && put_snapshot()) ||
+               ((!sink->has_segment || sink->is_full) && start_segment()));
+}
+
+VP_RARE static void tend(void)
+{
+    struct vp_sink *sink = &vp_stream.encoder.sink;
+    trace.tend_at = vp_stream.now + TEND_EVERY;
+    vp_sink_tend(sink, vp_trace_latest);
+    if (sink->is_taken_away || (vp_stream.is_whole && sink->used > sink->room))
+        note_whole(start_segment());
+    if (!vp_stream.is_whole && vp_stream.now >= trace.retry_at)
+        recover();
 }
 
 int vp_stream_enter(void)
@@ -86,13 +104,8 @@ int vp_stream_enter(void)
     vp_lock(&lock);
     vp_trace_latest = vp_clock_now();
     vp_stream.now = vp_trace_latest - vp_stream.origin;
-    if (vp_stream.is_whole && vp_stream.now - trace.checked_at > SOUND_FOR) {
-        trace.checked_at = vp_stream.now;
-        if (!vp_sink_is_sound(&vp_stream.encoder.sink))
-            note_whole(start_segment());
-    }
-    if (!vp_stream.is_whole && vp_stream.now >= trace.retry_at)
-        recover();
+    if (vp_stream.now >= trace.tend_at)
+        tend();
     return saved_errno;
 }
 
@@ -122,16 +135,14 @@ static char *copy_of(const struct vp_text *line)
     return copy ? memcpy(copy, line->data, line->length + 1) : NULL;
 }
 
-void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, bool may_map,
-                   int64_t origin, const struct vp_text *start_line)
+void vp_trace_open(const char *stem, size_t stem_length, int64_t origin,
+                   const struct vp_text *start_line)
 {
     int saved_errno = errno;
     vp_lock(&lock);
     struct vp_own_file *file = &vp_stream.encoder.sink.file;
     struct vp_text path = vp_text_over(file->path, sizeof file->path);
     vp_text_add(&path, "%.*s.trace", (int)stem_length, stem);
-    file->budget = budget;
-    vp_stream.encoder.sink.may_map = may_map;
     vp_stream.origin = origin;
     trace.lines[0] = copy_of(start_line);
     vp_tracing = trace.lines[0] && vp_sink_open(&vp_stream.encoder.sink);
@@ -156,6 +167,18 @@ void vp_trace_add_device(int device, const struct vp_text *line)
 void vp_trace_tick(void)
 {
     vp_stream_leave_and_flush(vp_stream_enter());
+    if (vp_stream.encoder.sink.is_taken_away) { /* as the flush found */
+        int saved_errno = vp_stream_enter();
+        tend();
+        vp_stream_leave(saved_errno);
+    }
+}
+
+void vp_trace_stop_ticking(void)
+{
+    int saved_errno = vp_stream_enter();
+    vp_sink_leave_unattended(&vp_stream.encoder.sink);
+    vp_stream_leave(saved_errno);
 }
 
 void vp_trace_close(void)
@@ -164,7 +187,10 @@ void vp_trace_close(void)
     if (!vp_stream.is_whole)
         recover();
     vp_tensors_finish();
-    vp_sink_close(&vp_stream.encoder.sink, vp_stream.is_whole);
+    for (int left = MOST_CLOSINGS;
+         !vp_sink_finish(&vp_stream.encoder.sink, vp_stream.is_whole) && --left;)
+        note_whole(start_segment());
+    vp_sink_close(&vp_stream.encoder.sink);
     vp_stream.is_whole = false;
     vp_stream_leave(saved_errno);
 }

@@ -15,8 +15,8 @@ extern bool vp_tracing;
 extern VP_THREAD_LOCAL int64_t vp_trace_latest;
 
 /* `stem` is the path without its suffix. `line`s are the log's, with which each segment opens. */
-void vp_trace_open(const char *stem, size_t stem_length, uint64_t budget, bool may_map,
-                   int64_t origin, const struct vp_text *start_line);
+void vp_trace_open(const char *stem, size_t stem_length, int64_t origin,
+                   const struct vp_text *start_line);
 void vp_trace_add_device(int device, const struct vp_text *line);
 
 void vp_trace_change(int device, const struct vp_change *change);
@@ -43,6 +43,9 @@ void vp_trace_mark(const char *name);
 
 /* Call it often: it writes out what waits in memory, and tries again after a failure. */
 void vp_trace_tick(void);
+
+/* Says that there will be no more ticks. */
+void vp_trace_stop_ticking(void);
 void vp_trace_close(void);
 
 #endif

@@ -55,9 +55,9 @@ def test_folder_cannot_be_made(trouble, sandbox, folder, cause):
 
 
 def test_folder_is_deleted(trouble, sandbox):
-    (warning,) = trouble("command", "rm -r vrampool-logs")
-    assert "deleted" in warning
-    assert not sandbox.log_dir.exists()
+    assert trouble("command", "rm -r vrampool-logs") == []
+    log = sandbox.log()
+    assert log.summary()["alloc_count"] == traced_allocations(sandbox, log.path) == 12
 
 
 def test_folder_is_moved(trouble, sandbox):

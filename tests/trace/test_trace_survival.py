@@ -7,11 +7,11 @@ import random
 import struct
 import subprocess
 import time
-from contextlib import suppress
 
 import pytest
 
 from harness import MIB, ROOT, TIMEOUT_S, Log
+from living import go_on
 from scenes import held_by, total
 
 THREADS = 4
@@ -89,19 +89,6 @@ def test_a_disk_setting_too_small_for_the_bytes_alone_ends_the_trace(scenes):
     assert scenes.device()["live_bytes"] == 12000 * 512
 
 
-@pytest.mark.parametrize("disk", ["1M", "256M"])
-def test_on_a_remote_disk_the_sampler_writes(build, scenes, disk):
-    remote = build.preload(build.library, build.program("trace/libremote_disk.so"))
-    settings = {"LD_PRELOAD": remote, "VRAMPOOL_DISK": disk}
-    with scenes.running("use_scratch=9000", "load_weights=5", "hold", **settings) as process:
-        with open(f"/proc/{process.pid}/maps") as maps:
-            assert ".trace" not in maps.read()
-        deadline = time.monotonic() + TIMEOUT_S
-        while total(scenes.device()["at_end"]) != 10 * MIB:
-            assert time.monotonic() < deadline
-    assert scenes.report()["problems"] == []
-
-
 def test_a_trace_that_someone_empties_starts_again(scenes):
     with scenes.running("load_weights=5", "hold", "use_library=3") as process:
         time.sleep(0.002)
@@ -111,36 +98,8 @@ def test_a_trace_that_someone_empties_starts_again(scenes):
     assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
 
 
-def go_on(process):
-    process.stdin.write("\n")
-    process.stdin.flush()
-    assert process.stdout.readline() == "holding\n"
-
-
 def limit(process, setting):
     subprocess.run(["prlimit", f"--pid={process.pid}", f"--{setting}:"], check=True)
-
-
-def test_a_stalled_server_holds_no_allocation_up(build, scenes):
-    stalled = build.preload(build.library, build.program("trace/libstalled_disk.so"))
-    settings = {"LD_PRELOAD": stalled, "VRAMPOOL_TRACE_MMAP": "off"}
-    with scenes.running("load_weights=5", "hold", "use_scratch=99", "hold", **settings) as process:
-        assert process.stderr.readline() == "stalled\n"
-        go_on(process)
-
-
-def test_an_unmapped_trace_can_be_truncated_under_a_busy_program(scenes):
-    steps = ["hold", "load_weights=5", *["use_scratch=5000", "sleep_ms=20"] * 8, "sleep_ms=300"]
-    with scenes.running(*steps, "use_library=3", VRAMPOOL_TRACE_MMAP="off") as process:
-        trace = scenes.trace()
-        process.stdin.write("\n")
-        process.stdin.flush()
-        for _ in range(50):
-            with suppress(FileNotFoundError):
-                os.truncate(trace, 0)
-            time.sleep(0.002)
-        assert process.wait(TIMEOUT_S) == 0
-    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +123,7 @@ def test_a_fault_at_a_rotation_costs_no_old_segment_and_passes(scenes, fault, cu
 
 
 def test_after_a_full_disk_the_trace_goes_on_with_exact_holders(scenes):
-    steps = ["hold", "use_scratch=3000", "load_weights=5", "hold", "use_library=3"]
+    steps = ["hold", "use_scratch=9000", "load_weights=5", "hold", "use_library=3"]
     with scenes.running(*steps, VRAMPOOL_INTERVAL="1h") as process:
         limit(process, "fsize=70000")
         go_on(process)

@@ -1,0 +1,387 @@
+"""What others do to our files and to their disk, and the journals that outlive a kill."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import struct
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness import KIB, MIB, Log
+from living import finish, go_on, journals_of, only_device, wait_until
+from scenes import held_by, total
+
+THREADS = 4
+
+
+def mib_at_end(device):
+    return [holder["bytes"] // MIB for holder in device["at_end"]]
+
+
+def has_begun(folder):
+    """Whether the log and the trace both have their opening."""
+    with suppress(FileNotFoundError, ValueError):
+        (log,), (trace,) = folder.glob("*[0-9].jsonl"), folder.glob("*[0-9].trace")
+        head = trace.read_bytes()
+        return b'"device"' in log.read_bytes() and head[:7] == b"VPTRACE" and b'"device"' in head
+    return False
+
+
+@pytest.fixture
+def remote(build):
+    """Settings under which the folder seems to lie on NFS."""
+    return {"LD_PRELOAD": build.preload(build.library, build.program("trace/libremote_disk.so"))}
+
+
+class Race:
+    """The program whose threads allocate until it is killed, and count what has returned."""
+
+    def __init__(self, scenes):
+        self.scenes, self.counter = scenes, scenes.sandbox.folder / "completed"
+        self.counter.write_bytes(bytes(8))
+
+    def completed(self):
+        return struct.unpack("q", self.counter.read_bytes())[0]
+
+    def check(self, *argv):
+        device = only_device(self.scenes.report(*argv), "killed")
+        kept = [h for h in device["at_end"] if not held_by("use_scratch", [h])[0]]
+        assert self.completed() <= held_by("race_on", kept)[1] <= self.completed() + THREADS
+        assert total(device["at_end"]) == device["live_bytes"]
+
+
+@pytest.mark.parametrize("disk", ["1M", "256M"])
+def test_100_truncations_at_random_moments_end_nothing_and_lose_no_holder(scenes, disk):
+    chance, race = random.Random(disk), Race(scenes)
+    with scenes.running("race", VRAMPOOL_DISK=disk, VPSIM_MACHINE="") as process:
+        wait_until(race.completed)
+        for _ in range(100):
+            time.sleep(chance.uniform(0, 0.01))
+            for path in [*scenes.logs.glob("*.trace"), *scenes.logs.glob(".*.tail")]:
+                with suppress(FileNotFoundError):
+                    if path.suffix == ".trace" or chance.random() < 0.3:
+                        os.truncate(path, chance.choice([0, 0, 100]))
+        (log,) = scenes.logs.glob("*.jsonl")
+        os.truncate(log, 0)
+        wait_until(lambda: has_begun(scenes.logs))
+        wait_until(lambda: [path.stat().st_size > KIB for path in journals_of(process)] == [True])
+        time.sleep(0.3)
+        assert process.poll() is None
+    race.check()
+
+
+def empty(folder):
+    for path in folder.iterdir():
+        os.truncate(path, 0)
+
+
+def delete(folder):
+    for path in folder.iterdir():
+        path.unlink()
+
+
+def rename_to_old(folder):
+    for path in folder.glob("[!.]*"):
+        path.rename(path.with_name("old" + path.suffix))
+
+
+def move_elsewhere(folder):
+    (folder.parent / "archive").mkdir()
+    for path in folder.glob("[!.]*"):
+        path.rename(folder.parent / "archive" / path.name)
+
+
+def logrotate(folder, step):
+    """It numbers the other way round: the newest is 1."""
+    for path in [*folder.glob("*.jsonl"), *folder.glob("*.trace")]:
+        for number in (2, 1):
+            with suppress(FileNotFoundError):
+                os.rename(f"{path}.{number}", f"{path}.{number + 1}")
+        step(path, f"{path}.1")
+
+
+def copytruncate(folder):
+    logrotate(folder, lambda path, old: (shutil.copy(path, old), os.truncate(path, 0)))
+
+
+def rename_and_create(folder):
+    logrotate(folder, lambda path, old: (path.rename(old), path.touch()))
+
+
+def replace_by_a_copy(folder):
+    for path in list(folder.glob("[!.]*")):
+        os.replace(shutil.copy(path, folder / "copy"), path)
+
+
+@pytest.mark.parametrize("ending", ["exit", "killed"])
+@pytest.mark.parametrize(
+    "take_away",
+    [empty, delete, shutil.rmtree, rename_to_old, move_elsewhere, copytruncate, rename_and_create],
+)
+def test_files_that_are_taken_away_begin_again_as_the_same_process(scenes, take_away, ending):
+    steps = [
+        "load_weights=5",
+        "spike=500",
+        "hold",
+        "use_scratch=7",
+        "hold",
+        "use_library=3",
+        "hold",
+    ]
+    rounds = 2 if take_away in (empty, delete, copytruncate, rename_and_create) else 1
+    with scenes.running(*steps, VRAMPOOL_INTERVAL="50ms") as process:
+        for round_ in range(2):
+            if round_ < rounds:
+                wait_until(lambda: scenes.sandbox.logs()[-1].of("sample"))
+                take_away(scenes.logs)
+                wait_until(lambda: has_begun(scenes.logs) and journals_of(process))
+            go_on(process)
+        text = scenes.command("export", "--format=prometheus", scenes.logs).stdout
+        assert {part.split('"')[0] for part in text.split('pid="')[1:]} == {str(process.pid)}
+        assert ending == "killed" or finish(process) == []
+    report = scenes.report()
+    device = only_device(report, ending)
+    assert report["processes"][0]["pid"] == process.pid
+    assert (device["alloc_count"], device["free_count"]) == (14, 8)
+    assert (device["peak_live_bytes"], mib_at_end(device)) == (510 * MIB, [10, 3])
+    assert held_by("spike", device["at_peak"]) == (500 * MIB, 1)
+
+
+@pytest.mark.parametrize("take_away", [empty, shutil.rmtree, rename_to_old, replace_by_a_copy])
+def test_files_that_are_taken_away_just_before_the_exit_still_end_whole(scenes, take_away):
+    with scenes.running("load_weights=5", "hold", "use_library=3") as process:
+        take_away(scenes.logs)
+        assert finish(process) == []
+    assert mib_at_end(only_device(scenes.report(), "exit")) == [10, 3]
+    assert list(scenes.logs.glob(".*")) == []
+
+
+def test_a_moved_folder_is_followed_through_rotation(scenes, tmp_path):
+    steps = ["load_weights=5", "hold", "use_scratch=30000", "use_library=3", "hold"]
+    with scenes.running(*steps, VRAMPOOL_DISK="1M") as process:
+        moved = scenes.logs.rename(tmp_path / "moved")
+        go_on(process)
+    assert not scenes.logs.exists()
+    assert sum(path.stat().st_size for path in moved.iterdir()) <= MIB
+    assert mib_at_end(only_device(scenes.report(moved), "killed")) == [10, 3]
+
+
+def test_the_journal_is_found_by_any_name_and_goes_at_exit(scenes, tmp_path):
+    scenes.play("load_weights=5", "die")
+    (tmp_path / "link.trace").symlink_to(scenes.trace())
+    for path in (scenes.logs, scenes.trace(), scenes.sandbox.log().path, tmp_path / "link.trace"):
+        assert mib_at_end(only_device(scenes.report(path), "killed")) == [10]
+    scenes.play("load_weights=5", VRAMPOOL_DIR="clean")
+    assert sorted(path.suffix for path in (tmp_path / "clean").iterdir()) == [".jsonl", ".trace"]
+
+
+def test_another_processs_journal_is_never_mixed_in(scenes, tmp_path):
+    scenes.play("load_weights=5", "die")
+    scenes.play("load_weights=9", "die", VRAMPOOL_DIR="other")
+    (ours,), (others,) = scenes.logs.glob(".*.tail"), (tmp_path / "other").glob(".*.tail")
+    others.replace(ours)
+    report = scenes.report()
+    assert "cut off" in report["problems"][0]["message"]
+    assert total(report["processes"][0]["devices"][0]["at_end"]) in (0, 10 * MIB)
+
+
+def test_a_damaged_journal_is_named_or_harmless(scenes):
+    scenes.play("load_weights=5", "use_scratch=50", "die")
+    (journal,) = scenes.logs.glob(".*.tail")
+    whole, chance = journal.read_bytes(), random.Random(1)
+    (end,) = struct.unpack_from("Q", whole, 40)
+    for at in [*range(0, 48, 3), *chance.sample(range(64, 64 + end), 20)]:
+        journal.write_bytes(
+            whole[:at] + bytes([whole[at] ^ chance.randint(1, 255)]) + whole[at + 1 :]
+        )
+        report = json.loads(scenes.command("report", "--json", status=None).stdout)
+        assert report["problems"] or report["processes"][0]["devices"][0]["live_bytes"] == 10 * MIB
+
+
+def test_a_running_process_is_read_up_to_its_last_call(scenes):
+    race = Race(scenes)
+    with scenes.running("race", VPSIM_MACHINE=""):
+        wait_until(race.completed)
+        for _ in range(3):
+            before = race.completed()
+            device = only_device(scenes.report(), "running")
+            assert (
+                before <= held_by("race_on", device["at_end"])[1] <= race.completed() + 2 * THREADS
+            )
+    race.check()
+
+
+def test_a_kill_loses_nothing_while_someone_keeps_the_journal_open(scenes):
+    with scenes.running("hold", "load_weights=5", "use_scratch=9000", "hold") as process:
+        with journals_of(process)[0].open("rb"):
+            go_on(process)
+            process.kill()
+    assert mib_at_end(only_device(scenes.report(), "killed")) == [10]
+
+
+def test_a_stopped_process_does_not_hold_a_report_up_for_long(scenes):
+    with scenes.running("load_weights=5", "hold") as process:
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        assert "stopped" in scenes.report()["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("disk", ["1M", "256M"])
+def test_on_a_remote_disk_nothing_is_mapped_and_a_kill_loses_nothing(scenes, remote, disk):
+    chance = random.Random(disk)
+    for attempt in range(5):
+        race, folder = Race(scenes), scenes.sandbox.folder / str(attempt)
+        with scenes.running("race", VRAMPOOL_DIR=folder, VRAMPOOL_DISK=disk, **remote) as process:
+            wait_until(race.completed)
+            assert str(folder) not in Path(f"/proc/{process.pid}/maps").read_text()
+            (journal,) = journals_of(process)
+            time.sleep(chance.uniform(0, 0.2))
+        race.check(folder)
+        journal.unlink()  # as on another machine
+        report = scenes.report(folder, status=None)
+        assert total(report["processes"][0]["devices"][0]["at_end"]) <= 512 * race.completed() + MIB
+
+
+def test_a_remote_run_that_exits_leaves_nothing_in_shared_memory(scenes, remote):
+    with scenes.running("load_weights=5", "hold", **remote) as process:
+        (journal,) = journals_of(process)
+        assert journal.parent == Path("/dev/shm")
+        finish(process)
+    assert not journal.exists()
+    assert mib_at_end(only_device(scenes.report(), "exit")) == [10]
+
+
+@pytest.mark.parametrize("where", ["libremote_disk.so", None])
+def test_a_stalled_server_holds_no_allocation_up(build, scenes, where):
+    mocks = [build.program(f"trace/{name}") for name in ("libstalled_disk.so", where) if name]
+    steps = ["load_weights=5", "hold", "use_scratch=60000", "be_refused=2", "hold"]
+    with scenes.running(*steps, LD_PRELOAD=build.preload(build.library, *mocks)) as process:
+        assert process.stderr.readline() == "stalled\n"
+        go_on(process)
+        journals_of(process)[0].unlink()
+
+
+class Disk:
+    """A small file system of the test's own."""
+
+    def __init__(self, root):
+        self.root, self.logs = root, root / "logs"
+
+    def taken(self):
+        sizes = []
+        for path in self.logs.iterdir():
+            with suppress(FileNotFoundError):
+                sizes.append(path.stat().st_blocks * 512)
+        return sum(sizes)
+
+    def fill(self, leaving=0):
+        with open(self.root / "filler", "ab", buffering=0) as filler, suppress(OSError):
+            while shutil.disk_usage(self.root).free > leaving:
+                filler.write(bytes(min(MIB, max(shutil.disk_usage(self.root).free - leaving, 1))))
+
+    def clear(self):
+        (self.root / "filler").unlink()
+
+
+@pytest.fixture
+def disk(tmp_path):
+    """100 MiB, mounted where only a helper process sees it, and reached through that."""
+    script = 'mkdir "$0" && mount -t tmpfs -o size=100m none "$0" && echo && read -r _'
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path / "disk"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as helper:
+        if not helper.stdout.readline():
+            pytest.skip("this machine allows no mount in a user namespace")
+        yield Disk(Path(f"/proc/{helper.pid}/root{tmp_path}/disk"))
+
+
+@pytest.mark.parametrize("free", [100 * MIB, 8 * MIB])
+def test_a_process_takes_at_most_a_tenth_of_what_is_free(scenes, disk, free):
+    disk.fill(leaving=free)
+    steps = ["load_weights=5", "spike=500", *["use_scratch=29000", "hold"] * 12, "use_library=3"]
+    with scenes.running(*steps, VRAMPOOL_DIR=disk.logs, VRAMPOOL_INTERVAL="2ms") as process:
+        for _ in range(11):
+            go_on(process)
+            assert disk.taken() <= free / 10
+        assert finish(process) == []
+    assert free / 40 < disk.taken() <= free / 10
+    device = only_device(scenes.report(disk.logs), "exit")
+    assert (device["peak_live_bytes"], mib_at_end(device)) == (510 * MIB, [10, 3])
+
+
+@pytest.mark.parametrize("early", [0, 150000], ids=["small", "large"])
+@pytest.mark.parametrize("left", [2 * MIB, 0])
+def test_files_grow_no_further_when_others_fill_the_disk(scenes, disk, early, left):
+    steps = ["load_weights=5", f"use_scratch={early}", "sleep_ms=150", "hold", "sleep_ms=250"]
+    steps += ["use_scratch=40000", "sleep_ms=200"] * 3 + ["spike=500", "use_library=3", "hold"]
+    with scenes.running(*steps, VRAMPOOL_DIR=disk.logs, VRAMPOOL_INTERVAL="10ms") as process:
+        disk.fill(leaving=left)
+        before = disk.taken()
+        go_on(process)
+        assert disk.taken() <= before + 64 * KIB  # what waited in the journal
+        warnings = finish(process)
+    report = scenes.report(disk.logs, status=None)
+    (process,) = report["processes"]
+    assert (process["ended"], process["devices"][0]["peak_live_bytes"]) == ("exit", 510 * MIB)
+    if early:
+        assert mib_at_end(process["devices"][0]) == [10, 3]
+    else:
+        assert "No space left" in warnings[0]
+        assert any("the trace stops at" in problem["message"] for problem in report["problems"])
+
+
+def test_the_trace_goes_on_when_the_disk_has_room_again(scenes, disk):
+    steps = ["hold", "sleep_ms=350", "load_weights=5", "hold", "sleep_ms=1300", "use_library=3"]
+    with scenes.running(*steps, VRAMPOOL_DIR=disk.logs) as process:
+        disk.fill()
+        go_on(process)
+        disk.clear()
+        finish(process)
+    report = scenes.report(disk.logs)
+    assert "could not be written" in report["problems"][0]["message"]
+    assert mib_at_end(report["processes"][0]["devices"][0]) == [10, 3]
+
+
+def test_with_little_room_the_log_comes_first(scenes, disk):
+    disk.fill(leaving=MIB)
+    scenes.play(
+        "spike=500",
+        "use_scratch=30000",
+        "sleep_ms=300",
+        VRAMPOOL_DIR=disk.logs,
+        VRAMPOOL_INTERVAL="1ms",
+    )
+    assert disk.taken() <= MIB / 10
+    report = scenes.report(disk.logs)
+    (process,) = report["processes"]
+    assert (process["ended"], process["devices"][0]["peak_live_bytes"]) == ("exit", 500 * MIB)
+    assert "no room" in report["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("ending", ["exit", "killed"])
+def test_a_log_that_a_full_disk_stops_says_so_and_still_gets_its_summary(scenes, disk, ending):
+    settings = {"VRAMPOOL_DIR": disk.logs, "VRAMPOOL_INTERVAL": "5ms", "VRAMPOOL_TRACE": "off"}
+    with scenes.running("hold", "spike=500", **settings) as process:
+        (log,) = disk.logs.glob("*.jsonl")
+
+        def has_paused():
+            disk.fill()  # also what rotation frees
+            with suppress(FileNotFoundError):
+                return Log(log).of("pause")
+
+        wait_until(has_paused)
+        assert ending == "killed" or "No space left" in finish(process)[0]
+    report = scenes.report(disk.logs)
+    (process,) = report["processes"]
+    assert process["ended"] == ending
+    message = report["problems"][-1]["message"]
+    if ending == "exit":
+        assert "could not be written (No space left" in message
+        assert process["devices"][0]["peak_live_bytes"] == 500 * MIB
+    else:
+        assert "the log stops at" in message
