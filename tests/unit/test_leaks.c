@@ -41,7 +41,7 @@ struct program {
 
 static int draw(struct program *program, int least, int most)
 {
-    return least + (int)vp_test_random(&program->seed, (uint64_t)(most - least + 1));
+    return least + (int)vp_test_random(&program->seed, (uint64_t)most - (uint64_t)least + 1);
 }
 
 static void emit(struct program *program, enum vp_tensor_action action, enum place place)
@@ -227,7 +227,7 @@ START_TEST(a_long_run_is_judged_by_its_levels)
         begin(&program, seed);
         enum shape shape = (enum shape)(seed % SHAPES);
         struct vp_stack_levels halves[2] = {{.stack = &stacks[KEEP]}, {.stack = &stacks[KEEP]}};
-        int rate = draw(&program, 1, 1000), bound = draw(&program, 9, WINDOWS - 10);
+        int rate = draw(&program, 1, 1000), bound = draw(&program, 1, WINDOWS - 10);
         for (int at = 0; at < WINDOWS; at++) {
             int level = shape == RISING ? at : shape == FILLED ? (int)fmin(at, bound) : at % bound;
             program.live[KEEP] = (int64_t)level * rate;

@@ -299,11 +299,12 @@ static struct vp_leak_verdict judge_at_the_end(const struct vp_tensor_leaks *lea
                                                const struct vp_leak_site *site)
 {
     struct vp_leak_verdict verdict = vp_leak_judge_pile(site, &leaks->now, false);
-    /* The last minutes of a long training may lie within one of its evaluations. */
-    bool may_be_a_phase = leaks->has_gap && leaks->knows_passes;
-    if (site->levels_fell ||
-        (verdict.repeat == VP_BY_TURN && (may_be_a_phase || device_worked_on(leaks) ||
-                                          vp_leak_was_used(leaks->sites, site, verdict))))
+    /* The last minutes of a long run may lie within one epoch or one evaluation, so its levels must
+     * show that the pile has lasted. */
+    bool may_be_a_phase = leaks->has_gap && (site->levels_fell || site->by_levels.count < 2);
+    if (may_be_a_phase ||
+        (verdict.repeat == VP_BY_TURN &&
+         (device_worked_on(leaks) || vp_leak_was_used(leaks->sites, site, verdict))))
         verdict.repeat = VP_NO_REPEAT;
     if (verdict.repeat || !site->by_levels.repeat)
         return verdict;
