@@ -7,6 +7,7 @@
 #include "analyze/ooms/traced.h"
 #include "analyze/tensors/records.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -94,6 +95,29 @@ void vp_history_change(struct vp_history *history, struct vp_past_site *site, ui
         tell_change(history, site, thread, change);
 }
 
+/* By the library that asked, or by its function where it was linked statically. */
+static enum vp_category category_of(const struct vp_stack *stack)
+{
+    static const struct {
+        const char *name;
+        enum vp_category category;
+    } libraries[] = {
+        {"nccl", VP_COMMUNICATION}, {"nvshmem", VP_COMMUNICATION}, {"cublas", VP_WORKSPACE},
+        {"cudnn", VP_WORKSPACE},    {"cufft", VP_WORKSPACE},       {"cusolver", VP_WORKSPACE},
+        {"cusparse", VP_WORKSPACE}, {"curand", VP_WORKSPACE},      {"cutensor", VP_WORKSPACE}};
+    if (!stack->library || stack->cache)
+        return VP_NO_CATEGORY;
+    const char *file = strncmp(stack->library, "lib", 3) == 0 ? stack->library + 3 : "";
+    for (size_t at = 0; at < sizeof libraries / sizeof *libraries; at++) {
+        const char *name = libraries[at].name, *function = stack->frames[0];
+        size_t length = strlen(name);
+        if (strncmp(file, name, length) == 0 ||
+            (strncmp(function, name, length) == 0 && isupper((unsigned char)function[length])))
+            return libraries[at].category;
+    }
+    return VP_NO_CATEGORY;
+}
+
 struct vp_holders vp_history_holders(struct vp_history *history, const struct vp_past_device *past,
                                      enum vp_past_moment moment)
 {
@@ -108,8 +132,9 @@ struct vp_holders vp_history_holders(struct vp_history *history, const struct vp
             continue;
         /* The driver gives only a sum for graphs. */
         int64_t count = site->kind == VP_KIND_GRAPH ? 1 : vp_sane(held.count);
-        vp_holders_add(&holders, (struct vp_holder){vp_sane(held.bytes), count, site->kind,
-                                                    .stack = vp_history_stack(history, site)});
+        const struct vp_stack *stack = vp_history_stack(history, site);
+        vp_holders_add(&holders, (struct vp_holder){vp_sane(held.bytes), count, site->kind, stack,
+                                                    category_of(stack)});
     }
     vp_holders_group(&holders, VP_BY_STACK);
     return holders;

@@ -75,6 +75,8 @@ void vp_tensors_note(struct vp_device *device, uint64_t address, int64_t bytes, 
                      uint64_t reserved)
 {
     struct vp_site *site = NULL;
+    if (bytes > 0)
+        vp_oom_note_served();
     if (vp_tracing && bytes > 0)
         site = site_here(device, false);
     else if (vp_tracing)

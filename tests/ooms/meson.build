@@ -1,7 +1,7 @@
 # With lines, and with no frame lost to a tail call.
 refused_args = ['-g', '-fno-optimize-sibling-calls']
 # Its file's name makes it RMM's cache.
-closed_cache = shared_library('rmm_stub', 'closed_cache.c', c_args: refused_args,
+closed_cache = shared_library('rmm', 'closed_cache.c', c_args: refused_args,
                               dependencies: cuda_program)
 executable('refused', 'refused.c', c_args: refused_args, link_with: closed_cache,
            dependencies: cuda_program)
