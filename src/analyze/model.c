@@ -217,6 +217,7 @@ static void free_process(struct vp_process *process)
         vp_tensor_moment_free(&device->tensors_at_peak);
         vp_tensor_moment_free(&device->tensors_at_end);
         free(device->tensor_timeline);
+        free(device->first_steps);
         vp_holders_free(&device->at_peak);
         vp_holders_free(&device->at_end);
         free(device->traced_levels);

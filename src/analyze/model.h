@@ -66,6 +66,7 @@ struct vp_device {
      * last ones. */
     struct vp_tensor_moment tensors_at_peak, tensors_at_end;
     struct vp_tensor_timeline *tensor_timeline; /* or NULL */
+    struct vp_tensor_timeline *first_steps;     /* or NULL; see tensors/first_steps.h */
     int64_t peak_reserved_bytes;                /* by the framework, or VP_UNKNOWN */
 
     struct vp_oom ooms[VP_MOST_OOMS]; /* see ooms/list.h */

@@ -79,6 +79,8 @@ reader_sources += files('../analyze/replay/card.c', '../analyze/replay/replay.c'
                         '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c')
 command_sources += files('replay.c')
 
+reader_sources += files('../analyze/tensors/first_steps.c')
+
 page_parts = files('../report/html/style.css', '../report/html/vendor/dygraph.min.js')
 foreach name : ['device', 'dom', 'error', 'flame', 'format', 'holders', 'job', 'main', 'memory',
                 'model', 'plot', 'segments', 'table', 'timeline']

@@ -298,6 +298,8 @@ static json_t *device_json(const struct writer *writer, const struct vp_device *
     vp_json_put(object, "tensors_at_peak", holders_json(writer, &device->tensors_at_peak.holders));
     vp_json_put(object, "tensors_at_end", holders_json(writer, &device->tensors_at_end.holders));
     if (writer->budget) {
+        vp_json_put(object, "first_steps",
+                    tensor_timeline_json(device->first_steps, writer->budget->slots / 2));
         vp_json_put(object, "tensor_timeline",
                     tensor_timeline_json(device->tensor_timeline, writer->budget->slots));
         vp_json_put(object, "timeline",

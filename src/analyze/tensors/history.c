@@ -3,6 +3,7 @@
 #include "analyze/tensors/capture.h"
 #include "analyze/tensors/categories.h"
 #include "analyze/tensors/chart.h"
+#include "analyze/tensors/first_steps.h"
 #include "analyze/tensors/leaks.h"
 
 #include <math.h>
@@ -32,6 +33,7 @@ struct vp_tensor_history {
     struct vp_device *device;
     struct vp_tensor_leaks *leaks;
     struct vp_tensor_chart *chart;
+    struct vp_first_steps first_steps;
     struct vp_maker *makers;
 
     bool has_events;      /* the present comes from a stretch, and not from a glimpse */
@@ -61,6 +63,7 @@ struct vp_tensor_history *vp_tensor_history_begin(struct vp_model *model,
     history->device = device;
     history->leaks = vp_tensor_leaks_begin(model, process, device);
     history->chart = vp_tensor_chart_begin();
+    history->first_steps.chart = vp_tensor_chart_begin();
     history->reserved_bytes = history->peak_reserved_bytes = VP_UNKNOWN;
     return history;
 }
@@ -110,6 +113,8 @@ static void note_level(struct vp_tensor_history *history, bool follows_gap)
     double time_s = isnan(history->now_s) ? (double)history->sequence : history->now_s;
     vp_tensor_chart_note(history->chart, time_s, history->event, history->bytes,
                          history->reserved_bytes, follows_gap);
+    vp_first_steps_note(&history->first_steps, history->progress, history->event, history->bytes,
+                        history->reserved_bytes, follows_gap);
 }
 
 static void end_tensor(struct vp_tensor_history *history, struct vp_past_tensor *tensor,
@@ -121,8 +126,10 @@ static void end_tensor(struct vp_tensor_history *history, struct vp_past_tensor 
                                category};
     if (!was_freed && category != VP_TEMPORARY)
         tensor->maker->lasting = category;
-    if (history->has_events)
+    if (history->has_events) {
         vp_tensor_chart_add(history->chart, tensor->born_at, category, tensor->bytes);
+        vp_tensor_chart_add(history->first_steps.chart, tensor->born_at, category, tensor->bytes);
+    }
     for (uint64_t left = history->capturing; left; left &= left - 1) {
         struct vp_moment_capture *capture = &history->captures[__builtin_ctzll(left)];
         if (tensor->born_at <= capture->event)
@@ -517,6 +524,8 @@ void vp_tensor_history_finish(struct vp_tensor_history *history,
     vp_tensor_moment_free(&device->tensors_at_peak);
     vp_tensor_moment_free(&device->tensors_at_end);
     free(device->tensor_timeline);
+    free(device->first_steps);
+    device->first_steps = vp_first_steps_finish(&history->first_steps);
     device->tensors_at_peak = finish_capture(history, PEAK);
     device->tensors_at_end = finish_capture(history, END);
     device->tensors_at_end.step = VP_UNKNOWN;

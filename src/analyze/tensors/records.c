@@ -197,7 +197,8 @@ static void forget_tensors(struct vp_history *history, struct vp_device *device)
     vp_tensor_moment_free(&device->tensors_at_peak);
     vp_tensor_moment_free(&device->tensors_at_end);
     free(device->tensor_timeline);
-    device->tensor_timeline = NULL;
+    free(device->first_steps);
+    device->tensor_timeline = device->first_steps = NULL;
     device->peak_reserved_bytes = device->figures.tensor_bytes = VP_UNKNOWN;
     device->figures.framework_cached_bytes = device->figures.peak_tensor_bytes = VP_UNKNOWN;
     device->figures.window_peak_tensor_bytes = VP_UNKNOWN;

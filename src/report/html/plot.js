@@ -17,12 +17,13 @@
  * @typedef {{title?: string, height: number, series: Series[], inBytes?: boolean,
  *            top: function(number): number}} Panel `top` ends the axis, given the highest value.
  * @typedef {{ceiling: ?{name: string, bytes: number}, peakTime: ?number, peakBytes: ?number,
- *            marks: Object[], ooms: Object[], byStep: ?boolean}} Annotations A file without times
- *   is drawn by step.
+ *            marks: Object[], ooms: Object[], unit: ?string}} Annotations `unit` is "step" or
+ *   "event" where the axis counts those instead of seconds.
  */
 
 const LABEL_CHARACTER_WIDTH = 6.8;
 const TIME_AXIS_HEIGHT = 20;
+const TIME_LABEL_WIDTH = 80;
 
 // The other plugins write markup and inline styles, which the page's policy refuses.
 Dygraph.PLUGINS = [Dygraph.Plugins.Axes, Dygraph.Plugins.Grid];
@@ -55,19 +56,21 @@ function fullestBetween(stack, from, to) {
   return valuesAt(indexesBetween(stack[0].slots, from, to).sort((a, b) => total(b) - total(a))[0]);
 }
 
-/** @param {number} moment @param {number} resolution @param {?boolean} byStep */
-function formatMoment(moment, resolution, byStep) {
-  return byStep ? `step ${formatCount(Math.floor(moment))}` : formatSeconds(moment, resolution);
+/** @param {number} moment @param {number} resolution @param {?string} unit */
+function formatMoment(moment, resolution, unit) {
+  return unit ? `${unit} ${formatCount(Math.floor(moment))}` : formatSeconds(moment, resolution);
 }
 
-/** @param {?boolean} byStep @returns {Function} a ticker that counts in minutes or hours too */
-function timeTicker(byStep) {
+/** @param {?string} unit @returns {Function} a ticker that counts in minutes or hours too */
+function timeTicker(unit) {
   return (from, to, pixels, options, chart) => {
-    const unit = byStep ? 1 : [3600, 60].find((seconds) => to - from > 5 * seconds) || 1;
-    const room = to < 120 ? pixels : pixels / 1.5; // minutes make longer labels
-    const times = Dygraph.numericTicks(from / unit, to / unit, room, options, chart)
-      .map(({ v }) => v * unit).filter((time) => !byStep || Number.isInteger(time));
-    return times.map((v) => ({ v, label: formatMoment(v, times[1] - times[0], byStep) }));
+    const scale = unit ? 1 : [3600, 60].find((seconds) => to - from > 5 * seconds) || 1;
+    const room = to < 120 && !unit ? pixels : pixels / 1.5; // for longer labels
+    const times = Dygraph.numericTicks(from / scale, to / scale, room, options, chart)
+      .map(({ v }) => v * scale).filter((time) => !unit || Number.isInteger(time));
+    // dygraphs would push a label at the right edge away from its time.
+    return times.filter((time) => pixels * (to - time) / (to - from) > TIME_LABEL_WIDTH / 2)
+      .map((v) => ({ v, label: formatMoment(v, times[1] - times[0], unit) }));
   };
 }
 
@@ -166,8 +169,8 @@ class Plot {
       axisLineColor: this.colorOf("axis"),
       gridLineColor: this.colorOf("axis"),
       axes: {
-        x: { drawAxis: hasTimeAxis, drawGrid: false, pixelsPerLabel: 70, axisLabelWidth: 90,
-          ticker: timeTicker(this.annotations.byStep) },
+        x: { drawAxis: hasTimeAxis, drawGrid: false, pixelsPerLabel: 70, axisLabelWidth: TIME_LABEL_WIDTH,
+          ticker: timeTicker(this.annotations.unit) },
         y: { axisLabelWidth: 58, pixelsPerLabel: panel.inBytes ? 30 : 20,
           labelsKMG2: Boolean(panel.inBytes),
           axisLabelFormatter: (value) => panel.inBytes

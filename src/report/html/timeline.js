@@ -7,7 +7,8 @@
 
 /**
  * @typedef {{name: string, series: Series[], peakTime: ?number, peakBytes: ?number,
- *            ceiling: ?Object, help: string, busy?: ?Span}} View What the first panel shows.
+ *            ceiling: ?Object, help: string, busy?: ?Span, byEvent?: boolean}} View What the first
+ *   panel shows.
  */
 
 const FEWEST_BUSY_SLOTS = 16;
@@ -34,8 +35,19 @@ function busySpan({ start_s: start, step_s: step, categories }, times) {
   return { from: from - 0.04 * (to - from), to: to + 0.04 * (to - from) };
 }
 
-/** @param {Object} figures a device @returns {View[]} the tensors first, if it has them */
-function timelineViews(figures) {
+/** @param {?Object} timeline of the tensors @returns {Series[]} none if it has no tensors */
+function tensorSeries(timeline) {
+  if (!timeline || !timeline.categories) return [];
+  const stack = [...CATEGORIES].map(([key, category]) => ({ ...category, stacked: true,
+    slots: slotsOf(timeline, timeline.categories[key]), format: formatBytes }))
+    .filter(({ slots }) => slots.values.some((bytes) => bytes > 0));
+  const reserved = { name: "Reserved", color: "reserved", unfilled: true,
+    slots: slotsOf(timeline, timeline.reserved), format: formatBytes };
+  return stack.length ? [...stack, reserved].filter(isKnown) : [];
+}
+
+/** @param {Entry} entry @returns {View[]} the tensors first, if it has them */
+function timelineViews({ process, figures }) {
   const { timeline, tensor_timeline: tensors, tensor_peak: peak } = figures;
   const limit = figures.limit_bytes && { name: "limit", bytes: figures.limit_bytes };
   const ceiling = limit || figures.total_bytes && { name: "device", bytes: figures.total_bytes };
@@ -52,16 +64,19 @@ function timelineViews(figures) {
       "or not. Mapped: addresses with memory behind them, aliases and imports included. " +
       "Each point is the highest value in its interval.",
   };
-  if (!tensors || !tensors.categories) return [driver];
-  const stack = [...CATEGORIES].map(([key, category]) => ({ ...category, stacked: true,
-    slots: slotsOf(tensors, tensors.categories[key]), format: formatBytes }))
-    .filter(({ slots }) => slots.values.some((bytes) => bytes > 0));
-  if (!stack.length) return [driver];
-  const reserved = { name: "Reserved", color: "reserved", unfilled: true,
-    slots: slotsOf(tensors, tensors.reserved), format: formatBytes };
+  const series = tensorSeries(tensors);
+  if (!series.length) return [driver];
+  const firstSteps = {
+    name: "First steps",
+    series: tensorSeries(figures.first_steps),
+    ceiling,
+    byEvent: true,
+    help: "The first steps of training by allocation and free, and not by time, so that their " +
+      "shape shows however fast they are.",
+  };
   return [{
     name: "Tensors",
-    series: [...stack, reserved].filter(isKnown),
+    series,
     peakTime: timeline.by_step ? figures.peak_step : peak && peak.time_s,
     peakBytes: peak && peak.tensor_bytes,
     ceiling,
@@ -69,12 +84,12 @@ function timelineViews(figures) {
       [peak && peak.time_s, ...figures.ooms.map((oom) => oom.isError ? oom.time_s : null)]),
     help: "Reserved: what PyTorch has from the driver, so the space under that line is its " +
       "unused cache. Each point is the moment in its interval at which the tensors were highest.",
-  }, ...driver.series.length ? [driver] : []];
+  }, firstSteps, ...process.file ? [] : [driver]].filter((view) => view.series.length);
 }
 
 /** @param {Object} figures a device @param {View} view @returns {Panel[]} those with data */
-function timelinePanels(figures, { series, ceiling }) {
-  const { activity } = figures;
+function timelinePanels(figures, { series, ceiling, byEvent }) {
+  const activity = byEvent ? {} : figures.activity;
   const rates = [{
     title: `${joinKnown(["Utilization", utilizationScope(figures)], " ")}, %`,
     height: 48,
@@ -163,7 +178,7 @@ class Timeline {
 
   describeSpan() {
     const { from, to } = this.span;
-    const label = (time) => formatMoment(time, (to - from) / 100, this.annotations.byStep);
+    const label = (time) => formatMoment(time, (to - from) / 100, this.annotations.unit);
     fill(this.range, `${label(from)} to ${label(to)}`);
     this.reset.disabled = this.span === this.whole;
   }
@@ -299,7 +314,7 @@ class Timeline {
         .map((series) => row(series, peakBetween(series.slots, from, to))),
     ];
     showTooltip(this.plot.getBoundingClientRect().left + x, clientY,
-      html("strong", "", formatMoment(time(x), perPixel, this.annotations.byStep)), rows,
+      html("strong", "", formatMoment(time(x), perPixel, this.annotations.unit)), rows,
       lastMark && html("div", "muted", "Last mark: ", lastMark.name),
       ooms.filter(isNear).slice(0, 3)
         .map((oom) => html("div", oom.isError ? "event bad" : "event muted", describeOom(oom))));
@@ -314,33 +329,37 @@ class Timeline {
  */
 function timelineSection({ process, figures }, caption) {
   const title = heading("Timeline", caption);
-  const views = timelineViews(figures);
+  const views = timelineViews({ process, figures });
   if (!timelinePanels(figures, views[0]).length) {
     return { content: [title, note("No timeline was recorded.")], draw() {}, destroy() {} };
   }
   const key = (name) => html("kbd", "", name);
   const body = html("div", "");
   let timeline = null;
+  let zoomed = null; // the span that the views by time share
 
   function prepare(view) {
-    timeline = new Timeline(timelinePanels(figures, view),
-      { ...view, byStep: figures.timeline.by_step, marks: process.marks, ooms: figures.ooms });
+    const moments = view.byEvent ? { unit: "event", marks: [], ooms: [] }
+      : { unit: figures.timeline.by_step && "step", marks: process.marks, ooms: figures.ooms };
+    timeline = new Timeline(timelinePanels(figures, view), { ...view, ...moments });
+    if (view.byEvent) timeline.reset.textContent = "Reset";
+    else if (zoomed) timeline.setSpan(zoomed);
     fill(body,
       html("div", "panel", timeline.toolbar(), timeline.plot,
         html("p", { id: "plot-help", class: "note" }, "Drag to zoom. ", html("span", "keys",
           "Shift-drag pans. After a click, the wheel or ", key("+"), " ", key("−"), " zoom, ",
           key("←"), " ", key("→"), " pan (with Shift, they move the readout) and ", key("0"),
           " resets."))),
-      note(view.help, process.mark_count > process.marks.length &&
+      note(view.help, !view.byEvent && process.mark_count > process.marks.length &&
         ` ${formatCount(process.marks.length)} of ${formatCount(process.mark_count)} marks are ` +
         "shown."));
   }
 
   function change(view) {
-    const { span, whole, drawing } = timeline;
+    const { span, whole, drawing, annotations } = timeline;
+    if (!annotations.byEvent) zoomed = span === whole ? null : span;
     drawing.destroy();
     prepare(view);
-    if (span !== whole) timeline.setSpan(span);
     timeline.draw();
   }
 
