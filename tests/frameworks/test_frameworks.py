@@ -149,10 +149,11 @@ def test_the_report_names_the_leaking_line(python, scenes, allocator):
     line = next(number for number, text in enumerate(source, 1) if "kept.append" in text)
     report = scenes.report()
     (device,) = report["processes"][0]["devices"]
-    assert device["headline"].startswith("At the peak, libc10_cuda.so held")
+    assert device["headline"].startswith("At the peak, tensors held")
     assert device["headline"].endswith(f"allocated under torch_cases.py:{line}")
     assert f"leak ({CASES}:{line})" in device["ooms"][-1]["holders"][0]["stack"]
-    assert f"torch_cases.py:{line} grew" in report["findings"][0]["message"]
+    (leak,) = [each for each in report["findings"] if each["kind"] == "leak"]
+    assert leak["message"].startswith(f"torch_cases.py:{line} grew")
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
