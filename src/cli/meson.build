@@ -13,7 +13,7 @@ foreach folder, names : {
               'history', 'holders', 'labels', 'leaks', 'lines', 'liveness', 'log', 'model',
               'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
               'trace_file', 'workload'],
-  'analyze/ooms': ['advice', 'explain', 'list', 'logged', 'sentences', 'traced', 'verdict'],
+  'analyze/ooms': ['advice', 'explain', 'list', 'logged', 'pins', 'sentences', 'traced', 'verdict'],
   'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records',
                       'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],

@@ -26,6 +26,20 @@ static const char *place_of(const struct vp_stack *stack)
     return stack && stack->where ? stack->where : NULL;
 }
 
+/* The user's line, and the one that it led to. */
+struct lines {
+    char text[512];
+};
+
+static struct lines lines_of(const struct vp_stack *stack)
+{
+    struct lines lines;
+    const char *inner = stack->node ? stack->node : stack->inner;
+    snprintf(lines.text, sizeof lines.text, "%.200s%s%.200s", stack->where, inner ? " > " : "",
+             inner ? inner : "");
+    return lines;
+}
+
 const char *vp_oom_what(struct vp_model *model, const struct vp_oom_verdict *verdict)
 {
     static const char *const phases[] = {[VP_PHASE_FORWARD] = "in the forward pass",
@@ -47,7 +61,8 @@ const char *vp_oom_what(struct vp_model *model, const struct vp_oom_verdict *ver
     else if (oom->facts.call)
         vp_text_add(&text, ": %s failed", oom->facts.call);
     else if (verdict->requested_bytes && where)
-        vp_text_add(&text, ": %.200s asked for %s", where, BYTES(oom->requested_bytes));
+        vp_text_add(&text, ": %s asked for %s", lines_of(oom->stack).text,
+                    BYTES(oom->requested_bytes));
     else if (verdict->requested_bytes)
         vp_text_add(&text, ": a request for %s was refused", BYTES(oom->requested_bytes));
     return vp_model_text(model, "%s.", text.data);
@@ -230,11 +245,12 @@ static void say_fragmentation(struct vp_text *text, const struct vp_oom_verdict 
                     BYTES(verdict->unused_bytes));
     }
     if (pinning->segment_count == 1)
-        vp_text_add(text, " %s from %.200s pins a segment of %s.", BYTES(pinning->tensor_bytes),
-                    verdict->stack->where, BYTES(pinning->segment_bytes));
+        vp_text_add(text, " %s from %s pins a segment of %s.", BYTES(pinning->tensor_bytes),
+                    lines_of(verdict->stack).text, BYTES(pinning->segment_bytes));
     else if (pinning->segment_count)
-        vp_text_add(text, " Tensors from %.200s pin %s of it, in %s segments.",
-                    verdict->stack->where, BYTES(verdict->bytes), COUNT(pinning->segment_count));
+        vp_text_add(text, " Tensors from %s pin %s of it, in %s segments.",
+                    lines_of(verdict->stack).text, BYTES(verdict->bytes),
+                    COUNT(pinning->segment_count));
 }
 
 static void say_limit(struct vp_text *text, const struct vp_oom_verdict *verdict)

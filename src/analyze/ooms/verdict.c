@@ -210,52 +210,6 @@ static bool is_other_process(struct vp_oom_verdict *verdict)
     return true;
 }
 
-static const struct vp_used_block *largest_block(const struct vp_cache_segment *segment)
-{
-    const struct vp_used_block *largest = NULL;
-    for (size_t at = 0; at < segment->block_count; at++) {
-        if (!largest || segment->blocks[at].bytes > largest->bytes)
-            largest = &segment->blocks[at];
-    }
-    return largest;
-}
-
-/* A segment's free bytes are charged to its largest tensor. */
-static void find_who_pins(struct vp_oom_verdict *verdict)
-{
-    const struct vp_tensor_moment *moment = &verdict->oom->tensors;
-    const struct vp_cache_segment *end = moment->segments + moment->segment_count;
-    struct vp_holders stranders = {0};
-    for (const struct vp_cache_segment *segment = moment->segments; segment < end; segment++) {
-        const struct vp_used_block *block = largest_block(segment);
-        if (block && segment->bytes > segment->used_bytes)
-            vp_holders_add(&stranders,
-                           (struct vp_holder){size_of(segment->bytes - segment->used_bytes), 1,
-                                              VP_KIND_TENSOR, .stack = block->stack});
-    }
-    vp_holders_group(&stranders, VP_BY_PLACE);
-    if (stranders.count && stranders.of[0].stack->where) {
-        verdict->stack = stranders.of[0].stack;
-        verdict->bytes = stranders.of[0].bytes;
-    }
-    vp_holders_free(&stranders);
-
-    struct vp_pinning *pinning = &verdict->pinning;
-    for (const struct vp_cache_segment *segment = moment->segments; verdict->stack && segment < end;
-         segment++) {
-        const struct vp_used_block *block = largest_block(segment);
-        if (!block || segment->bytes <= segment->used_bytes ||
-            vp_text_compare(block->stack->where, verdict->stack->where) != 0)
-            continue;
-        pinning->segment_count++;
-        pinning->segment_bytes = vp_sum(pinning->segment_bytes, segment->bytes);
-        for (block = segment->blocks; block < segment->blocks + segment->block_count; block++) {
-            if (vp_text_compare(block->stack->where, verdict->stack->where) == 0)
-                pinning->tensor_bytes = vp_sum(pinning->tensor_bytes, block->bytes);
-        }
-    }
-}
-
 static bool is_fragmentation(struct vp_oom_verdict *verdict)
 {
     int64_t unused = verdict->unused_bytes + verdict->idle_bytes;
@@ -265,8 +219,6 @@ static bool is_fragmentation(struct vp_oom_verdict *verdict)
     if (!unused || unused < MIN(verdict->owned_bytes / LEAST_SHARE, MUCH_UNUSED) || !would_fit)
         return false;
     verdict->bytes = unused;
-    if (verdict->oom->facts.cache == vp_pytorch)
-        find_who_pins(verdict);
     return true;
 }
 
@@ -300,7 +252,7 @@ static bool is_too_large(struct vp_oom_verdict *verdict)
     return true;
 }
 
-struct vp_oom_verdict vp_oom_judge(const struct vp_model *model, const struct vp_process *process,
+struct vp_oom_verdict vp_oom_judge(struct vp_model *model, const struct vp_process *process,
                                    const struct vp_device *device, const struct vp_oom *oom)
 {
     struct vp_oom_verdict verdict = {.device = device, .oom = oom};
@@ -313,5 +265,7 @@ struct vp_oom_verdict vp_oom_judge(const struct vp_model *model, const struct vp
                         : is_limit(&verdict)                ? VP_DIAGNOSIS_LIMIT
                         : is_too_large(&verdict)            ? VP_DIAGNOSIS_TOO_LARGE
                                                             : VP_DIAGNOSIS_UNKNOWN;
+    if (verdict.diagnosis == VP_DIAGNOSIS_FRAGMENTATION && oom->facts.cache == vp_pytorch)
+        vp_oom_find_pins(model, &verdict);
     return verdict;
 }

@@ -27,13 +27,17 @@ struct vp_oom_verdict {
     int64_t bytes;
     const struct vp_finding *leak;
     struct vp_pinning {
-        int64_t tensor_bytes, segment_bytes, segment_count;
-    } pinning;             /* by `stack`, which so strands `bytes` */
+        int64_t segment_count;
+        int64_t tensor_bytes, segment_bytes; /* if there is one segment */
+    } pinning;                               /* by `stack`, which so strands `bytes` */
     struct vp_holder most; /* the place that held the most, with no stack if none is known */
 };
 
-struct vp_oom_verdict vp_oom_judge(const struct vp_model *model, const struct vp_process *process,
+struct vp_oom_verdict vp_oom_judge(struct vp_model *model, const struct vp_process *process,
                                    const struct vp_device *device, const struct vp_oom *oom);
+
+/* For the judge: names the stack at fault for fragmentation, if the segments are known. */
+void vp_oom_find_pins(struct vp_model *model, struct vp_oom_verdict *verdict);
 
 /* The sentences of struct vp_oom. */
 const char *vp_oom_what(struct vp_model *model, const struct vp_oom_verdict *verdict);
