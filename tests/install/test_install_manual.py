@@ -17,7 +17,7 @@ CASES = {
     "repo": "report",
     "--lib": "--library",
     "help pro": "probe",
-    "run --trace-m": "--trace-mmap",
+    "run --run-": "--run-id",
     "run --pool v": "vmm",
     "run --limit 0=8G --pool=c": "--pool=cache",
     "run --simulate=rt": "--simulate=rtx4090",
