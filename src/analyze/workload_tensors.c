@@ -69,10 +69,27 @@ static void discover(struct vp_stretch *stretch, const struct vp_tensor_event *e
                                                 .is_live = true});
 }
 
+static struct vp_older_tensor *lump_of(const struct vp_stretch *stretch,
+                                       const struct vp_stack *stack)
+{
+    const struct vp_stretch_entry *entry = find(stretch->lumps, (uintptr_t)stack);
+    return entry ? &stretch->state.tensors[entry->lump] : NULL;
+}
+
+/* A state may have several lumps of one stack, and a free does not say which it is from. */
+static bool join_lump(struct vp_stretch *stretch, const struct vp_older_tensor *tensor)
+{
+    struct vp_older_tensor *lump = tensor->address ? NULL : lump_of(stretch, tensor->stack);
+    if (lump) {
+        lump->bytes = vp_sum(lump->bytes, tensor->bytes);
+        lump->count = vp_sum(lump->count, tensor->count);
+    }
+    return lump;
+}
+
 static void take_from_lump(struct vp_stretch *stretch, const struct vp_tensor_event *event)
 {
-    const struct vp_stretch_entry *entry = find(stretch->lumps, (uintptr_t)event->stack);
-    struct vp_older_tensor *lump = entry ? &stretch->state.tensors[entry->lump] : NULL;
+    struct vp_older_tensor *lump = lump_of(stretch, event->stack);
     if (lump && lump->bytes >= event->bytes) {
         lump->bytes -= event->bytes;
         lump->count--;
@@ -90,7 +107,7 @@ struct vp_stretch *vp_stretch_open(const struct vp_tensor_state *state)
     for (size_t at = 0; at < state->segment_count; at++)
         copy->segments[at] = state->segments[at];
     for (size_t at = 0; at < state->tensor_count; at++) {
-        if (state->tensors[at].is_live)
+        if (state->tensors[at].is_live && !join_lump(stretch, &state->tensors[at]))
             add_older(stretch, state->tensors[at]);
     }
     return stretch;
@@ -134,7 +151,9 @@ void vp_stretch_add(struct vp_stretch *stretch, struct vp_tensor_event event)
 void vp_stretch_add_survivor(struct vp_stretch *stretch, struct vp_tensor_event allocation)
 {
     const struct vp_stretch_entry *entry = find(stretch->addresses, allocation.address);
-    if (!entry)
+    if (entry && !stretch->event_count) /* a list of blocks need not have true addresses */
+        allocation.address = 0;
+    if (!entry || !stretch->event_count)
         discover(stretch, &allocation);
     else if (!entry->is_live) /* so it came after the last event */
         vp_stretch_add(stretch, allocation);

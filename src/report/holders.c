@@ -30,7 +30,8 @@ static struct vp_holders with_caches_named(const struct vp_holders *holders,
                                            struct vp_stack caches[static MOST_CACHES])
 {
     struct vp_holders named = vp_holders_copy(holders);
-    for (struct vp_holder *holder = named.of; holder < named.of + named.count; holder++) {
+    for (size_t at = 0; at < named.count; at++) {
+        struct vp_holder *holder = &named.of[at];
         const char *cache = vp_holder_cache(holder);
         struct vp_stack *stack = caches;
         if (!cache)

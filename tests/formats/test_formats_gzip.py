@@ -79,6 +79,8 @@ PPROF = b"\x0a\x04\x08\x01\x10\x02\x0a\x04\x08\x03\x10\x04\x32\x00\x32\x0balloca
     [
         ("HloModule jit_f, is_scheduled=true\n", "XLA's text dumps", "--xla_dump_hlo_as_proto"),
         ("BufferAssignment:\nallocation 0: size 4\n", "XLA's text dumps", "hlo.pb"),
+        ("Memory Space: default (color=0)\nTotal bytes: 4\n", "XLA's text dumps", "hlo.pb"),
+        ("\nTotal bytes used: 4 (4B)\n", "XLA's text dumps", "hlo.pb"),
         ("\ufeff\r\nHloModule jit_f\r\n", "XLA's text dumps", "hlo.pb"),
         (json.dumps(KINETO), "PyTorch's profiler", "_dump_snapshot"),
         ("\n" + json.dumps(KINETO, indent=2), "PyTorch's profiler", "vrampool run"),

@@ -1,5 +1,8 @@
 """`export --format snapshot` in PyTorch's own viewer."""
 
+import struct
+import subprocess
+
 import pytest
 from memory_viz import VIEWS, write_page
 
@@ -49,4 +52,28 @@ def test_a_snapshot_that_began_mid_run_and_has_an_error(show):
 
     browser = show(sample, VIEWS[2])
     assert len(browser.texts("polygon")) > 1
+    assert browser.console_errors() == []
+
+
+def test_a_run_that_was_killed(show, scenes, sandbox):
+    """The mock of PyTorch makes three tensors of 1,536 bytes in `maker_1`, and frees one."""
+    operations = [(0, 1, slot, 1536) for slot in range(3)] + [(1, 0, 1, 0)]
+    script = sandbox.folder / "script"
+    script.write_bytes(bytes(8) + b"".join(struct.pack("BBHI", *each) for each in operations))
+    argv = [sandbox.build.program(f"tensors/{name}") for name in ("trainer", "libc10_cuda.so")]
+    with subprocess.Popen(
+        [*argv, script, "wait"],
+        env=sandbox.environment(),
+        cwd=sandbox.folder,
+        stdout=subprocess.PIPE,
+    ) as process:
+        process.stdout.readline()
+        process.kill()
+
+    browser = show(scenes.logs, VIEWS[0])
+    shown = [text for text in point_at(browser, "polygon") if "maker_1" in text]
+    assert len({text for text in shown if "Size: 1.5KiB" in text}) == 3
+    assert browser.console_errors() == []
+    browser = show(scenes.logs, VIEWS[1])
+    assert "(3.0KiB (3072 bytes) allocated / 256.0MiB" in browser.text()
     assert browser.console_errors() == []
