@@ -269,7 +269,7 @@ def killed(seed):
         for slot, line, size in churn(seed):
             slots[slot] = MAKERS[line](size) if size else None
             done[0] += 1
-    while done[0] < 100 and not os.waitpid(pid, os.WNOHANG)[0]:
+    while done[0] < 5000 and not os.waitpid(pid, os.WNOHANG)[0]:
         time.sleep(0.002)
     time.sleep(random.Random(seed).uniform(0, 0.2))
     os.kill(pid, signal.SIGKILL)

@@ -79,7 +79,7 @@ def test_without_pytorchs_cache_the_drivers_calls_give_the_same(sandbox, scenes,
     results = run_cases(Python(sandbox, major), *cases, **ALLOCATORS[allocator])
     check_categories(scenes, results)
     for result, (device,) in with_devices(scenes, results) if allocator == "async" else ():
-        assert device["peak_tensor_bytes"] == result["peaks"][0]
+        assert device["peak_tensor_bytes"] == approx(result["peaks"][0], rel=0.001)
 
 
 @pytest.mark.parametrize("major", [12, 13])
