@@ -302,12 +302,12 @@ static struct vp_change_since live_change(const struct watched *watched,
  */
 static enum vp_category category_of(const struct vp_stack *stack, const struct vp_device *device)
 {
-    const struct vp_holders *lists[] = {&device->tensors_at_end.holders,
-                                        &device->tensors_at_peak.holders};
+    const struct vp_holders lists[] = {device->tensors_at_end.holders,
+                                       device->tensors_at_peak.holders};
     for (size_t list = 0; list < sizeof lists / sizeof *lists; list++) {
-        for (size_t at = 0; at < lists[list]->count; at++) {
-            if (lists[list]->of[at].stack == stack)
-                return lists[list]->of[at].category;
+        for (size_t at = 0; at < lists[list].count; at++) {
+            if (lists[list].of[at].stack == stack)
+                return lists[list].of[at].category;
         }
     }
     return VP_OTHER;

@@ -202,15 +202,25 @@ void vp_print_holders(const struct vp_page *page, const struct vp_device *device
     print_moment(page, device, isnan(device->trace_stop_s) ? "at the end" : when, &device->at_end);
 }
 
+/* The last error is explained on its own, and a finding of fragmentation comes with its error's. */
+static bool repeats_error(const struct vp_finding *finding)
+{
+    const struct vp_device *device = finding->process->devices;
+    while (device && device->ordinal != finding->device)
+        device = device->next;
+    const struct vp_oom *last = device ? vp_last_error(device) : NULL;
+    return last && (strcmp(finding->kind, "fragmentation") == 0 ||
+                    (strcmp(finding->kind, "out_of_memory") == 0 &&
+                     !vp_text_compare(finding->advice, last->advice)));
+}
+
 void vp_print_findings(const struct vp_page *page, const struct vp_model *model,
                        const struct vp_process *process, int device)
 {
     for (const struct vp_finding *finding = model->findings; finding; finding = finding->next) {
         if (finding->process != process || finding->device != device)
             continue;
-        /* These repeat what vp_print_error has said. */
-        if (strcmp(finding->kind, "out_of_memory") == 0 ||
-            (strcmp(finding->kind, "fragmentation") == 0 && !page->in_full))
+        if (repeats_error(finding))
             continue;
         vp_page_entry(page, "Finding", "%s: %s.", finding->kind, finding->message);
         vp_page_entry(page, "  To try", "%s", finding->advice);

@@ -100,6 +100,16 @@ def test_the_text_hides_wrappers_unless_it_is_full(vrampool):
     assert "_call_impl" in vrampool("report", "--full", path).stdout
 
 
+def test_diff_compares_tensors_by_line_and_a_line_that_moved_is_no_change(vrampool):
+    def run(name, *lines):
+        stacks = [(size, [("main", "/home/u/train.py", line)]) for size, line in lines]
+        return write(vrampool, *stacks, name=name)
+
+    before, after = run("a", (8, 1), (4, 2), (2, 3)), run("b", (9, 1), (4, 3), (2, 4))
+    (grown,) = vrampool.json("diff", before, after)["tensor_holders"]
+    assert (grown["where"], grown["a"], grown["b"]) == ("train.py:1", 8 * MIB, 9 * MIB)
+
+
 def test_the_json_has_every_warning_of_the_text(vrampool):
     path = vrampool.write("cut.csv", b"op,id,bytes\nalloc,1,100")
     (problem,) = vrampool.json("report", path)["problems"]

@@ -163,3 +163,17 @@ def test_why_the_pool_was_off(vrampool):
     text = flowing(vrampool("report").stdout)
     assert f"reuse was off: {reason}" in text
     assert "0.0% hit rate: 0 of 2 allocations" in text
+
+
+@pytest.mark.parametrize(("live", "in_pool", "parts"), [(9, 0, [5, 3, 1]), (6, 3, [5, 0, 1])])
+def test_the_reconciliation_runs_from_tensors_to_the_drivers_figure(vrampool, live, in_pool, parts):
+    def moment(time_s, tensors):
+        gauges = {"live": live, "driver_idle": in_pool, "untracked": 2, "context": 2}
+        gauges |= {"tensor": tensors, "framework_cached": 8 - tensors}
+        return sample(time_s, 9 * GIB, **{f"{name}_bytes": n * GIB for name, n in gauges.items()})
+
+    log = vrampool.write("a.jsonl", start(), device(), moment(1, 5), moment(2, 0))
+    found = only_device(vrampool.json("report", log))["reconciliation"]
+    assert [size // GIB for size in found["live_parts"].values()] == parts
+    assert sum(size or 0 for size in found["parts"].values()) == found["driver_bytes"] == 11 * GIB
+    assert "5.00 GiB tensors + " in flowing(vrampool("report", log).stdout)

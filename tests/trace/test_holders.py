@@ -35,7 +35,7 @@ def test_a_leak_that_ends_in_a_kill_is_named_with_its_exact_bytes(scenes):
     assert total(device["at_peak"]) == device["peak_live_bytes"]
     assert total(device["at_end"]) == device["live_bytes"] == oom["live_bytes"]
 
-    (finding,) = report["findings"]
+    (finding,) = [each for each in report["findings"] if each["kind"] != "out_of_memory"]
     assert (finding["kind"], finding["stack"]) == ("leak", device["at_end"][0]["stack"])
     text = " ".join(scenes.command("report").stdout.split())
     assert re.search(rf"leak: leak_each_step .*\({count * LEAK:,} bytes in {count} alloc", text)
@@ -63,6 +63,31 @@ def test_a_holder_is_charged_to_the_library_that_asked(scenes):
     assert (
         device["headline"] == f"At the peak, libholder.so held 10.00 MiB, allocated under {place}"
     )
+
+
+def test_a_cache_is_named_in_place_of_the_line_that_grew_it(build, scenes, tmp_path):
+    cache = shutil.copy(build.program("trace/libholder.so"), tmp_path / "librmm.so")
+    preload = build.preload(build.library, cache)
+    scenes.play("use_library=10", "load_weights=1", LD_PRELOAD=preload, VRAMPOOL_DIR="a")
+    scenes.play("use_library=30", "load_weights=1", LD_PRELOAD=preload, VRAMPOOL_DIR="b")
+    device = scenes.device("a")
+    assert device["headline"].startswith("At the peak, RMM's cache held 10.00 MiB")
+    assert [holder["cache"] for holder in device["at_peak"]] == ["RMM", None]
+    for argv in (["report", "a"], ["report", "a", "--since=1h"], ["diff", "a", "b"]):
+        text = scenes.command(*argv).stdout
+        assert "RMM's cache" in text and not re.search("use_library(?!=)", text)
+
+
+def test_the_first_screen_explains_the_error_that_ended_a_job(scenes):
+    job = {"VRAMPOOL_RUN_ID": "job", "VPSIM_MODEL": "255M"}
+    scenes.play("be_refused=1", RANK=0, **job)
+    for rank in range(1, 8):
+        scenes.play("spike=1", RANK=rank, **job)
+    scenes.play("leak_each_step", "die", RANK=8, **job)
+    (oom,) = scenes.report()["processes"][8]["devices"][0]["ooms"]
+    screen = " ".join(" ".join(scenes.command("report").stdout.splitlines()[:25]).split())
+    assert "Out of memory on GPU 0: scenes, rank 8" in screen and "1 more device" in screen
+    assert all(oom[part] in screen for part in ("what", "memory", "why", "advice"))
 
 
 def test_a_library_that_has_changed_or_gone_is_not_misread(build, scenes, tmp_path):
@@ -138,7 +163,8 @@ def test_each_habit_gets_its_finding(scenes, steps, kind, function):
 )
 def test_what_is_merely_long_lived_gets_none(scenes, steps):
     scenes.play(*steps.split())
-    assert scenes.report()["findings"] == []
+    kinds = [each["kind"] for each in scenes.report()["findings"]]
+    assert kinds == ["out_of_memory"] * ("be_refused" in steps)
 
 
 def test_a_job_is_ordered_by_rank_and_its_cards_are_matched_by_uuid(scenes):
