@@ -25,6 +25,13 @@ enum vp_diagnosis {
     VP_DIAGNOSIS_UNKNOWN
 };
 
+/* A share of the device, or of the limit, at an error. */
+struct vp_oom_part {
+    const char *name; /* "unused cache"; NULL ends a list */
+    int64_t bytes;
+    enum vp_category category;
+};
+
 struct vp_oom {
     double time_s;
     int64_t requested_bytes, live_bytes, owned_bytes, cached_bytes;
@@ -38,6 +45,7 @@ struct vp_oom {
     /* Of an error, in the user's terms: what happened, what the memory was, why, and what to
      * change. Each is one or two sentences of the model's text, or NULL. */
     const char *what, *memory, *why, *advice;
+    const struct vp_oom_part *parts; /* all that `memory` sums up, largest first; or NULL */
     struct vp_oom_facts facts;
 };
 

@@ -15,7 +15,7 @@ foreach folder, names : {
               'trace_file', 'workload'],
   'analyze/ooms': ['advice', 'explain', 'list', 'logged', 'pins', 'sentences', 'traced', 'verdict'],
   'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records',
-                      'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
+                      'first_steps', 'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }
   foreach name : names
@@ -78,8 +78,6 @@ reader_sources += files('../analyze/replay/card.c', '../analyze/replay/replay.c'
                         '../report/replay.c', '../ledger/blocks.c', '../pool/backing.c',
                         '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c')
 command_sources += files('replay.c')
-
-reader_sources += files('../analyze/tensors/first_steps.c')
 
 page_parts = files('../report/html/style.css', '../report/html/vendor/dygraph.min.js')
 foreach name : ['device', 'dom', 'error', 'flame', 'format', 'holders', 'job', 'main', 'memory',

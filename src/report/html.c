@@ -50,6 +50,47 @@ static json_t *gauges_json(void)
     return gauges;
 }
 
+/* Most levels stay the same for long, so a run of one value becomes [value, count]. */
+static json_t *packed_series(const json_t *series)
+{
+    json_t *packed = json_array();
+    for (size_t at = 0, end; at < json_array_size(series); at = end) {
+        json_t *value = json_array_get(series, at);
+        for (end = at + 1; json_equal(value, json_array_get(series, end));)
+            end++;
+        json_array_append_new(packed, end - at > 1
+                                          ? json_pack("[OI]", value, (json_int_t)(end - at))
+                                          : json_incref(value));
+    }
+    return packed;
+}
+
+static void pack_each_series(json_t *object)
+{
+    for (void *member = json_object_iter(object); member;
+         member = json_object_iter_next(object, member)) {
+        const json_t *value = json_object_iter_value(member);
+        if (json_is_array(value))
+            json_object_iter_set_new(object, member, packed_series(value));
+    }
+}
+
+static void pack_timelines(const json_t *data)
+{
+    static const char *const names[] = {"timeline", "activity", "tensor_timeline", "first_steps"};
+    size_t process_at, device_at;
+    const json_t *process, *device;
+    json_array_foreach (json_object_get(data, "processes"), process_at, process) {
+        json_array_foreach (json_object_get(process, "devices"), device_at, device) {
+            for (size_t at = 0; at < sizeof names / sizeof *names; at++) {
+                json_t *timeline = json_object_get(device, names[at]);
+                pack_each_series(timeline);
+                pack_each_series(json_object_get(timeline, "categories"));
+            }
+        }
+    }
+}
+
 static void tighten(struct vp_page_budget *budget)
 {
     budget->holders /= 4;
@@ -69,6 +110,7 @@ void vp_report_html(const struct vp_model *model, FILE *out)
         free(text);
         json_t *data = vp_model_json(model, &budget);
         vp_json_put(data, "gauges", gauges_json());
+        pack_timelines(data);
         text = json_dumps(data, FLAGS);
         json_decref(data);
         tighten(&budget);

@@ -189,6 +189,19 @@ static json_t *segment_json(const struct vp_cache_segment *segment)
     return object;
 }
 
+static json_t *oom_parts_json(const struct vp_oom_part *part)
+{
+    json_t *list = json_array();
+    for (; part && part->name; part++) {
+        json_t *object = json_object();
+        vp_json_put(object, "name", vp_string_json(part->name));
+        vp_json_put(object, "bytes", json_integer(part->bytes));
+        vp_json_put(object, "category", vp_string_json(vp_category_name(part->category)));
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
 static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
 {
     json_t *object = json_object();
@@ -211,6 +224,8 @@ static json_t *oom_json(const struct writer *writer, const struct vp_oom *oom)
     vp_json_put(object, "tensors", holders_json(writer, &oom->tensors.holders));
 
     if (writer->budget) {
+        vp_json_put(object, "inner", vp_string_json(oom->stack ? oom->stack->inner : NULL));
+        vp_json_put(object, "parts", oom_parts_json(oom->parts));
         vp_json_put(
             object, "segment_map",
             vp_segment_map_json(&oom->tensors, writer->budget->holders, stack_json, writer));

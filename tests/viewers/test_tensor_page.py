@@ -78,6 +78,12 @@ def error(**changes):
         "cause": "device",
         "requested_bytes": 2000 * MIB,
         "owned_bytes": 23 * GIB,
+        "parts": [
+            {"name": "optimizer", "bytes": 8 * GIB, "category": "optimizer"},
+            {"name": "unused cache", "bytes": 3 * GIB},
+            {"name": "main.c:12 with", "bytes": GIB},
+            {"name": "context", "bytes": MIB},
+        ],
         "where": "train.py:17",
         "stack": HOLDERS[1]["stack"],
         "holders": [holder(22, 9, "libc10_cuda.so", "train.py:17", "") | {"cache": "PyTorch"}],
@@ -126,11 +132,8 @@ def test_an_error_is_explained_on_the_first_screen(show):
     assert page.run("return document.getElementById('error').getBoundingClientRect().bottom") < 800
     assert page.texts("#error .part") == [
         "Optimizer state 8.00 GiB",
-        "Activations 7.00 GiB",
-        "Parameters 4.00 GiB",
         "Unused cache 3.00 GiB",
-        "Outside PyTorch's cache 1.00 GiB",
-        "Contexts, code, other processes or free 1.00 GiB",
+        "main.c:12 1.00 GiB",
     ]
     assert "Once" in page.text(".figures")
     assert {"out of memory", "retry"} <= set(page.texts("#plot .label"))
@@ -152,10 +155,6 @@ def test_the_last_error_comes_first_and_another_can_be_chosen(show):
     page.find("#error-choice option").click()
     assert page.text("h1") == "The first."
     assert page.texts("#by-category td:first-child") == ["Optimizer state"]
-
-
-def test_a_lack_of_host_memory_gets_no_bar_of_the_device(show):
-    assert show(training(error(cause="host"))).texts("#error .part") == []
 
 
 COLORS_UPWARD = f"""
@@ -275,6 +274,7 @@ def test_markup_in_an_error_shows_as_text(show):
     markup = '</script><img src=x onerror="alert(1)"><b>é&amp;'
     oom = error(where=markup, **dict.fromkeys(SENTENCES, markup))
     oom["tensors"] = [HOLDERS[0] | {"node": markup, "category": markup}]
+    oom["parts"] = [{"name": markup, "bytes": GIB}]
     oom["segment_map"]["places"] = [{"where": markup, "category": markup}] * 4
     page = show(training(oom))
     for selector in ("h1", "#error", "#by-segment", "#flame", "#by-stack"):

@@ -50,6 +50,7 @@ static void explain_device(struct vp_model *model, const struct vp_process *proc
         oom->diagnosis = verdict.diagnosis;
         oom->what = vp_oom_what(model, &verdict);
         oom->memory = vp_oom_memory(model, &verdict);
+        oom->parts = vp_oom_parts(model, &verdict);
         oom->why = vp_oom_why(model, &verdict);
         oom->advice = vp_oom_advice(model, &verdict);
         if (count < MOST_FINDINGS && !is_repeat(&verdict, told, count))

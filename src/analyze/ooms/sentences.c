@@ -153,11 +153,9 @@ static void add_amount(struct vp_text *text, int64_t bytes, bool in_gib)
                 amount);
 }
 
-const char *vp_oom_memory(struct vp_model *model, const struct vp_oom_verdict *verdict)
+static struct parts parts_of(struct vp_model *model, const struct vp_oom_verdict *verdict)
 {
     struct parts parts = {0};
-    if (verdict->cause == VP_BY_HOST)
-        return NULL;
     add_tensors(&parts, verdict);
     add_allocations(model, &parts, verdict);
     if (verdict->cause != VP_BY_LIMIT) {
@@ -166,11 +164,37 @@ const char *vp_oom_memory(struct vp_model *model, const struct vp_oom_verdict *v
         add_part(&parts, verdict->others_are_listed ? "other processes" : "outside this process",
                  verdict->others_bytes);
     }
+    qsort(parts.of, (size_t)parts.count, sizeof *parts.of, largest_first);
+    return parts;
+}
+
+const struct vp_oom_part *vp_oom_parts(struct vp_model *model, const struct vp_oom_verdict *verdict)
+{
+    if (verdict->cause == VP_BY_HOST)
+        return NULL;
+    struct parts parts = parts_of(model, verdict);
+    struct vp_oom_part list[MOST_PARTS + 2] = {0};
+    for (int at = 0; at < parts.count; at++) {
+        list[at] = (struct vp_oom_part){parts.of[at].name, parts.of[at].bytes, VP_NO_CATEGORY};
+        for (int category = VP_PARAMETER; category < VP_CATEGORIES; category++) {
+            if (strcmp(list[at].name, category_words[category]) == 0)
+                list[at].category = category;
+        }
+    }
+    if (verdict->free_bytes > 0)
+        list[parts.count] = (struct vp_oom_part){"free", verdict->free_bytes, VP_NO_CATEGORY};
+    return vp_model_hold(model, list, sizeof list);
+}
+
+const char *vp_oom_memory(struct vp_model *model, const struct vp_oom_verdict *verdict)
+{
+    if (verdict->cause == VP_BY_HOST)
+        return NULL;
+    struct parts parts = parts_of(model, verdict);
     int64_t whole = verdict->room_bytes ? verdict->room_bytes
                                         : verdict->owned_bytes + MAX(verdict->free_bytes, 0);
     if (!whole)
         return NULL;
-    qsort(parts.of, (size_t)parts.count, sizeof *parts.of, largest_first);
 
     bool in_gib = whole >= (int64_t)(2 * VP_GIB);
     const char *separator = "";

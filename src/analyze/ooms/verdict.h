@@ -45,4 +45,7 @@ const char *vp_oom_memory(struct vp_model *model, const struct vp_oom_verdict *v
 const char *vp_oom_why(struct vp_model *model, const struct vp_oom_verdict *verdict);
 const char *vp_oom_advice(struct vp_model *model, const struct vp_oom_verdict *verdict);
 
+const struct vp_oom_part *vp_oom_parts(struct vp_model *model,
+                                       const struct vp_oom_verdict *verdict);
+
 #endif

@@ -113,7 +113,7 @@ function summarySection(entry, error, chooseError) {
       showsEnding ? html("span", ending.isBad ? "badge bad" : "badge", ending.text) : null,
       errorChoice(explainedErrors(figures), error, chooseError)),
     html("h1", "", error ? error.what : headline),
-    error ? errorPanel(error, figures)
+    error ? errorPanel(error)
       : atPeak && html("div", { id: "at-peak", class: "panel" }, atPeak),
     figures && keyFigures(figures),
     figures && figures.notes && figures.notes.map((text) => note(text)),

@@ -1,10 +1,11 @@
 // What the top of the page says of an out-of-memory error.
-/* global html, stackList, partsBar, tensorParts, formatBytes, formatSeconds, joinKnown, sumOf */
+/* global html, stackList, partsBar, categoryOf, describeLine, formatBytes, formatSeconds,
+   joinKnown */
 /* exported errorPanel, errorChoice, explainedErrors, describeOom */
 "use strict";
 
-const MOST_LIBRARY_PARTS = 4;
-const LIBRARY_COLORS = ["for-parameter", "for-optimizer", "for-gradient", "for-activation"];
+const PART_COLORS = new Map([["free", "free"], ["unused cache", "unused"]]);
+const SPARE_COLORS = ["outside", "owned", "live", "mapped", "bandwidth", "driver-idle", "rounding"];
 
 /** @param {?Object} figures a device @returns {Object[]} */
 function explainedErrors(figures) {
@@ -25,40 +26,28 @@ function describeOom(oom) {
   return `${request} ${outcome}${state && `, with ${state}`}.${sequel}`;
 }
 
-/** @param {Holder[]} holders the driver's @returns {Part[]} */
-function libraryParts(holders) {
-  const totals = new Map();
-  for (const { owner, bytes } of holders) {
-    if (owner) totals.set(owner, sumOf([totals.get(owner), bytes]));
-  }
-  return [...totals].sort((a, b) => b[1] - a[1]).slice(0, MOST_LIBRARY_PARTS)
-    .map(([name, bytes], index) => ({ name, bytes, color: LIBRARY_COLORS[index] }));
+/** @param {Object} oom @returns {Part[]} */
+function partsAtError({ parts }) {
+  let spares = 0;
+  return parts.map(({ name, bytes, category }) => category ? { ...categoryOf(category), bytes } : {
+    // The sentence has "main.c:12 with 3.0"; a place or a framework keeps its own case.
+    name: name.replace(/ with$/, "").replace(/^[a-z ]+$/, (words) =>
+      words[0].toUpperCase() + words.slice(1)),
+    bytes,
+    color: PART_COLORS.get(name) || SPARE_COLORS[spares++ % SPARE_COLORS.length],
+  });
 }
 
-/** @param {Object} oom @param {Object} figures its device @returns {Part[]} */
-function partsAtError(oom, figures) {
-  const parts = oom.categories ? tensorParts(oom) : libraryParts(oom.holders);
-  const fillUpTo = (total, name, color) =>
-    parts.push({ name, color, bytes: Math.max(0, total - sumOf(parts.map(({ bytes }) => bytes))) });
-  // Without the reserved bytes, what lies beyond the tensors may be the unused cache.
-  fillUpTo(oom.owned_bytes, oom.reserved_bytes != null ? "Outside PyTorch's cache"
-    : parts.length ? "Other memory of this process" : "This process", "outside");
-  if (oom.cause === "limit") fillUpTo(figures.limit_bytes, "Left under the limit", "free");
-  else fillUpTo(figures.total_bytes, "Contexts, code, other processes or free", "free");
-  return parts;
-}
-
-/** @param {Object} oom @param {Object} figures its device @returns {Content} */
-function errorPanel(oom, figures) {
+/** @param {Object} oom @returns {Content} */
+function errorPanel(oom) {
   const row = (name, ...content) => content.some(Boolean) &&
     [html("dt", "", name), html("dd", "", content)];
   return html("dl", { id: "error", class: "panel" },
-    row("Memory", oom.cause !== "host" && partsBar(partsAtError(oom, figures)),
-      oom.memory && html("p", "", oom.memory)),
+    row("Memory", oom.memory && html("p", "", oom.memory), partsBar(partsAtError(oom))),
     row("Why", oom.why),
     row("What to change", oom.advice && html("strong", "", oom.advice)),
     row("Asked by", oom.stack.length > 0 && html("details", "",
-      html("summary", "code", oom.where || oom.stack[0].short), stackList(oom.stack))));
+      html("summary", "code", describeLine(oom) || oom.stack[0].short), stackList(oom.stack))));
 }
 
 /**

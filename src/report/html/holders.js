@@ -113,6 +113,23 @@ function groupTable(holders, total, ofTensors) {
   }).element;
 }
 
+/**
+ * Joins tensors that differ in their native frames alone, which would look like one row repeated.
+ * @param {Holder[]} holders largest first
+ * @returns {Holder[]} each with the stack of its largest
+ */
+function joinByPython(holders) {
+  const joined = new Map();
+  for (const holder of holders) {
+    const python = holder.stack.filter(({ kind }) => kind === "python").map(({ text }) => text);
+    const key = python.length ? JSON.stringify([holder.category, holder.node, python]) : holder;
+    const sum = joined.get(key);
+    joined.set(key, sum ? { ...sum, bytes: sumOf([sum.bytes, holder.bytes]),
+      count: sumOf([sum.count, holder.count]) } : holder);
+  }
+  return [...joined.values()];
+}
+
 /** @param {Holder[]} holders @param {?number} total @param {boolean} ofTensors */
 function stackTable(holders, total, ofTensors) {
   const place = (holder) => {
@@ -134,7 +151,7 @@ function stackTable(holders, total, ofTensors) {
   return sortableTable({
     id: "by-stack",
     columns: [...columns, ...amountColumns(total, ofTensors)],
-    rows: holders,
+    rows: ofTensors ? joinByPython(holders) : holders,
     sortBy: columns.length,
     limit: 12,
     expand: ({ stack }) => stack.length ? stackList(stack) : note(`${NO_STACK}.`),

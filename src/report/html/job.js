@@ -8,7 +8,8 @@
 const FINDING_TITLES = new Map([
   ["leak", "Leak"], ["churn", "Churn"], ["free_stall", "Stalled frees"],
   ["pageable_copy", "Pageable copies"], ["unmapped", "Unmapped memory"],
-  ["low_utilization", "Low utilization"],
+  ["low_utilization", "Low utilization"], ["out_of_memory", "Out of memory"],
+  ["fragmentation", "Fragmentation"],
 ]);
 
 /**
@@ -41,9 +42,16 @@ function placeLink({ entries }, place, choose) {
   return entry && text ? button(text, () => choose(entry), { class: "link" }) : text;
 }
 
-/** @param {Report} report @param {function(Entry): void} choose @returns {Content} */
-function findingsSection(report, choose) {
-  const { findings, entries } = report;
+/**
+ * @param {Report} report @param {function(Entry): void} choose
+ * @param {?Entry} [shown] @param {?Object} [error] its error at the top, which is not repeated
+ * @returns {Content}
+ */
+function findingsSection(report, choose, shown, error) {
+  const { entries } = report;
+  const isRepeat = (finding) => error && error.why && (finding.message || "").endsWith(error.why) &&
+    describePlace(finding) === describePlace(shown);
+  const findings = report.findings.filter((finding) => !isRepeat(finding));
   if (!findings.length) {
     // After an error, "None" would read as if all were well.
     const hasFailed = entries.some(({ figures }) => figures && errorCount(figures) > 0);

@@ -55,6 +55,7 @@ function showReport(report) {
       listSections();
       byId("error-choice").focus();
     }));
+    showSection("findings", findingsSection(report, choose, entry, error));
     showSection("segments", segmentsSection(error, captionOf(entry)));
     showSection("holders", entry.figures && holdersSection(entry, captionOf(entry), error));
   }
@@ -83,12 +84,15 @@ function showReport(report) {
   fill(choice, entries.map((entry) => html("option", "", describePlace(entry) || "unknown")));
   choice.hidden = entries.length < 2;
   choice.addEventListener("change", () => choose(entries[choice.selectedIndex]));
-  showSection("findings", findingsSection(report, choose));
   showSection("job", job.content);
   showSection("cards", cardsSection(report, choose));
   showSection("problems", problemsSection(report));
-  if (entries.length) choose(mostTelling(entries));
-  else showSection("summary", summarySection(null));
+  if (entries.length) {
+    choose(mostTelling(entries));
+  } else {
+    showSection("summary", summarySection(null));
+    showSection("findings", findingsSection(report, choose));
+  }
   listSections();
   const redraw = () => timeline && timeline.draw();
   new ResizeObserver(redraw).observe(document.querySelector("header"));

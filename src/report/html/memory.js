@@ -5,6 +5,8 @@
 
 /** @typedef {{name: string, color: string, bytes: ?number}} Part */
 
+const SMALLEST_PART = 0.001; // about a pixel of the bar
+
 /** From the longest lived to the shortest, which is the order in which they are stacked. */
 const CATEGORIES = new Map([
   ["parameter", "Parameters"], ["optimizer", "Optimizer state"], ["communication", "Communication"],
@@ -33,8 +35,8 @@ function tensorParts({ categories, tensor_bytes: tensors, reserved_bytes: reserv
 
 /** @param {Part[]} all @returns {Content} a bar, with a legend that gives each part's size */
 function partsBar(all) {
-  const parts = all.filter(({ bytes }) => bytes > 0);
-  const total = sumOf(parts.map(({ bytes }) => bytes));
+  const total = sumOf(all.map(({ bytes }) => bytes));
+  const parts = all.filter(({ bytes }) => bytes > total * SMALLEST_PART);
   return parts.length > 0 && html("div", "parts",
     html("div", { class: "stacked", "aria-hidden": true }, parts.map(({ name, color, bytes }) =>
       html("span", { class: color, title: `${name}: ${formatBytes(bytes)}`,

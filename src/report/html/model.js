@@ -35,6 +35,15 @@ function highestOf(values) {
   return values.reduce((highest, value) => value > highest ? value : highest, 0);
 }
 
+/** @param {*} packed a timeline or a part of one, with a run of one value as [value, count] */
+function unpack(packed) {
+  if (Array.isArray(packed)) {
+    return packed.flatMap((item) => Array.isArray(item) ? Array(item[1]).fill(item[0]) : [item]);
+  }
+  if (!packed || typeof packed !== "object") return packed;
+  return Object.fromEntries(Object.entries(packed).map(([key, part]) => [key, unpack(part)]));
+}
+
 /** @param {?string} text @returns {Frame} */
 function readFrame(text) {
   if (text == null) return { text: "Unknown frame", short: "Unknown frame", kind: "other" };
@@ -69,6 +78,7 @@ function readReport(data) {
       isError: oom.outcome !== "recovered",
       holders: readHolders(oom.holders),
       tensors: withFrames(oom.tensors),
+      parts: listOf(oom.parts).filter(({ name }) => name),
       segment_map: oom.segment_map &&
         { ...oom.segment_map, places: withFrames(oom.segment_map.places) },
     }));
@@ -86,8 +96,10 @@ function readReport(data) {
     tensors_at_peak: withFrames(device.tensors_at_peak),
     tensors_at_end: withFrames(device.tensors_at_end),
     ooms: readOoms(device.ooms),
-    timeline: device.timeline || {},
-    activity: device.activity || {},
+    timeline: unpack(device.timeline) || {},
+    activity: unpack(device.activity) || {},
+    tensor_timeline: unpack(device.tensor_timeline),
+    first_steps: unpack(device.first_steps),
     transfers: device.transfers || {},
   });
   const processes = listOf(data.processes).map((process) => ({

@@ -169,8 +169,8 @@ class Plot {
       axisLineColor: this.colorOf("axis"),
       gridLineColor: this.colorOf("axis"),
       axes: {
-        x: { drawAxis: hasTimeAxis, drawGrid: false, pixelsPerLabel: 70, axisLabelWidth: TIME_LABEL_WIDTH,
-          ticker: timeTicker(this.annotations.unit) },
+        x: { drawAxis: hasTimeAxis, drawGrid: false, pixelsPerLabel: 70,
+          axisLabelWidth: TIME_LABEL_WIDTH, ticker: timeTicker(this.annotations.unit) },
         y: { axisLabelWidth: 58, pixelsPerLabel: panel.inBytes ? 30 : 20,
           labelsKMG2: Boolean(panel.inBytes),
           axisLabelFormatter: (value) => panel.inBytes
