@@ -136,7 +136,7 @@ def test_an_error_late_in_a_long_run_has_its_tensors(sandbox, scenes, later):
     operations = list(churn(5, 100_000 + later))
     expected = list(levels(operations[:100_000]))[-1]
     operations.insert(100_000, (ERROR, 1, 0, 300 * MIB))
-    Trainer(sandbox, operations).run(VRAMPOOL_DISK="2M")
+    Trainer(sandbox, operations).run(VRAMPOOL_DISK="4M")
     (oom,) = scenes.device()["ooms"]
     assert by_maker(oom["tensors"]) == expected
     assert [(s["bytes"], s["used_bytes"]) for s in oom["segments"]] == [(RESERVED, total(expected))]

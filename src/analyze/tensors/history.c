@@ -150,7 +150,8 @@ static void end_stretch(struct vp_tensor_history *history)
     }
     for (struct vp_maker *maker = history->makers; maker; maker = maker->hh.next) {
         LL_FOREACH_SAFE (maker->groups, tensor, next) {
-            end_tensor(history, tensor, false);
+            if (tensor->bytes || tensor->count)
+                end_tensor(history, tensor, false);
             free(tensor);
         }
         maker->groups = NULL;
@@ -195,22 +196,24 @@ static void add_tensor(struct vp_tensor_history *history, struct vp_past_tensor 
     history->bytes = vp_sum(history->bytes, tensor->bytes);
 }
 
-/* Takes one tensor out of a group. Returns false if the stack has none that large. */
-static bool free_from_group(struct vp_tensor_history *history, const struct vp_tensor_event *event)
+/* Which of its stack's groups a tensor is in is unknown, so it is taken from each in turn. The
+ * stack's sums stay exact. Returns false if there was nothing to take. */
+static bool free_from_groups(struct vp_tensor_history *history, const struct vp_tensor_event *event)
 {
+    int64_t bytes = event->bytes, count = 1;
     struct vp_past_tensor *group;
     LL_FOREACH (maker_of(history, event->stack)->groups, group) {
-        if (group->bytes < event->bytes || !group->count)
-            continue;
-        struct vp_past_tensor one = *group;
-        one.bytes = event->bytes;
-        one.count = group->count > 1 || group->bytes == event->bytes;
-        group->bytes -= one.bytes;
-        group->count -= one.count;
-        end_tensor(history, &one, true);
-        return true;
+        struct vp_past_tensor part = *group;
+        part.bytes = MIN(bytes, group->bytes);
+        part.count = MIN(count, group->count);
+        group->bytes -= part.bytes;
+        group->count -= part.count;
+        bytes -= part.bytes;
+        count -= part.count;
+        if (part.bytes || part.count)
+            end_tensor(history, &part, true);
     }
-    return false;
+    return bytes < event->bytes;
 }
 
 static void add_segment(struct vp_tensor_history *history, struct vp_older_segment range)
@@ -430,7 +433,7 @@ static bool take_free(struct vp_tensor_history *history, struct vp_tensor_event 
 {
     struct vp_past_tensor *tensor = find_tensor(history, event->address);
     if (!tensor)
-        return free_from_group(history, event);
+        return free_from_groups(history, event);
     event->stack = tensor->maker->stack;
     event->bytes = tensor->bytes;
     free_tensor(history, tensor);
