@@ -310,7 +310,25 @@ static enum vp_category category_of(const struct vp_stack *stack, const struct v
                 return lists[list].of[at].category;
         }
     }
-    return VP_OTHER;
+    return VP_NO_CATEGORY;
+}
+
+/* A stack that is gone has no category. It takes that of another with the same lines, whose gain it
+ * may cancel: a tensor is often replaced by way of another caller. */
+static void give_categories(struct vp_holders *changes, const struct vp_device *device)
+{
+    struct vp_holder *end = changes->of + changes->count;
+    for (struct vp_holder *change = changes->of; change < end; change++) {
+        const struct vp_stack *own = change->stack;
+        change->category = change->bytes ? category_of(own, device) : VP_OTHER;
+        for (const struct vp_holder *gain = changes->of;
+             !change->category && gain < change && gain->bytes > 0; gain++) {
+            if (gain->stack->where == own->where && gain->stack->inner == own->inner &&
+                gain->stack->node == own->node)
+                change->category = gain->category;
+        }
+        change->category = vp_holder_category(change);
+    }
 }
 
 static struct vp_change_since tensor_change(double since_s, const struct watched_device *seen,
@@ -329,6 +347,7 @@ static struct vp_change_since tensor_change(double since_s, const struct watched
     for (size_t at = 0; at < end->holders.count; at++) {
         struct vp_holder holder = end->holders.of[at];
         holder.category = VP_NO_CATEGORY;
+        holder.kind = VP_KIND_TENSOR;
         vp_holders_add(&change.grown, holder);
     }
     /* Python frees its tensors as it exits, those that leaked too. */
@@ -343,9 +362,11 @@ static struct vp_change_since tensor_change(double since_s, const struct watched
         vp_holders_add(&change.grown, (struct vp_holder){-held.bytes, -held.count, held.kind,
                                                          .stack = held.stack});
     }
+    if (change.grown.count) {
+        vp_holders_group(&change.grown, VP_BY_STACK);
+        give_categories(&change.grown, device);
+    }
     keep_gains(&change.grown, VP_BY_LINES);
-    for (size_t at = 0; at < change.grown.count; at++)
-        change.grown.of[at].category = category_of(change.grown.of[at].stack, device);
     return change;
 }
 
