@@ -35,13 +35,13 @@ struct vp_cache_segment {
 
 /* The cache at one moment. Starts zeroed, which means unknown. */
 struct vp_tensor_moment {
-    bool known;
     double time_s; /* NaN if the file has no times */
     int64_t tensor_bytes;
     int64_t reserved_bytes;    /* or VP_UNKNOWN */
     struct vp_holders holders; /* largest first; they sum to `tensor_bytes` */
     int64_t step;              /* of training, from 1; VP_UNKNOWN if the run does not train */
     enum vp_phase phase;
+    bool known;
 
     /* At an error alone, and only where each tensor is known. By address. */
     struct vp_cache_segment *segments;
