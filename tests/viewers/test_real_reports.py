@@ -37,7 +37,7 @@ def test_markup_in_a_function_an_argument_and_a_device_is_shown_as_text(scenes, 
 
     text = browser.open(tmp_path / "page.html").text()
     assert all(f"{kind}{MARKUP}" in text for kind in ("fn", "arg", "card"))
-    assert browser.text("h1").startswith("At the peak, scenes held 189.00 MiB")
+    assert browser.text("h1").startswith(f"Out of memory: fn{MARKUP} asked for")
     assert "until memory ran out" in browser.text("#findings")
     assert (browser.texts("img"), browser.console_errors()) == ([], [])
 

@@ -222,7 +222,7 @@ def test_the_map_names_the_line_of_a_block_and_the_table_opens_by_keyboard(show)
     page = show(training(error()))
     assert "22.00 GiB in 11 segments, and 3.00 GiB of it was free" in page.text("#segments")
     page.actions().move_to_element(page.reveal("#segment-map .for-activation")).perform()
-    assert "1.00 GiB · Activations\ntrain.py:17 → linear.py:134" in page.text("#tooltip")
+    assert "1.00 GiB · Activations\ntrain.py:17 > linear.py:134" in page.text("#tooltip")
     assert len(page.texts("#segment-map .gap")) == 3
     assert len(page.texts("#segment-map .pinning")) == 1
     first = page.reveal("#by-segment .handle")
@@ -251,7 +251,7 @@ def test_holders_are_tensors_and_the_drivers_are_named_as_a_cache(show):
     page = show(training(RETRY, error()))
     assert page.text("#moments [aria-pressed=true]").startswith("Out of memory")
     assert page.texts("#by-category td")[:2] == ["Optimizer state", "8.00 GiB"]
-    assert page.texts("#by-stack td")[:2] == ["train.py:17 → adam.py:180", "Optimizer state"]
+    assert page.texts("#by-stack td")[:2] == ["train.py:17 > adam.py:180", "Optimizer state"]
     page.click("#holders-view button", "Driver")
     assert page.text("#moments [aria-pressed=true]").startswith("Out of memory")
     assert page.texts("#by-library td")[:2] == ["PyTorch's cache", "22.00 GiB"]

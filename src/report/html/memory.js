@@ -21,7 +21,7 @@ function categoryOf(key) {
 
 /** @param {{where: ?string, inner: ?string, node: ?string}} place @returns {string} */
 function describeLine({ where, inner, node }) {
-  return joinKnown([where, inner !== where && inner, node], " → ");
+  return joinKnown([where, inner !== where && inner, node], " > ");
 }
 
 /** @param {Object} moment of the tensors @returns {Part[]} which sum to what was reserved */

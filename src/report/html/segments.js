@@ -170,8 +170,8 @@ function segmentsSection(oom, caption) {
   const rowBytes = Math.ceil(Math.max(total / USUAL_MAP_ROWS,
     segments.length < FEWEST_MAP_ROWS * 2 ? longest : Math.min(longest, total / FEWEST_MAP_ROWS)));
   const toScale = (name, bytes, color) => bytes > 0 && html("div", "to-scale",
-    html("span", { class: color, style: { width: `${Math.min(100, 100 * bytes / rowBytes)}%` } }),
-    `${name}: ${formatBytes(bytes)}`, bytes > rowBytes && ", which is longer than a row");
+    `${name}: ${formatBytes(bytes)}`, bytes > rowBytes && ", which is longer than a row",
+    html("span", { class: color, style: { width: `${Math.min(100, 100 * bytes / rowBytes)}%` } }));
   const used = new Set(map.places.map(({ category }) => categoryOf(category)));
   const unlisted = map.segment_count - segments.length;
   return [
