@@ -62,3 +62,8 @@ def held_by(function, holders):
 
 def total(holders):
     return sum(holder["bytes"] for holder in holders)
+
+
+def highest(series):
+    """Of one of the page's series, in which a run of equal values is [value, count]."""
+    return max(each[0] if isinstance(each, list) else each for each in series)

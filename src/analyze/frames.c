@@ -173,7 +173,10 @@ static void find_places(struct vp_model *model, const struct frame *const *frame
     stack->routine = vp_model_text(model, "%s (%s)", place->function, vp_script_name(place->path));
     /* Between a node and the user's line lies only the way into backward(). */
     if (inner < stack->where_index && inner < node) {
-        stack->inner = place_of(model, frames[inner]);
+        /* The files that torch.compile writes have hashes for names. */
+        stack->inner = strstr(frames[inner]->path, "/torchinductor_")
+                           ? vp_model_text(model, "compiled code")
+                           : place_of(model, frames[inner]);
         stack->inner_index = inner;
     }
 }

@@ -54,15 +54,34 @@ static void add_place(const struct vp_holder *place, int64_t all_bytes, struct v
                     place->stack->where);
 }
 
+/* The most that one line holds of one category: a line such as trainer.train() holds them all. */
+static struct vp_holder largest_part(const struct vp_holders *tensors)
+{
+    struct vp_holder largest = tensors->of[0];
+    for (enum vp_category category = VP_PARAMETER; category < VP_CATEGORIES; category++) {
+        struct vp_holders places = {0};
+        for (size_t at = 0; at < tensors->count; at++) {
+            if (vp_holder_category(&tensors->of[at]) == category)
+                vp_holders_add(&places, tensors->of[at]);
+        }
+        vp_holders_group(&places, VP_BY_PLACE);
+        if (places.count && places.of->bytes > largest.bytes)
+            largest = *places.of;
+        vp_holders_free(&places);
+    }
+    return largest;
+}
+
 static void add_tensors(const struct vp_tensor_moment *peak, struct vp_text *text)
 {
-    struct vp_holders places = vp_holders_grouped(&peak->holders, VP_BY_PLACE);
+    struct vp_holder part = largest_part(&peak->holders);
     vp_text_add(text, "At the peak, tensors held %s", BYTES(peak->tensor_bytes));
-    if (places.of->stack->where)
-        add_place(places.of, peak->tensor_bytes, text);
-    else if (places.count > 1)
-        vp_text_add(text, ", %s of it with no stack", BYTES(places.of->bytes));
-    vp_holders_free(&places);
+    if (part.stack->where)
+        add_place(&part, peak->tensor_bytes, text);
+    else if (part.bytes < peak->tensor_bytes)
+        vp_text_add(text, ", %s of it with no stack", BYTES(part.bytes));
+    if (vp_holder_category(&part) != VP_OTHER)
+        vp_text_add(text, " (%s)", vp_category_name(part.category));
 }
 
 static void add_library(const struct vp_holder *largest, const struct vp_holders *holders,

@@ -61,17 +61,25 @@ void vp_print_stack(const struct vp_page *page, const struct vp_stack *stack)
         print_native(page, stack);
 }
 
+/* Every backward function that is written in Python runs as a PyNode. */
+static bool tells_node(const struct vp_stack *stack)
+{
+    return stack->node && !(stack->inner && strcmp(stack->node, "PyNode") == 0);
+}
+
 struct vp_lines_label vp_label_lines(const struct vp_stack *stack)
 {
     struct vp_lines_label label;
     struct vp_text text = vp_text_over(label.text, sizeof label.text);
     vp_text_add(&text, "%.250s", stack->where ? stack->where : "no stack");
-    if (stack->node)
+    if (tells_node(stack))
         vp_text_add(&text, " > %.250s", stack->node);
     /* That one file has every operation, so the function says more than the line. */
     const char *frame = stack->inner ? stack->frames[stack->inner_index] : "";
     if (strstr(frame, "/torch/nn/functional.py:"))
         vp_text_add(&text, " > F.%.*s", (int)strcspn(frame, " "), frame);
+    else if (stack->inner && stack->node && !tells_node(stack))
+        vp_text_add(&text, " > backward > %.250s", stack->inner);
     else if (stack->inner)
         vp_text_add(&text, " > %.250s", stack->inner);
     return label;

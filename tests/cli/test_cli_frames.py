@@ -48,6 +48,7 @@ def holder_of(vrampool, frames):
         (under(SITE, ADAM) + USER, "train.py:30", "adam.py:180"),
         (under(SITE, LINEAR) + USER, "train.py:30", "linear.py:134"),
         (under(SITE, LINEAR + LAYER) + USER, "train.py:30", "modeling_gpt.py:155"),
+        ([("call", "/tmp/torchinductor_u/ab/cab7.py", 9), *USER], "train.py:30", "compiled code"),
         (under(SITE, CALL + LAYER), "modeling_gpt.py:155", None),
         (under("/opt/deps", LINEAR + LAYER) + USER, "train.py:30", "modeling_gpt.py:155"),
         (

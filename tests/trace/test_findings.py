@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from harness import MIB
-from scenes import total
+from scenes import highest, total
 
 
 @pytest.fixture
@@ -138,7 +138,9 @@ def test_a_trace_that_stops_early_names_no_later_holders(habits, tmp_path, endin
 
     habits.command("report", "--html=page.html")
     page = re.search(r'id="data">(.*?)</script>', (tmp_path / "page.html").read_text(), re.S)
-    assert max(json.loads(page[1])["processes"][0]["devices"][0]["timeline"]["live"]) == 904 * MIB
+    assert (
+        highest(json.loads(page[1])["processes"][0]["devices"][0]["timeline"]["live"]) == 904 * MIB
+    )
     events = json.loads(habits.command("export", "--format=perfetto").stdout)["traceEvents"]
     assert max(e["args"].get("live", 0) for e in events if e["ph"] == "C") == 904
 

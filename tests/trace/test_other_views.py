@@ -12,6 +12,7 @@ import time
 import pytest
 
 from harness import MIB, TIMEOUT_S
+from scenes import highest, total
 
 NASTY = '=a"b\\c,\nd\x1b[2J'
 
@@ -221,4 +222,4 @@ def test_the_page_stays_small_and_keeps_the_peak(build, scenes, tmp_path):
     for process in data["processes"]:
         (device,) = process["devices"]
         peak = 900 * MIB + 5000 * 512
-        assert max(device["timeline"]["live"]) == sum(h["bytes"] for h in device["at_peak"]) == peak
+        assert highest(device["timeline"]["live"]) == total(device["at_peak"]) == peak
