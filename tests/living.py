@@ -1,5 +1,7 @@
 """For tests that act on a program of `scenes` while it runs."""
 
+import os
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -39,3 +41,17 @@ def journals_of(process):
         with suppress(FileNotFoundError):
             paths.append(descriptor.readlink())
     return [path for path in paths if path.suffix in (".tail", ".recent")]
+
+
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+def kill(process, request):
+    """Gives the journals in shared memory, which go when the test ends."""
+    stop(process)
+    shared = [path for path in journals_of(process) if path.parent == Path("/dev/shm")]
+    process.kill()
+    request.addfinalizer(lambda: [path.unlink(missing_ok=True) for path in shared])
+    return shared

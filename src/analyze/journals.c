@@ -12,37 +12,91 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define STOPPED_AFTER (300 * VP_MS)
 #define LEASE_TIMEOUT (3 * VP_SECOND)
 #define MOST_ATTEMPTS 8
 
-/* A running process holds a lease, and gives it up within 100 ms of our first try. */
-static int open_journal(const char *path, struct vp_journaled *out)
+/* The journal's file, or the memory of the process that has it mapped. */
+struct source {
+    int fd;
+    uint64_t offset, bytes;
+};
+
+static pid_t lease_holder(const struct stat *file)
 {
-    int64_t deadline = vp_clock_now() + (out->busy_path ? 0 : LEASE_TIMEOUT);
+    FILE *locks = fopen("/proc/locks", "re");
+    char line[256], inode[32];
+    long pid = 0;
+    snprintf(inode, sizeof inode, ":%ju ", (uintmax_t)file->st_ino);
+    while (locks && !pid && fgets(line, sizeof line, locks)) {
+        const char *state = strstr(line, "BREAKING");
+        if (state && strstr(state, inode) && (state = strpbrk(state, "0123456789")))
+            pid = strtol(state, NULL, 10);
+    }
+    if (locks)
+        fclose(locks);
+    return (pid_t)pid;
+}
+
+/* A stopped process lets nobody open its journal. This needs the right to debug it. */
+static struct source open_mapping(const char *path)
+{
+    struct source source = {.fd = -1};
+    struct stat file;
+    char name[64], line[PATH_MAX + 128], ending[NAME_MAX + 3];
+    pid_t pid = stat(path, &file) == 0 ? lease_holder(&file) : 0;
+    snprintf(name, sizeof name, "/proc/%d/maps", pid);
+    snprintf(ending, sizeof ending, "/%s\n", basename(path));
+    FILE *maps = fopen(name, "re");
+    while (maps && source.fd < 0 && fgets(line, sizeof line, maps)) {
+        if (!strstr(line, ending))
+            continue;
+        snprintf(name, sizeof name, "/proc/%d/mem", pid);
+        source = (struct source){open(name, O_RDONLY | O_CLOEXEC), strtoull(line, NULL, 16),
+                                 (uint64_t)file.st_size};
+    }
+    if (maps)
+        fclose(maps);
+    return source;
+}
+
+/* A running process holds a lease, and gives it up within 100 ms of our first try. */
+static struct source open_journal(const char *path, struct vp_journaled *out)
+{
+    struct stat file;
+    int64_t start = vp_clock_now(), timeout = out->busy_path ? 0 : LEASE_TIMEOUT;
+    bool has_tried_mapping = false;
     int fd;
     while ((fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0 && errno == EWOULDBLOCK) {
-        if (vp_clock_now() >= deadline) {
+        int64_t waited = vp_clock_now() - start;
+        if (waited >= STOPPED_AFTER && !has_tried_mapping) {
+            struct source mapping = open_mapping(path);
+            if (mapping.fd >= 0)
+                return mapping;
+            has_tried_mapping = true;
+        }
+        if (waited >= timeout) {
             out->busy_path = out->busy_path ? out->busy_path : vp_model_copy(path);
             break;
         }
         vp_clock_sleep(VP_MS);
     }
-    return fd;
+    bool is_plain = fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
+    return (struct source){fd, 0, is_plain ? (uint64_t)file.st_size : 0};
 }
 
-static bool read_at(int fd, void *bytes, uint64_t length, uint64_t offset)
+static bool read_at(struct source source, void *bytes, uint64_t length, uint64_t offset)
 {
-    return pread(fd, bytes, length, (off_t)offset) == (ssize_t)length;
+    return offset + length <= source.bytes &&
+           pread(source.fd, bytes, length, (off_t)(source.offset + offset)) == (ssize_t)length;
 }
 
-static bool read_header(int fd, uint64_t key, struct vp_journal_header *header)
+static bool read_header(struct source source, uint64_t key, struct vp_journal_header *header)
 {
-    struct stat file;
-    return fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
-           read_at(fd, header, sizeof *header, 0) &&
+    return read_at(source, header, sizeof *header, 0) &&
            memcmp(header->magic, VP_JOURNAL_MAGIC, sizeof header->magic) == 0 &&
            header->key == key && header->size && header->size <= VP_LARGEST_JOURNAL &&
-           sizeof *header + header->size <= (uint64_t)file.st_size && header->end <= INT64_MAX &&
+           sizeof *header + header->size == source.bytes && header->end <= INT64_MAX &&
            header->start <= INT64_MAX &&
            (header->size | header->start | header->end) % VP_WORD == 0;
 }
@@ -56,16 +110,17 @@ static void drop_before(struct vp_excerpt *excerpt, uint64_t start)
 }
 
 /* Returns false if the writer has gone on to another segment meanwhile. */
-static bool copy_ring(int fd, const struct vp_journal_header *before, struct vp_excerpt *out)
+static bool copy_ring(struct source source, const struct vp_journal_header *before,
+                      struct vp_excerpt *out)
 {
     uint64_t size = before->size, end = before->end;
     uint64_t start = vp_min(vp_max(before->start, vp_excess(end, size)), end);
     uint64_t first = vp_min(end - start, size - start % size);
     struct vp_journal_header after;
     *out = (struct vp_excerpt){vp_model_allocate(end - start + 1), start, end};
-    if (!read_at(fd, out->bytes, first, sizeof after + start % size) ||
-        !read_at(fd, out->bytes + first, end - start - first, sizeof after) ||
-        !read_header(fd, before->key, &after) || after.segment != before->segment ||
+    if (!read_at(source, out->bytes, first, sizeof after + start % size) ||
+        !read_at(source, out->bytes + first, end - start - first, sizeof after) ||
+        !read_header(source, before->key, &after) || after.segment != before->segment ||
         after.end < end) {
         free(out->bytes);
         *out = (struct vp_excerpt){0};
@@ -80,15 +135,15 @@ static struct vp_excerpt read_journal(const char *path, uint64_t key, uint64_t *
 {
     struct vp_excerpt excerpt = {0};
     struct vp_journal_header header;
-    int fd = open_journal(path, out);
-    for (int left = MOST_ATTEMPTS; fd >= 0 && left && read_header(fd, key, &header); left--) {
-        if (copy_ring(fd, &header, &excerpt)) {
+    struct source source = open_journal(path, out);
+    for (int left = MOST_ATTEMPTS; left && read_header(source, key, &header); left--) {
+        if (copy_ring(source, &header, &excerpt)) {
             *segment = header.segment;
             break;
         }
     }
-    if (fd >= 0)
-        close(fd);
+    if (source.fd >= 0)
+        close(source.fd);
     return excerpt;
 }
 

@@ -51,14 +51,16 @@ bool vp_segments_begin_journal(struct vp_segments *segments)
     const struct vp_journaled *journaled = &segments->journaled;
     const uint64_t first_record = sizeof(struct vp_trace_header);
     /* The process was killed as it began a segment, whose file had got nothing yet. */
-    if (!segments->is_in_journal && journaled->segment > segments->segment &&
+    if (!segments->is_in_journal && journaled->segment == segments->segment + 1 &&
         journaled->tail.start <= first_record) {
         if (segments->cut_offset <= first_record)
             forget_cut(segments);
         begin_excerpt(segments, &journaled->tail, first_record);
         return true;
     }
-    if (segments->has_read_chapters || !journaled->chapters.bytes)
+    /* Without the latest segment, chapters could name sites that were never defined. */
+    if (segments->has_read_chapters || !journaled->chapters.bytes ||
+        journaled->segment > segments->segment + segments->is_in_journal)
         return false;
     segments->has_read_chapters = true;
     begin_excerpt(segments, &journaled->chapters, journaled->chapters.start);
@@ -145,7 +147,7 @@ bool vp_segments_end(struct vp_segments *segments)
     return !reader->error && !reader->damaged_bytes && !reader->is_cut;
 }
 
-void vp_segments_finish(struct vp_segments *segments, bool is_running)
+void vp_segments_finish(struct vp_segments *segments, enum vp_ending ending)
 {
     struct vp_journaled *journaled = &segments->journaled;
     if (journaled->busy_path)
@@ -153,13 +155,17 @@ void vp_segments_finish(struct vp_segments *segments, bool is_running)
                              "the process is stopped, or too busy to let this journal be read, so "
                              "its latest events are missing. Try again in a minute");
     /* The second: it was killed before it had written to the next segment's file. */
-    if (is_running ||
+    if (ending == VP_ENDED_RUNNING ||
         (!segments->cut_offset && segments->segment && journaled->segment == segments->segment))
         forget_cut(segments);
+    segments->is_cut |= segments->lacks_end && ending == VP_ENDED_EXIT;
     if (segments->cut_path && segments->lacks_end && !segments->is_cut)
         vp_model_add_doubt(segments->model, segments->cut_path, VP_UNKNOWN,
                            "the last 100 ms may be missing: they are in a journal in /dev/shm of "
                            "the machine on which the process ran");
+    if (!segments->cut_path && ending != VP_ENDED_RUNNING &&
+        journaled->segment > segments->segment + segments->is_in_journal)
+        COMPLAIN("the trace's last segment is missing, and with it the latest events");
     tell_of_cut(segments);
     vp_journaled_free(journaled);
 }

@@ -51,7 +51,7 @@ static inline bool vp_segments_next(struct vp_segments *segments, struct vp_reco
 bool vp_segments_end(struct vp_segments *segments);
 
 /* Says so if the end is missing, which for a running process is no fault. */
-void vp_segments_finish(struct vp_segments *segments, bool is_running);
+void vp_segments_finish(struct vp_segments *segments, enum vp_ending ending);
 
 /* Tells the user of a gap, if it is worth telling. */
 void vp_segments_explain(const struct vp_segments *segments, enum vp_gap gap, double from_s,

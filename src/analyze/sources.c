@@ -5,6 +5,7 @@
 #include "analyze/formats/formats.h"
 #include "analyze/formats/gzip.h"
 #include "analyze/identify.h"
+#include "analyze/labels.h"
 #include "analyze/listener.h"
 #include "analyze/log.h"
 #include "analyze/ooms/explain.h"
@@ -12,8 +13,12 @@
 #include "analyze/workload_summary.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+
+#define MOST_OPENED_EARLY 16
+#define LOG_MAY_LAG_S 5 /* beyond two intervals */
 
 struct entry {
     const struct vp_member *members;
@@ -42,6 +47,9 @@ struct family_reader {
     struct vp_records records;
     struct vp_trace_file *trace;
     bool found_workloads;
+    FILE *opened[MOST_OPENED_EARLY]; /* the last members, from the end; or NULL */
+    enum vp_ending logged_ending;    /* by the log alone */
+    double logged_s;
 };
 
 /* One byte, so that a pipe can be read: no log begins as a trace does. */
@@ -63,14 +71,59 @@ static struct vp_trace_file *trace_of(struct family_reader *reader)
     return reader->trace;
 }
 
-/* After the log, so that the trace is never behind it. */
-static void find_journals(struct family_reader *reader, const struct vp_member *traces,
-                          const struct vp_member *last)
+/* After the log, so that the trace is never behind it. A running process goes on rotating, so the
+ * segments are opened at the moment at which its journals are copied. */
+static void begin_traces(struct family_reader *reader, const struct vp_member *first,
+                         const struct vp_member *last)
 {
-    while (traces < last && !traces->key)
-        traces++;
-    if (traces->key)
-        vp_trace_file_find_journals(trace_of(reader), last->path, traces->key);
+    const struct vp_process *logged = reader->records.process;
+    if (logged) {
+        vp_records_settle(&reader->records);
+        reader->logged_ending = logged->ended;
+        reader->logged_s = logged->duration_s;
+    }
+    const struct vp_member *keyed = first;
+    while (keyed < last && !keyed->key)
+        keyed++;
+    if (!keyed->key)
+        return;
+    vp_trace_file_find_journals(trace_of(reader), last->path, keyed->key);
+    for (ptrdiff_t back = 0; back < MOST_OPENED_EARLY && back <= last - first; back++)
+        reader->opened[back] = fopen(last[-back].path, "re");
+}
+
+static FILE *open_member(struct family_reader *reader, const struct vp_member *member,
+                         const struct vp_member *last)
+{
+    if (last - member < MOST_OPENED_EARLY && reader->opened[last - member])
+        return reader->opened[last - member];
+    return fopen(member->path, "re");
+}
+
+static bool has_problem(const struct vp_model *model, const char *path)
+{
+    const struct vp_problem *problem = model->problems;
+    while (problem && vp_text_compare(problem->path, path) != 0)
+        problem = problem->next;
+    return problem;
+}
+
+/* A log that could not be written may have had no room to say so. */
+static void compare_ends(const struct family_reader *reader)
+{
+    struct vp_process *process = reader->records.process;
+    if (!process || !reader->trace || has_problem(reader->records.model, process->log))
+        return;
+    if (reader->logged_ending == VP_ENDED_RUNNING && process->ended == VP_ENDED_KILLED)
+        process->ended = VP_ENDED_RUNNING; /* when it was read; it may since have exited */
+    double interval_s = fmax(vp_real_read(json_object_get(process->settings, "interval")), 0);
+    if (reader->logged_ending == VP_ENDED_KILLED &&
+        (process->ended == VP_ENDED_EXIT ||
+         process->duration_s > reader->logged_s + 2 * interval_s + LOG_MAY_LAG_S))
+        vp_model_add_problem(reader->records.model, process->log, VP_UNKNOWN,
+                             "the log stops at %s, before the process did. Its disk may have been "
+                             "full. Later figures of memory are from the trace",
+                             vp_label_seconds(reader->logged_s).text);
 }
 
 static void read_ours(struct family_reader *reader, FILE *stream, bool is_named_trace)
@@ -136,9 +189,9 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
     struct family_reader reader = {.records.model = model};
     for (const struct vp_member *member = members; member < members + count; member++) {
         if (member->is_trace && (member == members || !member[-1].is_trace))
-            find_journals(&reader, member, &members[count - 1]);
+            begin_traces(&reader, member, &members[count - 1]);
         bool is_input = strcmp(member->path, "-") == 0;
-        FILE *stream = is_input ? stdin : fopen(member->path, "re");
+        FILE *stream = is_input ? stdin : open_member(&reader, member, &members[count - 1]);
         reader.records.path = is_input ? "standard input" : member->path;
         stream = vp_gzip_unwrap(stream, reader.records.path, model);
         if (!stream)
@@ -154,6 +207,7 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
     vp_records_finish(&reader.records);
     bool found = reader.found_workloads || (reader.trace && vp_trace_file_end(reader.trace)) ||
                  reader.records.process;
+    compare_ends(&reader);
     for (struct vp_process *process = last_before ? last_before->next : model->processes; process;
          process = process->next) {
         if (!reader.found_workloads)

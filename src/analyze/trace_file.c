@@ -435,8 +435,9 @@ bool vp_trace_file_end(struct vp_trace_file *trace)
     while (has_process && vp_segments_begin_journal(&trace->segments))
         read_part(trace, 0);
     trace->history.exited |= trace->segments.has_exited;
-    vp_segments_finish(&trace->segments, process && (process->ended == VP_ENDED_RUNNING ||
-                                                     vp_process_is_running(process)));
+    enum vp_ending ending = process && process->log ? process->ended : VP_ENDED_KILLED;
+    vp_segments_finish(&trace->segments,
+                       process && vp_process_is_running(process) ? VP_ENDED_RUNNING : ending);
     vp_history_finish(&trace->history);
     struct frame *frame = trace->frames;
     HASH_CLEAR(hh, trace->frames);

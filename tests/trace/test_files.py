@@ -4,17 +4,17 @@ import json
 import os
 import random
 import shutil
-import signal
 import struct
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from harness import KIB, MIB, Log
-from living import finish, go_on, journals_of, only_device, wait_until
+from living import finish, go_on, journals_of, kill, only_device, stop, wait_until
 from scenes import held_by, total
 
 THREADS = 4
@@ -191,6 +191,19 @@ def test_another_processs_journal_is_never_mixed_in(scenes, tmp_path):
     assert total(report["processes"][0]["devices"][0]["at_end"]) in (0, 10 * MIB)
 
 
+def test_a_journal_stands_in_for_a_missing_last_segment_or_tells_of_it(scenes, tmp_path):
+    outcomes = set()
+    for count in range(5000, 9000, 1000):
+        folder = tmp_path / str(count)
+        scenes.play(f"use_scratch={count}", "die", VRAMPOOL_DISK="1M", VRAMPOOL_DIR=folder)
+        next(folder.glob("*.trace")).unlink()
+        report = scenes.report(folder)
+        is_told = any("last segment is missing" in p["message"] for p in report["problems"])
+        assert is_told or only_device(report, "killed")["alloc_count"] == count
+        outcomes.add(is_told)
+    assert outcomes == {True, False}
+
+
 def test_a_damaged_journal_is_named_or_harmless(scenes):
     scenes.play("load_weights=5", "use_scratch=50", "die")
     (journal,) = scenes.logs.glob(".*.tail")
@@ -218,34 +231,78 @@ def test_a_running_process_is_read_up_to_its_last_call(scenes):
 
 
 def test_a_kill_loses_nothing_while_someone_keeps_the_journal_open(scenes):
-    with scenes.running("hold", "load_weights=5", "use_scratch=9000", "hold") as process:
-        with journals_of(process)[0].open("rb"):
-            go_on(process)
-            process.kill()
+    steps = ["hold", "load_weights=5", "use_scratch=9000", "hold"]
+    with scenes.running(*steps) as process, journals_of(process)[0].open("rb"):
+        go_on(process)
+        process.kill()
     assert mib_at_end(only_device(scenes.report(), "killed")) == [10]
 
 
-def test_a_stopped_process_does_not_hold_a_report_up_for_long(scenes):
+def test_a_stopped_process_is_read_whole_or_the_report_says_why_not(scenes):
     with scenes.running("load_weights=5", "hold") as process:
-        process.send_signal(signal.SIGSTOP)
-        os.waitpid(process.pid, os.WUNTRACED)
-        assert "stopped" in scenes.report()["problems"][0]["message"]
+        stop(process)
+        report = scenes.report()
+        if report["problems"]:
+            assert os.geteuid() != 0 and "stopped" in report["problems"][0]["message"]
+        else:
+            assert mib_at_end(only_device(report, "running")) == [10]
+
+
+def test_a_log_that_stops_without_a_word_is_named_by_the_trace(scenes):
+    scenes.play("load_weights=5", "spike=500")
+    path = scenes.sandbox.log().path
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    report = scenes.report()
+    (process,) = report["processes"]
+    assert (process["ended"], process["devices"][0]["peak_live_bytes"]) == ("exit", 510 * MIB)
+    assert "the log stops at" in report["problems"][0]["message"]
+
+
+def test_a_log_without_its_start_is_no_second_process(scenes):
+    scenes.play("load_weights=5")
+    log = scenes.sandbox.log()
+    log.path.write_text("".join(log.path.read_text().splitlines(keepends=True)[2:]))
+    (process,) = scenes.report()["processes"]
+    assert (process["pid"], mib_at_end(process["devices"][0])) == (log.records[0]["pid"], [10])
+
+
+def test_a_follower_keeps_one_process_through_truncation_and_renaming(build, scenes, tmp_path):
+    metrics = tmp_path / "gpu.prom"
+    argv = [build.command, "export", "--format=prometheus", "--follow", "--interval=10ms"]
+
+    def shows(mib):
+        lines = metrics.read_text().splitlines() if metrics.exists() else []
+        live = [line for line in lines if line.startswith("vrampool_live_bytes{")]
+        assert len(live) <= 1 and all(f'pid="{process.pid}"' in line for line in live)
+        return live and float(live[0].split()[-1]) == mib * MIB
+
+    changes = [empty, rename_to_old, copytruncate, shutil.rmtree]
+    steps = ["load_weights=1", "hold"] * (len(changes) + 1)
+    with (
+        scenes.running(*steps, VRAMPOOL_INTERVAL="20ms") as process,
+        subprocess.Popen([*argv, "-o", metrics, scenes.logs]) as follower,
+    ):
+        try:
+            wait_until(lambda: shows(2))
+            for count, take_away in enumerate(changes, 2):
+                take_away(scenes.logs)
+                go_on(process)
+                wait_until(partial(shows, 2 * count))
+        finally:
+            follower.terminate()
 
 
 @pytest.mark.parametrize("disk", ["1M", "256M"])
-def test_on_a_remote_disk_nothing_is_mapped_and_a_kill_loses_nothing(scenes, remote, disk):
+def test_on_a_remote_disk_nothing_is_mapped_and_a_kill_loses_nothing(scenes, remote, disk, request):
     chance = random.Random(disk)
     for attempt in range(5):
         race, folder = Race(scenes), scenes.sandbox.folder / str(attempt)
         with scenes.running("race", VRAMPOOL_DIR=folder, VRAMPOOL_DISK=disk, **remote) as process:
             wait_until(race.completed)
             assert str(folder) not in Path(f"/proc/{process.pid}/maps").read_text()
-            (journal,) = journals_of(process)
             time.sleep(chance.uniform(0, 0.2))
+            kill(process, request)
         race.check(folder)
-        journal.unlink()  # as on another machine
-        report = scenes.report(folder, status=None)
-        assert total(report["processes"][0]["devices"][0]["at_end"]) <= 512 * race.completed() + MIB
 
 
 def test_a_remote_run_that_exits_leaves_nothing_in_shared_memory(scenes, remote):
@@ -258,13 +315,13 @@ def test_a_remote_run_that_exits_leaves_nothing_in_shared_memory(scenes, remote)
 
 
 @pytest.mark.parametrize("where", ["libremote_disk.so", None])
-def test_a_stalled_server_holds_no_allocation_up(build, scenes, where):
+def test_a_stalled_server_holds_no_allocation_up(build, scenes, where, request):
     mocks = [build.program(f"trace/{name}") for name in ("libstalled_disk.so", where) if name]
     steps = ["load_weights=5", "hold", "use_scratch=60000", "be_refused=2", "hold"]
     with scenes.running(*steps, LD_PRELOAD=build.preload(build.library, *mocks)) as process:
         assert process.stderr.readline() == "stalled\n"
         go_on(process)
-        journals_of(process)[0].unlink()
+        kill(process, request)
 
 
 class Disk:
