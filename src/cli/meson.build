@@ -14,7 +14,7 @@ foreach folder, names : {
               'reconciliation', 'records', 'sharers', 'sources', 'stacks', 'symbols', 'timeline',
               'trace_file', 'workload'],
   'analyze/ooms': ['advice', 'explain', 'list', 'logged', 'pins', 'sentences', 'traced', 'verdict'],
-  'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records',
+  'analyze/tensors': ['capture', 'categories', 'chart', 'history', 'origins', 'records', 'segments',
                       'first_steps', 'leaks', 'leaks_findings', 'leaks_rules', 'moment'],
   'report': ['chart', 'csv', 'holders', 'html', 'json', 'page', 'perfetto', 'prometheus', 'text'],
 }

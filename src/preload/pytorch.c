@@ -28,7 +28,8 @@ static void *address_of(struct original *original)
     void *address = atomic_load_explicit(&original->address, memory_order_relaxed);
     if (address)
         return address;
-    address = original->address = vp_definition_after_ours(original->symbol, original->library);
+    address = vp_definition_after_ours(original->symbol, original->library);
+    atomic_store_explicit(&original->address, address, memory_order_relaxed);
     if (!address) { /* without us, the loader would have ended the program for the same reason */
         vp_say("no loaded library defines %s", original->symbol);
         abort();

@@ -160,7 +160,7 @@ void vp_tensors_observe(struct vp_device *device, const struct vp_change *change
     if (!vp_settings.tensors || change->cause == VP_CAUSE_SLEEP ||
         (!is_pytorchs && !device->account.has_tensors))
         return;
-    if (device->tensor_source == VP_TENSORS_UNSEEN &&
+    if (device->tensor_source == VP_TENSORS_UNSEEN && is_pytorchs &&
         (site->kind == VP_KIND_STREAM_ORDERED ||
          (site->kind == VP_KIND_BLOCK && has_caching_off())))
         device->tensor_source = VP_TENSORS_FROM_DRIVER;

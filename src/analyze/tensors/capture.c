@@ -32,17 +32,16 @@ void vp_capture_add(struct vp_moment_capture *capture, uint64_t address, struct 
         (struct vp_used_block){address, holder.bytes, holder.stack, holder.category};
 }
 
-/* Segments and blocks both begin with their address. */
 static int compare_addresses(const void *left, const void *right)
 {
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    uint64_t a = ((const struct vp_used_block *)left)->address;
+    uint64_t b = ((const struct vp_used_block *)right)->address;
     return (a > b) - (a < b);
 }
 
 static void join_pages(struct vp_tensor_moment *moment)
 {
     size_t count = 1;
-    qsort(moment->segments, moment->segment_count, sizeof *moment->segments, compare_addresses);
     for (size_t at = 1; at < moment->segment_count; at++) {
         struct vp_cache_segment *last = &moment->segments[count - 1], next = moment->segments[at];
         if (last->is_expandable && next.is_expandable &&

@@ -19,7 +19,7 @@ struct vp_moment_capture {
 /* Forgets what it had, and keeps its storage. */
 void vp_capture_reset(struct vp_moment_capture *capture);
 
-/* Add the segments first, in any order. Without any, the tensors' places are not kept. */
+/* Add the segments first, by address. Without any, the tensors' places are not kept. */
 void vp_capture_add_segment(struct vp_moment_capture *capture, struct vp_older_segment segment);
 
 /* `address` is 0 for a group of tensors. */

@@ -91,6 +91,11 @@ struct list {
     size_t count;
 };
 
+static void sort(struct list list, int (*compare)(const void *, const void *))
+{
+    qsort(list.of, list.count, sizeof(struct vp_past_tensor *), compare);
+}
+
 static int compare_sizes(const void *left, const void *right)
 {
     const struct vp_past_tensor *a = *(struct vp_past_tensor *const *)left;
@@ -163,7 +168,7 @@ static bool are_parameters(struct list line, const struct named *named)
 
 static void mark_whole_lines(struct list unnamed, const struct named *named)
 {
-    qsort(unnamed.of, unnamed.count, sizeof *unnamed.of, compare_makers);
+    sort(unnamed, compare_makers);
     for (size_t start = 0, end = 0; start < unnamed.count; start = end) {
         struct vp_maker *maker = unnamed.of[start]->maker;
         while (end < unnamed.count && unnamed.of[end]->maker == maker)
@@ -179,7 +184,8 @@ static void mark_whole_lines(struct list unnamed, const struct named *named)
 void vp_parameters_find(struct vp_past_tensor *tensors)
 {
     size_t most = HASH_COUNT(tensors);
-    struct vp_past_tensor **room = vp_model_allocate((3 * most + 1) * sizeof *room);
+    struct vp_past_tensor **room =
+        vp_model_allocate((3 * most + 1) * sizeof(struct vp_past_tensor *));
     struct list gradients = {room, 0}, unnamed = {room + most, 0};
     struct named named = {{room + 2 * most, 0}, UINT64_MAX, 0};
     for (struct vp_past_tensor *tensor = tensors; tensor; tensor = tensor->hh.next) {
@@ -196,9 +202,9 @@ void vp_parameters_find(struct vp_past_tensor *tensors)
             unnamed.of[unnamed.count++] = tensor;
         }
     }
-    qsort(gradients.of, gradients.count, sizeof *room, compare_sizes);
-    qsort(named.list.of, named.list.count, sizeof *room, compare_sizes);
-    qsort(unnamed.of, unnamed.count, sizeof *room, compare_sizes);
+    sort(gradients, compare_sizes);
+    sort(named.list, compare_sizes);
+    sort(unnamed, compare_sizes);
     pair_up(&gradients, named.list);
     pair_up(&gradients, unnamed);
     mark_whole_lines(unnamed, &named);

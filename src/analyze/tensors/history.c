@@ -5,6 +5,7 @@
 #include "analyze/tensors/chart.h"
 #include "analyze/tensors/first_steps.h"
 #include "analyze/tensors/leaks.h"
+#include "analyze/tensors/segments.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,11 +17,6 @@ enum {
     PEAK = VP_MOST_OOMS,
     END,
     CAPTURES
-};
-
-struct segment {
-    struct vp_older_segment range;
-    UT_hash_handle hh;
 };
 
 /* A moment that was asked for before its events came. */
@@ -48,7 +44,7 @@ struct vp_tensor_history {
     bool has_model_run;
     int64_t bytes, reserved_bytes, peak_reserved_bytes;
     struct vp_past_tensor *tensors;
-    struct segment *segments;
+    struct vp_ranges segments;
 
     struct vp_moment_capture captures[CAPTURES];
     uint64_t capturing, wishing; /* a bit for each place */
@@ -156,12 +152,7 @@ static void end_stretch(struct vp_tensor_history *history)
         }
         maker->groups = NULL;
     }
-    struct segment *segment = history->segments;
-    HASH_CLEAR(hh, history->segments);
-    for (struct segment *later; segment; segment = later) {
-        later = segment->hh.next;
-        free(segment);
-    }
+    vp_segments_remove(&history->segments, 0, UINT64_MAX);
     history->bytes = 0;
     history->capturing = 0;
 }
@@ -214,46 +205,6 @@ static bool free_from_groups(struct vp_tensor_history *history, const struct vp_
             end_tensor(history, &part, true);
     }
     return bytes < event->bytes;
-}
-
-static void add_segment(struct vp_tensor_history *history, struct vp_older_segment range)
-{
-    struct segment *segment;
-    HASH_FIND(hh, history->segments, &range.address, sizeof range.address, segment);
-    if (!segment) {
-        segment = vp_model_allocate(sizeof *segment);
-        segment->range.address = range.address;
-        HASH_ADD(hh, history->segments, range.address, sizeof range.address, segment);
-    }
-    segment->range = range;
-}
-
-/* In a snapshot, pages may be unmapped in other pieces than they were mapped in. */
-static void remove_segment(struct vp_tensor_history *history, uint64_t address, int64_t bytes)
-{
-    struct segment *segment, *next;
-    HASH_FIND(hh, history->segments, &address, sizeof address, segment);
-    if (segment && segment->range.bytes == bytes) {
-        HASH_DELETE(hh, history->segments, segment);
-        free(segment);
-        return;
-    }
-    uint64_t end = address + (uint64_t)bytes;
-    HASH_ITER (hh, history->segments, segment, next) {
-        struct vp_older_segment range = segment->range;
-        uint64_t range_end = range.address + (uint64_t)range.bytes;
-        if (range_end <= address || range.address >= end)
-            continue;
-        if (range_end > end)
-            add_segment(history, (struct vp_older_segment){end, (int64_t)(range_end - end),
-                                                           range.is_expandable});
-        if (range.address < address) {
-            segment->range.bytes = (int64_t)(address - range.address);
-        } else {
-            HASH_DELETE(hh, history->segments, segment);
-            free(segment);
-        }
-    }
 }
 
 static struct vp_past_tensor past_of(struct vp_tensor_history *history,
@@ -321,7 +272,7 @@ static void take_state(struct vp_tensor_history *history, const struct vp_tensor
                                           vp_category_judge(&freed, older->died, true)});
     }
     for (size_t at = 0; at < state->segment_count; at++)
-        add_segment(history, state->segments[at]);
+        vp_segments_add(&history->segments, state->segments[at]);
     if (history->has_model_run)
         vp_parameters_find(history->tensors);
     if (history->bytes > history->captures[PEAK].moment.tensor_bytes)
@@ -356,8 +307,7 @@ static void keep_now(struct vp_tensor_history *history, int slot, double time_s,
     struct vp_moment_capture *capture =
         capture_now(history, slot, asker ? &maker_of(history, asker)->origin : NULL);
     capture->moment.time_s = time_s;
-    for (const struct segment *segment = history->segments; segment; segment = segment->hh.next)
-        vp_capture_add_segment(capture, segment->range);
+    vp_segments_capture(&history->segments, capture);
 }
 
 void vp_tensor_history_keep(struct vp_tensor_history *history, int slot, double time_s,
@@ -459,11 +409,11 @@ void vp_tensor_history_take(struct vp_tensor_history *history, struct vp_tensor_
         is_real = take_free(history, &event);
         break;
     case VP_TENSOR_SEGMENT_ALLOC:
-        add_segment(history,
-                    (struct vp_older_segment){event.address, event.bytes, event.is_expandable});
+        vp_segments_add(&history->segments,
+                        (struct vp_older_segment){event.address, event.bytes, event.is_expandable});
         break;
     case VP_TENSOR_SEGMENT_FREE:
-        remove_segment(history, event.address, event.bytes);
+        vp_segments_remove(&history->segments, event.address, (uint64_t)event.bytes);
         break;
     case VP_TENSOR_RESERVED:
         history->reserved_bytes = event.bytes;
@@ -492,8 +442,8 @@ static void fill_gap(const void *self, double from_s, double to_s, struct vp_ten
     const struct vp_tensor_levels *levels = gap->levels;
     if (!levels || !levels->window_count || !(levels->window_s > 0))
         return;
-    size_t window =
-        (size_t)fmin(fmax((from_s + to_s) / 2 / levels->window_s, 0), levels->window_count - 1.0);
+    size_t window = (size_t)fmin(fmax((from_s + to_s) / 2 / levels->window_s, 0),
+                                 (double)(levels->window_count - 1));
     for (size_t at = 0; at < levels->stack_count; at++) {
         enum vp_category category = maker_of(gap->history, levels->stacks[at].stack)->lasting;
         int64_t *bytes = &slot->bytes[category ? category : VP_OTHER];
