@@ -255,10 +255,10 @@ static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_tex
         return;
     struct vp_device *device = tally->device;
     vp_reconciliation_offer(&device->reconciliation, &gauges);
-    bool is_error = vp_logged_ooms_take(tally->records->model, device, record, &gauges);
+    int error_change = vp_logged_ooms_take(tally->records->model, device, record, &gauges);
     if (!(gauges.time_s <= tally->samples.figures.time_s)) {
         tally->unsampled_ooms += has_text(record, "type", "oom");
-        tally->unsampled_errors += is_error;
+        tally->unsampled_errors += error_change;
         tally->last_oom = gauges;
     }
 }
@@ -295,9 +295,9 @@ static const struct {
     const char *type;
     void (*take)(struct vp_tally *tally, const json_t *record, struct vp_text *complaint);
 } device_records[] = {
-    {"sample", take_sample},          {"device", take_device}, {"oom", take_oom},
-    {"summary", take_summary},        {"totals", take_totals}, {"oom_error", take_oom},
-    {"other_processes", take_others},
+    {"sample", take_sample},     {"device", take_device},          {"oom", take_oom},
+    {"summary", take_summary},   {"totals", take_totals},          {"oom_error", take_oom},
+    {"oom_recovered", take_oom}, {"other_processes", take_others},
 };
 
 static void take_of_device(struct vp_records *records, size_t kind, const json_t *record,

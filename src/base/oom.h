@@ -7,7 +7,7 @@
 enum vp_oom_event {
     VP_OOM_REFUSED, /* a call of the driver's was refused device memory */
     VP_OOM_RAISED,  /* an error that was no such call: a framework's, or one for host memory */
-    VP_OOM_ENDED    /* the run ended at an earlier refusal, which was thus an error */
+    VP_OOM_SETTLED  /* an earlier refusal turned out to have another outcome */
 };
 
 enum vp_oom_cause {
@@ -41,6 +41,7 @@ struct vp_oom_record {
     enum vp_oom_event event;
     enum vp_oom_cause cause;
     enum vp_oom_outcome outcome; /* so far: a later event with its number may change it */
+    int error_change;            /* to the count of errors: 1, 0 or -1 */
     uint64_t requested_bytes, refused_bytes; /* of the cache and of the driver; 0 if unknown */
     const char *call;                        /* unless it was a request for device memory */
     const char *cache;                       /* that asked, or NULL */

@@ -28,12 +28,13 @@ struct entry {
     struct vp_oom_record record; /* its number is 0 if there is none */
     struct vp_site *site;
     struct progress progress;
+    const void *call_site; /* in PyTorch, if this error may yet be retried there */
 };
 
 /* Each under its device's lock. */
 static struct history {
     uint64_t errors;
-    struct entry open, last_error;
+    struct entry open, last_error, error_before;
 
     uint64_t questions; /* for the free bytes */
     int64_t asked_at;
@@ -108,11 +109,20 @@ static void describe_device(struct vp_device *device, struct vp_oom_record *reco
     record->others = history->knows_others ? history->others : VP_NO_OTHERS;
 }
 
+/* A retry of the program's own would come from the same call in PyTorch as the first attempt. */
+static bool is_pytorchs_retry(const struct entry *open, const void *call_site, uint64_t bytes)
+{
+    return vp_oom_open_number == open->record.number && open->record.number && open->call_site &&
+           call_site && call_site != open->call_site && bytes == open->record.requested_bytes;
+}
+
 /* Whether it is of the request that opened the entry. A cache of handles takes several for one
  * request, so where tensors are not seen, only the work that follows tells that it was served. */
 static bool joins(const struct entry *open, const struct entry *news)
 {
     bool takes_several = open->site ? open->site->kind == VP_KIND_HANDLE : open->record.has_tensors;
+    if (open->call_site)
+        return is_pytorchs_retry(open, news->call_site, news->record.requested_bytes);
     if (!vp_oom_open_number || vp_oom_open_number != open->record.number ||
         (!takes_several && news->progress.allocs != open->progress.allocs))
         return false;
@@ -131,13 +141,14 @@ static bool count(struct vp_device *device, const struct entry *news)
     struct vp_memory_counts *counts = &device->account.window_counts;
     bool is_refusal = news->record.event == VP_OOM_REFUSED;
     counts->ooms += is_refusal;
-    if (news->record.outcome != VP_OUTCOME_ERROR) {
-        history->open = *news;
+    history->open = *news;
+    if (news->record.outcome == VP_OUTCOME_ERROR && !news->call_site)
+        history->open.record.number = 0;
+    if (!news->record.error_change)
         return is_refusal && counts->ooms <= MOST_RECORDS_A_WINDOW;
-    }
     history->errors++;
+    history->error_before = history->last_error;
     history->last_error = *news;
-    history->open.record.number = 0;
     return ++counts->oom_errors <= MOST_RECORDS_A_WINDOW;
 }
 
@@ -151,7 +162,10 @@ static void note(struct vp_device *device, struct entry *news)
     vp_lock(&device->lock);
     describe_device(device, record);
     news->progress = progress_of(device);
+    record->error_change = record->outcome == VP_OUTCOME_ERROR;
     if (joins(&history->open, news)) {
+        record->error_change -= history->open.record.outcome == VP_OUTCOME_ERROR;
+        news->call_site = NULL;
         record->number = history->open.record.number;
         if (record->event == VP_OOM_RAISED) {
             record->cause = history->open.record.cause;
@@ -164,10 +178,9 @@ static void note(struct vp_device *device, struct entry *news)
         history->first_awaiting_others = record->number;
     record->time = news->site ? vp_trace_oom(news->site, record) : vp_clock_now();
     bool is_logged = count(device, news);
+    vp_oom_open_number = history->open.record.number;
     vp_unlock(&device->lock);
 
-    bool is_error = record->outcome == VP_OUTCOME_ERROR;
-    vp_oom_open_number = is_error ? 0 : record->number;
     if (is_logged && news->site)
         vp_loaded_code_trace(device, record->number);
     if (is_logged)
@@ -183,7 +196,8 @@ static void *const *frames_of(const struct vp_site *site, void **room, size_t *c
     return has_frames ? site->frames : room;
 }
 
-static const char *cache_that_asks(const struct vp_site *site)
+/* The innermost frame outside CUDA, or NULL. */
+static const struct vp_native_frame *asker_of(const struct vp_site *site)
 {
     void *room[FRAMES_TO_THE_ASKER];
     size_t count = FRAMES_TO_THE_ASKER;
@@ -191,7 +205,7 @@ static const char *cache_that_asks(const struct vp_site *site)
     for (size_t at = 0; at < count; at++) {
         const struct vp_native_frame *frame = frames[at];
         if (frame->module && !vp_module_is_cudas(frame->module->path))
-            return vp_cache_of_module(frame->module->path);
+            return frame;
     }
     return NULL;
 }
@@ -219,7 +233,9 @@ static bool pytorch_caches_nothing(void)
 void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
                             uint64_t requested_bytes, bool by_limit, bool is_of_drivers_pool)
 {
-    const char *cache = cache_that_asks(site);
+    const struct vp_native_frame *asker = asker_of(site);
+    const char *cache = asker ? vp_cache_of_module(asker->module->path) : NULL;
+    const void *call_site = cache == vp_pytorch && is_of_drivers_pool ? asker : NULL;
     /* PyTorch then passes each tensor's request on, and each refusal back. */
     if (cache == vp_pytorch && (is_of_drivers_pool || pytorch_caches_nothing()))
         cache = NULL;
@@ -234,9 +250,36 @@ void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
                                     .requested_bytes = requested_bytes,
                                     .refused_bytes = requested_bytes,
                                     .cache = cache},
-                         .site = site};
+                         .site = site,
+                         .call_site = call_site};
     note(device, &news);
     has_counted_call = true;
+}
+
+void vp_oom_request_served(struct vp_device *device, struct vp_site *site, uint64_t bytes)
+{
+    struct history *history = history_of(device);
+    const struct vp_native_frame *asker = asker_of(site);
+    vp_lock(&device->lock);
+    struct entry open = history->open;
+    bool is_recovery = is_pytorchs_retry(&open, asker, bytes) &&
+                       history->last_error.record.number == open.record.number;
+    if (is_recovery) {
+        struct vp_memory_counts *window = &device->account.window_counts;
+        (window->oom_errors ? window : &device->meter.run.memory)->oom_errors--;
+        history->errors--;
+        history->last_error = history->error_before;
+        history->open.record.number = 0;
+        open.record.event = VP_OOM_SETTLED;
+        open.record.outcome = VP_OUTCOME_RECOVERED;
+        open.record.error_change = -1;
+        if (open.site)
+            vp_trace_oom(open.site, &open.record);
+    }
+    vp_unlock(&device->lock);
+    vp_oom_note_served();
+    if (is_recovery)
+        vp_session_record_oom(&open.record);
 }
 
 void vp_oom_call_refused(struct vp_device *device, const char *call)
@@ -315,10 +358,12 @@ void vp_oom_settle(int exit_status)
         struct entry open = history_of(device)->open;
         /* Where the framework was seen to cope, only a failed run says otherwise. */
         bool has_failed = exit_status > 0;
-        bool ended_there = open.record.number && !has_gone_on(device, &open, has_failed) &&
+        bool ended_there = open.record.number && open.record.outcome != VP_OUTCOME_ERROR &&
+                           !has_gone_on(device, &open, has_failed) &&
                            (has_failed || open.record.outcome == VP_OUTCOME_UNKNOWN);
         if (ended_there) {
-            open.record.event = VP_OOM_ENDED;
+            open.record.event = VP_OOM_SETTLED;
+            open.record.error_change = 1;
             open.record.outcome = VP_OUTCOME_ERROR;
             count(device, &open);
             if (open.site)

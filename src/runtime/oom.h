@@ -3,7 +3,12 @@
  * A refusal to plain CUDA code is an error at once. One to a framework's cache opens an entry, as
  * the cache may empty itself and ask again. The thread's further refusals join that entry until
  * the cache serves a request, or raises an error where we can see it. If the run ends with the
- * entry still open, that was an error too. Hold no lock of ours for any of these. */
+ * entry still open, that was an error too.
+ *
+ * Under cudaMallocAsync PyTorch reports no error, and only some releases retry. So its refusal is
+ * an error at once, which is taken back if such a retry succeeds.
+ *
+ * Hold no lock of ours for any of these. */
 #ifndef VP_RUNTIME_OOM_H
 #define VP_RUNTIME_OOM_H
 
@@ -13,6 +18,9 @@
 VP_RARE void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
                                     uint64_t requested_bytes, bool by_limit,
                                     bool is_of_drivers_pool);
+
+/* The same request succeeded, from a pool of the driver's, while this thread has an open entry. */
+VP_RARE void vp_oom_request_served(struct vp_device *device, struct vp_site *site, uint64_t bytes);
 
 /* Any other call, by its name. `device` may be NULL, for the current one. */
 VP_RARE void vp_oom_call_refused(struct vp_device *device, const char *call);

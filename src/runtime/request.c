@@ -38,5 +38,8 @@ CUresult vp_request_end(struct vp_request *request)
     if (request->device && request->result == CUDA_ERROR_OUT_OF_MEMORY)
         vp_oom_request_refused(request->device, request->site, request->asked_bytes,
                                !request->admitted, request->is_of_drivers_pool);
+    else if (request->device && request->result == CUDA_SUCCESS && request->is_of_drivers_pool &&
+             vp_oom_open_number)
+        vp_oom_request_served(request->device, request->site, request->asked_bytes);
     return request->result;
 }

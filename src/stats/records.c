@@ -197,7 +197,10 @@ void vp_record_oom(int64_t since_origin, const struct vp_oom_record *refusal)
 {
     char buffer[VP_LINE_BYTES];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
-    vp_text_add(&line, "{\"type\":\"%s\"", refusal->event == VP_OOM_REFUSED ? "oom" : "oom_error");
+    const char *type = refusal->event == VP_OOM_REFUSED       ? "oom"
+                       : refusal->outcome == VP_OUTCOME_ERROR ? "oom_error"
+                                                              : "oom_recovered";
+    vp_text_add(&line, "{\"type\":\"%s\"", type);
     add_seconds(&line, "time_s", since_origin);
     add_count(&line, "device", (uint64_t)refusal->device);
     /* Readers hold integers in 64 signed bits, and a size of -1 is a common slip. */

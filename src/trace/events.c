@@ -155,7 +155,7 @@ int64_t vp_trace_oom(struct vp_site *site, const struct vp_oom_record *refusal)
     int saved_errno = vp_stream_enter();
     write_event(&event);
     counts->ooms += refusal->event == VP_OOM_REFUSED;
-    counts->oom_errors += refusal->outcome == VP_OUTCOME_ERROR;
+    counts->oom_errors += (uint64_t)refusal->error_change;
     int64_t time = vp_stream.origin + vp_stream.now;
     vp_stream_leave_and_flush(saved_errno); /* a kill often follows */
     return time;

@@ -41,6 +41,7 @@ def fraction():
 
 
 def workspace():
+    torch.backends.cudnn.benchmark = True
     nn.Conv2d(3, 8, 3).cuda()(torch.empty(1, 3, 32, 32, device="cuda"))
 
 

@@ -30,7 +30,13 @@ def verdicts(ooms):
 def test_each_way_to_run_out(scenes, major):
     cases = "retried workspace too_large beyond_the_card fraction pinned"
     ooms, findings = play(scenes, major, cases, VPSIM_WORKSPACE_BYTES=3 * GIB)
-    assert verdicts(ooms) == [*["recovered"] * 3, "too_large", "too_large", "limit", "fragmentation"]
+    assert verdicts(ooms) == [
+        *["recovered"] * 3,
+        "too_large",
+        "too_large",
+        "limit",
+        "fragmentation",
+    ]
     assert "expandable_segments:True" in ooms[-1]["advice"]
     lines = CASES.read_text().splitlines()
     (line,) = [number for number, text in enumerate(lines, 1) if text.endswith("# PINS")]
@@ -58,3 +64,9 @@ def test_without_tensors_only_the_end_is_an_error(scenes):
     ooms, _ = play(scenes, 13, "retried too_large", VRAMPOOL_TENSORS="off")
     assert [oom["outcome"] for oom in ooms] == ["unknown", "unknown", "error"]
     assert ooms[-1]["diagnosis"] == "unknown"
+
+
+def test_a_retry_under_cuda_malloc_async_takes_the_error_back(scenes):
+    fault = "cuMemAllocAsync:1:1:CUDA_ERROR_OUT_OF_MEMORY"
+    ooms, findings = play(scenes, 13, "retried", 0, VPSIM_FAIL=fault, **ALLOCATORS["async"])
+    assert verdicts(ooms) == ["recovered"] and not findings

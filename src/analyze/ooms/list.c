@@ -40,6 +40,12 @@ struct vp_oom *vp_ooms_find(struct vp_oom *list, int count, uint64_t number)
     return NULL;
 }
 
+int vp_ooms_error_change(struct vp_oom *list, int count, const struct vp_oom *news)
+{
+    const struct vp_oom *earlier = vp_ooms_find(list, count, news->facts.number);
+    return (news->outcome == VP_OUTCOME_ERROR) - (earlier && earlier->outcome == VP_OUTCOME_ERROR);
+}
+
 int vp_ooms_victim(const struct vp_oom *list, int count, const struct vp_oom *news)
 {
     if (count < VP_MOST_OOMS)

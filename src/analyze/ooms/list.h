@@ -16,6 +16,9 @@ void vp_oom_free(struct vp_oom *oom);
 /* The entry of the same request, or NULL. */
 struct vp_oom *vp_ooms_find(struct vp_oom *list, int count, uint64_t number);
 
+/* What this record does to the count of errors: 1, 0 or -1. */
+int vp_ooms_error_change(struct vp_oom *list, int count, const struct vp_oom *news);
+
 /* The place whose entry a new one would push out, which is `count` if there is room, and -1 if
  * the new one is not worth a place. */
 int vp_ooms_victim(const struct vp_oom *list, int count, const struct vp_oom *news);

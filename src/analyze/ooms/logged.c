@@ -34,8 +34,8 @@ static struct vp_other_processes others_of(const json_t *record)
         integer_field(record, "other_pid"), integer_field(record, "other_pid_bytes")};
 }
 
-bool vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const json_t *record,
-                         const struct vp_figures *gauges)
+int vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const json_t *record,
+                        const struct vp_figures *gauges)
 {
     struct vp_oom news = vp_oom_at(gauges->time_s);
     const char *cause = text_field(model, record, "cause");
@@ -64,8 +64,9 @@ bool vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const
         vp_ooms_find(device->ooms, device->listed_ooms, news.facts.number);
     if (earlier && earlier->facts.others.bytes > news.facts.others.bytes)
         news.facts.others = earlier->facts.others;
+    int change = vp_ooms_error_change(device->ooms, device->listed_ooms, &news);
     vp_ooms_add(device->ooms, &device->listed_ooms, news);
-    return news.outcome == VP_OUTCOME_ERROR;
+    return change;
 }
 
 void vp_logged_ooms_take_others(struct vp_device *device, const json_t *record)

@@ -297,7 +297,7 @@ static void say_too_large(struct vp_text *text, const struct vp_oom_verdict *ver
     }
     vp_text_add(text, "The work is too large for the card");
     if (lacking > 0 && verdict->cause == VP_BY_DEVICE)
-        vp_text_add(text, ": this request alone lacked %s", BYTES(lacking));
+        vp_text_add(text, ": the request needed %s more than was free", BYTES(lacking));
     vp_text_add(text, ".");
     if (verdict->most.stack && verdict->most.bytes >= verdict->owned_bytes / 4)
         vp_text_add(text, " %.200s held the most, %s.", verdict->most.stack->where,

@@ -53,7 +53,7 @@ static enum vp_oom_event decode(struct vp_model *model, enum vp_kind kind, struc
         *sizes[at] = decode_size(record);
     facts->call = decode_name(model, record);
     facts->cache = vp_oom_cache_named(decode_name(model, record));
-    return (enum vp_oom_event)vp_min(event, VP_OOM_ENDED);
+    return (enum vp_oom_event)vp_min(event, VP_OOM_SETTLED);
 }
 
 static struct vp_holders holders_at(struct vp_history *history, const struct vp_past_device *past,
@@ -111,11 +111,12 @@ static void take_oom(struct vp_history *history, struct vp_past_site *site, uint
     news.facts.driver_idle_bytes = vp_sane(account->gauges.driver_idle);
     news.facts.allocs_before = account->window_counts.allocs;
     enum vp_oom_event event = decode(history->model, site->kind, record, &news);
-    account->window_counts.oom_errors += news.outcome == VP_OUTCOME_ERROR;
-    if (event == VP_OOM_ENDED) {
+    account->window_counts.oom_errors +=
+        (uint64_t)vp_ooms_error_change(past->ooms, past->listed_ooms, &news);
+    if (event == VP_OOM_SETTLED) {
         struct vp_oom *entry = vp_ooms_find(past->ooms, past->listed_ooms, news.facts.number);
         if (entry)
-            entry->outcome = VP_OUTCOME_ERROR;
+            entry->outcome = news.outcome;
         return;
     }
     list(history, past, &news);
@@ -209,7 +210,7 @@ static struct vp_oom *twin_of(struct vp_past_device *past, const struct vp_oom *
 static void add_what_the_log_knows(struct vp_oom *traced, const struct vp_oom *logged)
 {
     struct vp_oom_facts *facts = &traced->facts;
-    if (logged->outcome == VP_OUTCOME_ERROR)
+    if (logged->outcome == VP_OUTCOME_ERROR && traced->outcome == VP_OUTCOME_UNKNOWN)
         traced->outcome = VP_OUTCOME_ERROR;
     if (logged->facts.others.bytes > facts->others.bytes)
         facts->others = logged->facts.others;

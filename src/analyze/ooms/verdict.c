@@ -47,6 +47,9 @@ static void gather_caches(struct vp_oom_verdict *verdict)
     verdict->unused_bytes = size_of(oom->facts.framework_cached_bytes);
     if (oom->facts.framework_cached_bytes == VP_UNKNOWN && moment->known)
         verdict->unused_bytes = size_of(size_of(moment->reserved_bytes) - verdict->tensor_bytes);
+    /* Under cudaMallocAsync, the driver's pool is that cache. */
+    if (verdict->unused_bytes == oom->facts.driver_idle_bytes)
+        verdict->unused_bytes = 0;
     for (size_t at = 0; at < moment->segment_count; at++)
         verdict->is_expandable |= moment->segments[at].is_expandable;
 
