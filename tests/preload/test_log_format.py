@@ -38,14 +38,15 @@ FIELDS = {
     | {"total_bytes", "limit_bytes"},
     "mark": {"time_s", "name"},
     "sample": WINDOW,
-    "oom": {"time_s", "device", "requested_bytes", "cause"} | GAUGES,
-    "summary": WINDOW,
+    "oom": {"time_s", "device"} | fields_under("## Refusals and errors") | GAUGES,
+    "summary": WINDOW | {"exit_status"},
 }
+RARE = {"totals", "pause", "oom_error", "oom_recovered", "other_processes"}
 TRANSFER = {"count", "bytes", "gb_s", "timed_bytes", "timed_s"}
 
 
 def exercise(program):
-    """Causes a record of every type, with figures that are not whole numbers."""
+    """Causes a record of every common type, with figures that are not whole numbers."""
     block = program.alloc(4 * MIB)
     program.cuMemcpyHtoD_v2(block, program.pinned(4 * MIB), 4 * MIB)
     program.free(block)
@@ -81,7 +82,7 @@ def test_each_record_has_exactly_its_documented_fields(start):
     log = exercise(start())
     assert_strict_json_lines(log.path)
     types = [record["type"] for record in log.records]
-    assert {*types, "totals"} == fields_under("## Records") == {*FIELDS, "totals"}
+    assert {*types, *RARE} == fields_under("## Records") == {*FIELDS, *RARE}
     assert (types[:2], types[-2:]) == (["start", "device"], ["sample", "summary"])
     for record in log.records:
         assert set(record) == FIELDS[record["type"]] | {"type"}, record["type"]

@@ -91,7 +91,7 @@ static const char *for_fragmentation(struct vp_model *model, const struct vp_oom
         return "Call torch.cuda.empty_cache() before this point, or leave room with "
                "torch.cuda.set_per_process_memory_fraction().";
     if (!verdict->is_expandable)
-        return "Try expandable segments: PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+        return "Turn on expandable segments: PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
     const char *advice = verdict->oom->tensors.known ? by_category(verdict) : NULL;
     return vp_model_text(model,
                          "Make long-lived tensors before short-lived ones, so that they share no "

@@ -72,6 +72,7 @@ void vp_oom_find_pins(struct vp_model *model, struct vp_oom_verdict *verdict)
         verdict->stack = pinners.of[0].stack;
         verdict->bytes = pinners.of[0].bytes;
         verdict->pinning.segment_count = pinners.of[0].count;
+        verdict->pinning.category = vp_holder_category(&pinners.of[0]);
     }
     vp_holders_free(&pinners);
 
@@ -81,6 +82,7 @@ void vp_oom_find_pins(struct vp_model *model, struct vp_oom_verdict *verdict)
         const struct vp_used_block *pin = pin_of(segment);
         if (pin && tell_apart(model, pin->stack, oom->stack) == verdict->stack &&
             segment->bytes - segment->used_bytes == verdict->bytes)
-            verdict->pinning = (struct vp_pinning){1, pin->bytes, segment->bytes};
+            verdict->pinning =
+                (struct vp_pinning){1, verdict->pinning.category, pin->bytes, segment->bytes};
     }
 }

@@ -268,12 +268,17 @@ static void say_fragmentation(struct vp_text *text, const struct vp_oom_verdict 
                     "Enough was free, but in pieces: fragmentation left %s of the cache unused.",
                     BYTES(verdict->unused_bytes));
     }
+    if (!pinning->segment_count)
+        return;
+    vp_text_add(text, " %s from %s",
+                pinning->segment_count == 1 ? BYTES(pinning->tensor_bytes) : "Tensors",
+                lines_of(verdict->stack).text);
+    if (pinning->category != VP_OTHER)
+        vp_text_add(text, " (%s)", category_words[pinning->category]);
     if (pinning->segment_count == 1)
-        vp_text_add(text, " %s from %s pins a segment of %s.", BYTES(pinning->tensor_bytes),
-                    lines_of(verdict->stack).text, BYTES(pinning->segment_bytes));
-    else if (pinning->segment_count)
-        vp_text_add(text, " Tensors from %s pin %s of it, in %s segments.",
-                    lines_of(verdict->stack).text, BYTES(verdict->bytes),
+        vp_text_add(text, " pins a segment of %s.", BYTES(pinning->segment_bytes));
+    else
+        vp_text_add(text, " pin %s of it, in %s segments.", BYTES(verdict->bytes),
                     COUNT(pinning->segment_count));
 }
 

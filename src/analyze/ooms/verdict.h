@@ -28,6 +28,7 @@ struct vp_oom_verdict {
     const struct vp_finding *leak;
     struct vp_pinning {
         int64_t segment_count;
+        enum vp_category category;
         int64_t tensor_bytes, segment_bytes; /* if there is one segment */
     } pinning;                               /* by `stack`, which so strands `bytes` */
     struct vp_holder most; /* the place that held the most, with no stack if none is known */
