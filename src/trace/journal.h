@@ -42,6 +42,16 @@ void vp_journal_restart(struct vp_journal *journal, uint64_t segment, uint64_t p
 
 VP_RARE void vp_journal_add_slowly(struct vp_journal *journal, const uint8_t *bytes, size_t length);
 
+/* For a few words that were just stored one by one: memcpy's wide loads would wait for those. */
+static inline void vp_copy_words(uint8_t *to, const uint8_t *from, size_t length)
+{
+    for (size_t at = 0; at < length; at += VP_WORD) {
+        uint32_t word;
+        memcpy(&word, from + at, VP_WORD);
+        *(volatile uint32_t *)(void *)(to + at) = word;
+    }
+}
+
 /* A kill leaves all of the bytes or none. */
 static inline void vp_journal_add(struct vp_journal *journal, const uint8_t *bytes, size_t length)
 {
@@ -50,7 +60,7 @@ static inline void vp_journal_add(struct vp_journal *journal, const uint8_t *byt
             vp_journal_add_slowly(journal, bytes, length);
         return;
     }
-    memcpy(journal->cursor, bytes, length);
+    vp_copy_words(journal->cursor, bytes, length);
     journal->cursor += length;
     journal->quick_bytes -= length;
     journal->header.end += length;

@@ -13,7 +13,7 @@ static inline size_t vp_record_store(uint8_t *place, enum vp_record_type type, u
     memset(body + length, 0, VP_WORD);
     uint32_t tag = vp_tag_of(type, body, words);
     memcpy(place, &tag, VP_WORD);
-    memcpy(place + VP_WORD, body, words * VP_WORD);
+    vp_copy_words(place + VP_WORD, body, words * VP_WORD);
     return (1 + words) * VP_WORD;
 }
 
