@@ -191,3 +191,20 @@ def test_the_library_gives_the_figures_without_a_working_command(play, build, tm
     run = play("watch_signals keep=800 ask=400 end=7", 7, LD_PRELOAD=build.preload(library))
     assert "400.00 MiB was refused, with 800.00 MiB owned and 224.00 MiB free" in run.stderr
     assert "half" not in run.stderr + run.stdout
+
+
+def test_the_status_of_a_program_that_used_the_device_before_main(play, build):
+    preload = build.preload(build.program("ooms/libearly.so"), build.library)
+    run = play("cache_fails=2000 end=5", status=5, LD_PRELOAD=preload)
+    assert (run.process["exit_status"], run.outcomes) == (5, ["error"])
+
+
+@pytest.mark.parametrize(
+    ("library", "category"), [("nccl", "communication"), ("cusolver", "workspace")]
+)
+def test_the_memory_of_nvidias_libraries_has_a_category(play, build, library, category):
+    preload = build.preload(build.library, build.program(f"ooms/lib{library}.so"))
+    error = play("cache_keeps=600 keep=200 ask=400", LD_PRELOAD=preload).error()
+    held = {holder["category"]: holder["bytes"] for holder in error["holders"]}
+    assert held == {category: 600 * MIB, None: 200 * MIB}
+    assert error["memory"].startswith(f"Of 1024 MiB: {category}")

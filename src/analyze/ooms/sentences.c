@@ -134,7 +134,7 @@ static void add_allocations(struct vp_model *model, struct parts *parts,
     }
     vp_holders_group(&places, VP_BY_PLACE);
     for (size_t at = 0; at < places.count && at < MOST_PLACES; at++) {
-        add_part(parts, vp_model_text(model, "%.100s with", places.of[at].stack->where),
+        add_part(parts, vp_model_text(model, "from %.100s", places.of[at].stack->where),
                  places.of[at].bytes);
         rest -= MIN(rest, places.of[at].bytes);
     }
@@ -205,8 +205,12 @@ const char *vp_oom_memory(struct vp_model *model, const struct vp_oom_verdict *v
     for (int at = 0;
          at < MIN(parts.count, MOST_SHOWN_PARTS) && parts.of[at].bytes >= whole / LEAST_SHOWN_SHARE;
          at++, separator = ",") {
-        vp_text_add(&text, "%s %s ", separator, parts.of[at].name);
+        const char *name = parts.of[at].name;
+        bool is_place = strncmp(name, "from ", strlen("from ")) == 0;
+        vp_text_add(&text, "%s %s%s", separator, is_place ? "" : name, is_place ? "" : " ");
         add_amount(&text, parts.of[at].bytes, in_gib);
+        if (is_place)
+            vp_text_add(&text, " %s", name);
     }
     if (verdict->free_bytes != VP_UNKNOWN) {
         vp_text_add(&text, "%s free ", separator);
