@@ -8,10 +8,13 @@
 
 #define MOST_MARK_BYTES 256
 #define MOST_NUMBERS 24
+#define FLUSH_WINDOW_NS 100000000
+#define MOST_FLUSHES_A_WINDOW 64
 
 /* Under the stream's lock. */
 static struct vp_books books[VP_TRACE_DEVICES];
 static struct vp_site *used_sites;
+static uint64_t flush_window, flushes;
 
 static bool put_device_state(int device)
 {
@@ -157,7 +160,15 @@ int64_t vp_trace_oom(struct vp_site *site, const struct vp_oom_record *refusal)
     counts->ooms += refusal->event == VP_OOM_REFUSED;
     counts->oom_errors += (uint64_t)refusal->error_change;
     int64_t time = vp_stream.origin + vp_stream.now;
-    vp_stream_leave_and_flush(saved_errno); /* a kill often follows */
+    /* A kill often follows. A storm of refusals is left to the tick, as a write each would be slow.
+     */
+    uint64_t window = (uint64_t)vp_stream.now / FLUSH_WINDOW_NS;
+    flushes = window == flush_window ? flushes + 1 : 1;
+    flush_window = window;
+    if (flushes <= MOST_FLUSHES_A_WINDOW)
+        vp_stream_leave_and_flush(saved_errno);
+    else
+        vp_stream_leave(saved_errno);
     return time;
 }
 
