@@ -36,6 +36,12 @@ static struct handle *find(const void *address)
     return handle;
 }
 
+static void discard(struct handle *handle)
+{
+    HASH_DEL(handles, handle); /* NOLINT(clang-analyzer-core.NullDereference): it is in there */
+    free(handle);
+}
+
 static void forget(struct handle *handle)
 {
     if (!handle)
@@ -44,11 +50,9 @@ static void forget(struct handle *handle)
         DL_DELETE(handle->whole->parts, handle);
     for (struct handle *part = handle->parts, *next; part; part = next) {
         next = part->next;
-        HASH_DEL(handles, part);
-        free(part);
+        discard(part);
     }
-    HASH_DEL(handles, handle);
-    free(handle);
+    discard(handle);
 }
 
 /* NULL if there is no room. */

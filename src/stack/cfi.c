@@ -503,8 +503,9 @@ bool vp_cfi_catches(const struct vp_image *image, uintptr_t address, const char 
     if (!find_row(image, address, &machine) || !machine.handlers)
         return false;
     struct cursor table = cursor_at(image, machine.handlers);
-    if (take_fixed(&table, 1) != DW_EH_PE_omit ||
-        take_fixed(&table, 1) != (DW_EH_PE_indirect | DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+    unsigned pads_encoding = take_fixed(&table, 1), types_encoding = take_fixed(&table, 1);
+    if (pads_encoding != DW_EH_PE_omit ||
+        types_encoding != (DW_EH_PE_indirect | DW_EH_PE_pcrel | DW_EH_PE_sdata4))
         return false;
     uint64_t to_types = take_uleb(&table);
     uintptr_t types_end = table.at + to_types;

@@ -18,9 +18,9 @@ struct vp_oom_verdict {
     int64_t idle_bytes;                 /* in the driver's pools and ours */
     int64_t closed_bytes;               /* in caches that we cannot see into */
     const char *closed_cache;
-    bool is_expandable;
     int64_t others_bytes;
     bool others_are_listed; /* by NVML; else they are what the card lacks */
+    bool is_expandable;     /* PyTorch's segments are */
 
     /* What is at fault, and by how much. The stack is NULL if no code of this process is. */
     const struct vp_stack *stack;
