@@ -59,16 +59,16 @@ class Race:
 @pytest.mark.parametrize("disk", ["1M", "256M"])
 def test_100_truncations_at_random_moments_end_nothing_and_lose_no_holder(scenes, disk):
     chance, race = random.Random(disk), Race(scenes)
-    with scenes.running("race", VRAMPOOL_DISK=disk, VPSIM_MACHINE="") as process:
+    with scenes.running("race", VRAMPOOL_DISK=disk, VRAMPOOL_INTERVAL="5ms") as process:
         wait_until(race.completed)
         for _ in range(100):
             time.sleep(chance.uniform(0, 0.01))
-            for path in [*scenes.logs.glob("*.trace"), *scenes.logs.glob(".*.tail")]:
+            for path in scenes.logs.iterdir():
                 with suppress(FileNotFoundError):
-                    if path.suffix == ".trace" or chance.random() < 0.3:
+                    if path.suffix in (".trace", ".jsonl") or (
+                        path.suffix == ".tail" and chance.random() < 0.3
+                    ):
                         os.truncate(path, chance.choice([0, 0, 100]))
-        (log,) = scenes.logs.glob("*.jsonl")
-        os.truncate(log, 0)
         wait_until(lambda: has_begun(scenes.logs))
         wait_until(lambda: [path.stat().st_size > KIB for path in journals_of(process)] == [True])
         time.sleep(0.3)
