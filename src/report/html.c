@@ -101,20 +101,25 @@ static void tighten(struct vp_page_budget *budget)
 void vp_report_html(const struct vp_model *model, FILE *out)
 {
     struct vp_page_budget budget = {MOST_HOLDERS, VP_TIMELINE_SLOTS};
-    char *text = NULL;
+    char *text;
     /* A page that cannot fit is not worth building. */
     while (budget.holders > 1 &&
            listed_holders(model, budget.holders) > MOST_DATA_BYTES / LEAST_HOLDER_BYTES)
         tighten(&budget);
-    do {
-        free(text);
+    for (;;) {
         json_t *data = vp_model_json(model, &budget);
         vp_json_put(data, "gauges", gauges_json());
         pack_timelines(data);
         text = json_dumps(data, FLAGS);
         json_decref(data);
-        tighten(&budget);
-    } while (text && budget.holders && print_data(text, NULL) > MOST_DATA_BYTES);
+        size_t bytes = text ? print_data(text, NULL) : 0;
+        if (bytes <= MOST_DATA_BYTES || budget.holders == 1)
+            break;
+        free(text);
+        /* Each tightening leaves at least a quarter. */
+        for (; bytes > MOST_DATA_BYTES && budget.holders > 1; bytes /= 4)
+            tighten(&budget);
+    }
     fputs(vp_html_before, out);
     print_data(text ? text : "null", out);
     fputs(vp_html_after, out);

@@ -93,5 +93,5 @@ def test_the_first_steps_of_a_long_run_keep_their_shape(open_snapshot):
     assert levels("first_steps", "activation") == [0, 32] * 4 + [0]
     assert page.texts("#timeline-view button") == ["Tensors", "First steps"]
     page.click("#timeline-view button", "First steps")
-    assert page.text("#time-range").startswith("event 0 to event ")
+    assert page.text("#time-range") == "event 0 to event 22"
     assert {"Parameters", "Activations", "Gradients"} <= set(page.texts(".legend"))

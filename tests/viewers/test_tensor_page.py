@@ -226,7 +226,7 @@ def test_the_map_names_the_line_of_a_block_and_the_table_opens_by_keyboard(show)
     assert len(page.texts("#segment-map .gap")) == 3
     assert len(page.texts("#segment-map .pinning")) == 1
     first = page.reveal("#by-segment .handle")
-    assert first.text == "train.py:8"
+    assert first.text == "train.py:17 > train.py:8"
     first.send_keys(ENTER)
     blocks = page.texts("#by-segment .expansion td td:nth-child(2)")
     assert blocks == ["1.00 GiB free", "512 B · Parameters", "1.00 GiB free"]

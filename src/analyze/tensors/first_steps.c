@@ -15,8 +15,9 @@ void vp_first_steps_note(struct vp_first_steps *steps, struct vp_progress progre
     uint64_t taken = progress.steps - steps->start.steps;
     steps->is_over |= (follows_gap && steps->noted) || passes > MOST_PASSES ||
                       (taken > MOST_STEPS && passes > MOST_STEPS);
-    if (steps->is_over)
+    if (steps->is_over || (steps->noted && event == steps->last_event))
         return;
+    steps->last_event = event;
     steps->has_trained = passes > 0;
     vp_tensor_chart_note(steps->chart, (double)steps->noted++, event, tensor_bytes, reserved_bytes,
                          false);

@@ -9,7 +9,7 @@
 /* Starts zeroed but for `chart`, to which the caller adds each tensor that ends. */
 struct vp_first_steps {
     struct vp_tensor_chart *chart;
-    uint64_t noted;
+    uint64_t noted, last_event;
     struct vp_progress start;
     bool has_trained, is_over;
 };

@@ -1,8 +1,8 @@
 // The holders section: a choice of moment, its flame graph and its tables.
 /* global html, fill, buttonChoice, heading, note, swatch, meter, stackList, sortableTable,
    textColumn, numberColumn, FlameGraph, holderMatches, formatBytes, formatCount, formatPercent,
-   formatSeconds, counted, share, sumOf, joinKnown, describeOom, describeLine, categoryOf, NO_STACK,
-   THE_REST */
+   formatSeconds, counted, share, sumOf, joinKnown, describeOom, describeLine, describeCall,
+   categoryOf, NO_STACK, THE_REST */
 /* exported holdersSection */
 "use strict";
 
@@ -132,9 +132,13 @@ function joinByPython(holders) {
 
 /** @param {Holder[]} holders @param {?number} total @param {boolean} ofTensors */
 function stackTable(holders, total, ofTensors) {
+  const rows = ofTensors ? joinByPython(holders) : holders;
+  const uses = new Map();
+  for (const line of rows.map(describeLine)) uses.set(line, (uses.get(line) || 0) + 1);
   const place = (holder) => {
     const { stack, kind, category, cache, owner } = holder;
-    const line = describeLine(holder) || stack.length > 0 && stack[0].short;
+    const describe = uses.get(describeLine(holder)) > 1 ? describeCall : describeLine;
+    const line = describe(holder) || stack.length > 0 && stack[0].short;
     if (cache && !ofTensors) return joinKnown([owner, line], ", grown under ");
     return line || (kind || category ? NO_STACK : THE_REST);
   };
@@ -151,7 +155,7 @@ function stackTable(holders, total, ofTensors) {
   return sortableTable({
     id: "by-stack",
     columns: [...columns, ...amountColumns(total, ofTensors)],
-    rows: ofTensors ? joinByPython(holders) : holders,
+    rows,
     sortBy: columns.length,
     limit: 12,
     expand: ({ stack }) => stack.length ? stackList(stack) : note(`${NO_STACK}.`),

@@ -1,6 +1,6 @@
 // What memory is for: the categories, and a bar that divides an amount among them.
 /* global html, swatch, formatBytes, joinKnown, sumOf */
-/* exported CATEGORIES, categoryOf, tensorParts, partsBar, describeLine */
+/* exported CATEGORIES, categoryOf, tensorParts, partsBar, describeLine, describeCall */
 "use strict";
 
 /** @typedef {{name: string, color: string, bytes: ?number}} Part */
@@ -22,6 +22,15 @@ function categoryOf(key) {
 /** @param {{where: ?string, inner: ?string, node: ?string}} place @returns {string} */
 function describeLine({ where, inner, node }) {
   return joinKnown([where, inner !== where && inner, node], " > ");
+}
+
+/**
+ * A helper's line says little, so this puts the user's line that called it in front.
+ * @param {{where: ?string, inner: ?string, node: ?string, stack: Frame[]}} place @returns {string}
+ */
+function describeCall(place) {
+  const caller = place.stack.filter(({ role, line }) => role === "user" && line)[1];
+  return joinKnown([caller && caller.line, describeLine(place)], " > ");
 }
 
 /** @param {Object} moment of the tensors @returns {Part[]} which sum to what was reserved */

@@ -5,7 +5,7 @@
 
 /**
  * @typedef {{text: string, short: string, kind: "python"|"native"|"other", file?: string,
- *            role?: ?("user"|"library"|"wrapper"|"native")}} Frame
+ *            line?: string, role?: ?("user"|"library"|"wrapper"|"native")}} Frame
  * @typedef {{bytes: ?number, count: ?number, library: ?string, kind: ?string, where: ?string,
  *            inner: ?string, node: ?string, category: ?string, cache: ?string, owner: ?string,
  *            stack: Frame[]}} Holder The stack is innermost first. `owner` names its cache, or else
@@ -52,7 +52,7 @@ function readFrame(text) {
   const python = /^(.*?) \((.+:\d+)\)$/.exec(text);
   if (python) {
     return { text, short: `${python[1]} (${baseName(python[2])})`, kind: "python",
-      file: python[2].replace(/:\d+$/, "") };
+      file: python[2].replace(/:\d+$/, ""), line: baseName(python[2]) };
   }
   const native = /^(.*) \(([^()]*)\)$/.exec(text);
   if (!native) return { text, short: baseName(text), kind: "native" };

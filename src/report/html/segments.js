@@ -1,6 +1,6 @@
 // The cache's segments at an error, as a map of used and free blocks and as a table.
 /* global html, svg, heading, note, swatch, stackList, showTooltip, hideTooltip, sortableTable,
-   textColumn, numberColumn, CATEGORIES, categoryOf, describeLine, formatBytes, formatCount,
+   textColumn, numberColumn, CATEGORIES, categoryOf, describeCall, formatBytes, formatCount,
    counted, highestOf, sumOf, joinKnown, NO_STACK, UNKNOWN */
 /* exported segmentsSection */
 "use strict";
@@ -40,7 +40,7 @@ function readSegments({ segments, places }) {
 
 /** @param {Object} place */
 function lineOf(place) {
-  return describeLine(place) || NO_STACK;
+  return describeCall(place) || NO_STACK;
 }
 
 /** @param {Block} block @returns {string} */

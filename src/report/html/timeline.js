@@ -71,8 +71,8 @@ function timelineViews({ process, figures }) {
     series: tensorSeries(figures.first_steps),
     ceiling,
     byEvent: true,
-    help: "The first steps of training by allocation and free, and not by time, so that their " +
-      "shape shows however fast they are.",
+    help: "The first steps of training by event, such as an allocation or a free, and not " +
+      "by time, so that their shape shows however fast they are.",
   };
   return [{
     name: "Tensors",
