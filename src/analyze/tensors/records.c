@@ -247,14 +247,16 @@ void vp_tensor_figures_complete(const struct vp_history *history, struct vp_devi
     struct vp_tensor_moment *peak = &device->tensors_at_peak, *end = &device->tensors_at_end;
     if (!end->known)
         return;
-    if (history->tensors_known_to_end >> device->ordinal & 1 && isnan(device->trace_stop_s)) {
-        end->time_s = history->process->duration_s;
-        if (device->rebuilt) {
-            figures->tensor_bytes = end->tensor_bytes;
-            figures->framework_cached_bytes =
-                (int64_t)vp_excess((uint64_t)end->reserved_bytes, (uint64_t)end->tensor_bytes);
-        }
+    bool is_to_end =
+        history->tensors_known_to_end >> device->ordinal & 1 && isnan(device->trace_stop_s);
+    bool is_after_samples = !device->sample_count || end->time_s >= device->latest.time_s;
+    if (device->rebuilt && (is_to_end || is_after_samples)) {
+        figures->tensor_bytes = end->tensor_bytes;
+        figures->framework_cached_bytes =
+            (int64_t)vp_excess((uint64_t)end->reserved_bytes, (uint64_t)end->tensor_bytes);
     }
+    if (is_to_end)
+        end->time_s = history->process->duration_s;
     /* Holders of an earlier moment must not pass for those of the peak. */
     if (peak->tensor_bytes < figures->peak_tensor_bytes)
         vp_tensor_moment_free(peak);
