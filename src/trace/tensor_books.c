@@ -45,6 +45,7 @@ static void raise_peak(struct vp_tensor_books *books, int64_t now)
     books->reserved_at_peak_bytes = books->reserved_bytes;
     books->peak_time = now;
     books->peak_progress = books->progress;
+    books->freed_count = 0;
     while (books->freed_since_peak) {
         struct vp_booked_range *tensor = books->freed_since_peak;
         books->freed_since_peak = tensor->next;
@@ -92,6 +93,7 @@ void vp_tensor_books_remove(struct vp_tensor_books *books, struct vp_booked_rang
     own->now.count--;
     own->floor = least_of(own->floor, own->now);
     tensor->died = books->progress;
+    books->freed_count += vp_was_at_peak(books, tensor);
     if (vp_was_at_peak(books, tensor))
         LL_PREPEND(books->freed_since_peak, tensor);
     else

@@ -43,6 +43,7 @@ struct vp_tensor_books {
     int64_t peak_time;
     struct vp_progress peak_progress;
     struct vp_booked_range *freed_since_peak; /* of those that lived at it */
+    uint64_t freed_count;
 
     struct vp_site_tensors *sites;
     int64_t window_ns;
@@ -53,6 +54,12 @@ static inline bool vp_was_at_peak(const struct vp_tensor_books *books,
                                   const struct vp_booked_range *tensor)
 {
     return tensor->peaks_before < books->peak_rises;
+}
+
+/* So many does a state have to go through, however few bytes it takes. */
+static inline uint64_t vp_tensor_books_count(const struct vp_tensor_books *books)
+{
+    return HASH_COUNT(books->tensors) + books->freed_count;
 }
 
 /* These return false if memory ran out. */

@@ -14,9 +14,15 @@
 
 #define GLIMPSE_EVERY (30 * VP_SECOND)
 #define RETRY_CHAPTER_AFTER VP_SECOND
-/* Glimpses may take this much at once, and then so much a second. */
+/* Glimpses may take this much at once, and then so much a second. Those at errors may take as much
+ * again, so that marks cannot use up their room. */
 #define GLIMPSE_BURST (8 * VP_MIB)
 #define GLIMPSE_RATE (16 * VP_KIB)
+/* A state of a million small tensors takes few bytes but much time, so they are paid for too: a
+ * glimpse's in bytes, and a chapter's in the events that must pass before the next, unless it is
+ * time to retry. */
+#define TENSORS_FOR_A_BYTE 4
+#define TENSORS_FOR_AN_EVENT 256
 
 struct event {
     int device;
@@ -34,7 +40,7 @@ static struct {
     bool uses_chapters, has_chapter;
     int64_t last_written; /* of the latest event or opening state */
     int64_t retry_chapter_at, glimpse_at;
-    uint64_t glimpse_bytes;
+    uint64_t glimpse_bytes, events_owed;
 } tensors;
 
 #define VP_EACH_BIT(device, set)                                                                   \
@@ -91,10 +97,16 @@ static void write_state(uint64_t device, enum vp_tensor_state_kind kind)
 
 static void glimpse(uint64_t devices, enum vp_tensor_state_kind kind)
 {
-    uint64_t allowance = GLIMPSE_BURST + (uint64_t)(vp_stream.now / VP_SECOND) * GLIMPSE_RATE;
+    uint64_t earned = (uint64_t)(vp_stream.now / VP_SECOND) * GLIMPSE_RATE;
+    uint64_t allowance = earned + GLIMPSE_BURST * (kind == VP_STATE_AT_ERROR ? 2 : 1);
+    tensors.glimpse_bytes = vp_max(tensors.glimpse_bytes, earned); /* nothing is saved up */
     tensors.glimpse_at = vp_stream.now + GLIMPSE_EVERY;
-    VP_EACH_BIT (device, tensors.uses_chapters && tensors.glimpse_bytes < allowance ? devices : 0)
+    if (!tensors.uses_chapters || tensors.glimpse_bytes >= allowance)
+        return;
+    VP_EACH_BIT (device, devices) {
         write_state(device, kind);
+        tensors.glimpse_bytes += vp_tensor_books_count(&books[device]) / TENSORS_FOR_A_BYTE;
+    }
 }
 
 void vp_tensors_finish(void)
@@ -132,17 +144,23 @@ VP_RARE static void begin_chapter(void)
 {
     vp_sink_begin_chapter(&vp_stream.encoder.sink);
     tensors.has_chapter = true;
-    VP_EACH_BIT (device, tensors.devices)
+    tensors.events_owed = 0;
+    VP_EACH_BIT (device, tensors.devices) {
         tensors.has_chapter = tensors.has_chapter && put_state(device, VP_STATE_OPENING, true);
+        tensors.events_owed += vp_tensor_books_count(&books[device]) / TENSORS_FOR_AN_EVENT;
+    }
     if (!tensors.has_chapter)
-        tensors.retry_chapter_at = vp_stream.now + RETRY_CHAPTER_AFTER;
+        tensors.events_owed = UINT64_MAX;
+    tensors.retry_chapter_at = vp_stream.now + RETRY_CHAPTER_AFTER;
 }
 
 static void put_in_chapter(const struct event *event)
 {
+    tensors.events_owed -= tensors.events_owed > 0;
     if (tensors.has_chapter && put_event(event, true))
         return;
-    if (vp_stream.now >= tensors.retry_chapter_at)
+    tensors.has_chapter = false;
+    if (!tensors.events_owed || vp_stream.now >= tensors.retry_chapter_at)
         begin_chapter();
     tensors.has_chapter = tensors.has_chapter && put_event(event, true);
 }
@@ -153,6 +171,7 @@ VP_RARE static void add_device(int device)
     books[device].progress = tensors.progress;
     vp_stream.encoder.sink.keeps_first = true;
     tensors.has_chapter = false;
+    tensors.events_owed = 0;
     write_state((uint64_t)device, tensors.uses_chapters ? VP_STATE_GLIMPSE : VP_STATE_OPENING);
 }
 

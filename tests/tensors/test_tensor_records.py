@@ -111,7 +111,10 @@ def test_a_kill_at_any_moment_leaves_exact_holders(sandbox, scenes, seed, disk, 
     (device,) = report["processes"][0]["devices"]
     assert report["problems"] == []
     assert by_maker(device["tensors_at_end"]) in history[done - 1 :]
-    assert device["tensor_bytes"] == total(by_maker(device["tensors_at_end"]))
+    if device["tensor_bytes"] is None:  # killed between the first segment and the first chapter
+        assert [path.suffix for path in sandbox.log_dir.glob("*.trace.*")] == [".1"]
+    else:
+        assert device["tensor_bytes"] == total(by_maker(device["tensors_at_end"]))
     peaks = [max(history[:end], key=total) for end in (done, done + 1)]
     assert by_maker(device["tensors_at_peak"]) in peaks
     assert device["peak_tensor_bytes"] == total(by_maker(device["tensors_at_peak"]))
@@ -140,6 +143,16 @@ def test_an_error_late_in_a_long_run_has_its_tensors(sandbox, scenes, later):
     (oom,) = scenes.device()["ooms"]
     assert by_maker(oom["tensors"]) == expected
     assert [(s["bytes"], s["used_bytes"]) for s in oom["segments"]] == [(RESERVED, total(expected))]
+
+
+def test_marks_over_a_large_leak_neither_stall_the_run_nor_crowd_an_error_out(sandbox, scenes):
+    """To go through all the tensors at each mark would take minutes."""
+    hoarder = sandbox.build.program("tensors/hoarder")
+    sandbox.run(hoarder, 300_000, 30_000, 100_000, VRAMPOOL_DISK="4M", VRAMPOOL_VERBOSITY="quiet")
+    device = scenes.device()
+    (oom,) = device["ooms"]
+    for holders in (oom["tensors"], device["tensors_at_end"]):
+        assert held_by("main", holders) == (300_000 * 512, 300_000)
 
 
 def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scenes):
