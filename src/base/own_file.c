@@ -5,18 +5,24 @@
 #include "base/message.h"
 #include "base/quiet_io.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define FEWEST_SEGMENTS 4
 #define MOST_NAMESAKES 1000
 #define FLAGS (O_RDWR | O_APPEND)
-/* For `rm -r` to get to the folder, and for logrotate to make its own new file. */
-#define DISPLACED_DELAY (40 * VP_MS)
+#define SHORTEST_WAIT (40 * VP_MS)
+#define LONGEST_WAIT (60 * VP_SECOND)
+
+/* How many of the folders above a file we may make, innermost first. 0 before the first file. */
+static atomic_int own_folders;
 
 void vp_own_file_warn(const struct vp_own_file *file, const char *verb, int error)
 {
@@ -35,13 +41,25 @@ static void note_taken(const struct vp_own_file *file)
     vp_disk_note(file->user, file->old_bytes + vp_max(file->size, file->allocated));
 }
 
-/* Returns the first real obstacle, if any. It matters only if the file then cannot be made. */
-static int make_folders(char *path)
+/* The slash that ends the next folder's name, or NULL. */
+static char *end_of_folder(char *from)
 {
-    int obstacle = 0;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    return strchr(from + strspn(from, "/"), '/');
+}
+
+/* Returns the first real obstacle, if any. It matters only if the file then cannot be made. */
+static int make_folders(char *path, int *made)
+{
+    int obstacle = 0, left = 0;
+    for (char *slash = path; (slash = end_of_folder(slash));)
+        left++;
+    for (char *slash = path; (slash = end_of_folder(slash)); left--) {
+        if (own_folders && left > own_folders)
+            continue;
         *slash = '\0';
-        if (mkdir(path, 0700) != 0 && errno != EEXIST && !obstacle)
+        if (mkdir(path, 0700) == 0)
+            *made = *made > left ? *made : left;
+        else if (errno != EEXIST && !obstacle)
             obstacle = errno;
         *slash = '/';
     }
@@ -60,13 +78,15 @@ static bool stat_folder_of(char *path, struct stat *out)
 
 int vp_own_file_create(struct vp_own_file *file)
 {
-    int fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL), obstacle = 0;
+    int fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL), obstacle = 0, made = 1;
     if (fd == -ENOENT) {
-        obstacle = make_folders(file->path);
+        obstacle = make_folders(file->path, &made);
         fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL);
     }
     if (fd < 0)
         return fd == -ENOENT && obstacle ? obstacle : -fd;
+    if (!own_folders)
+        own_folders = made;
     file->fd = vp_quiet_move_aside(fd);
     file->segment++;
     file->displaced_at = 0;
@@ -131,6 +151,42 @@ static bool follow_folder(struct vp_own_file *file)
     return true;
 }
 
+/* The innermost folder above the file that exists. */
+static bool stat_nearest_folder(struct vp_own_file *file, struct stat *out)
+{
+    char *path = memcpy(file->other_path, file->path, strlen(file->path) + 1);
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        slash[1] = '\0';
+        if (vp_quiet_stat_path(path, out))
+            return true;
+    }
+    return false;
+}
+
+static bool is_open_in_program(const struct stat *folder)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return false;
+    bool is_open = false;
+    struct stat found;
+    for (const struct dirent *entry; !is_open && (entry = readdir(descriptors));)
+        is_open = vp_quiet_stat((int)strtol(entry->d_name, NULL, 10), &found) &&
+                  vp_same_file(&found, folder);
+    closedir(descriptors);
+    return is_open;
+}
+
+/* shutil.rmtree and its like keep a folder open until it is empty, however long that takes, and
+ * then fail if it is not. */
+bool vp_own_file_must_wait(struct vp_own_file *file, int64_t missed_at)
+{
+    struct stat folder;
+    int64_t waited = vp_clock_now() - missed_at;
+    return waited < SHORTEST_WAIT || (waited < LONGEST_WAIT && stat_nearest_folder(file, &folder) &&
+                                      is_open_in_program(&folder));
+}
+
 bool vp_own_file_is_displaced(struct vp_own_file *file, bool with_delay)
 {
     struct stat now;
@@ -140,7 +196,7 @@ bool vp_own_file_is_displaced(struct vp_own_file *file, bool with_delay)
     }
     if (!file->displaced_at)
         file->displaced_at = vp_clock_now();
-    return !with_delay || vp_clock_now() - file->displaced_at >= DISPLACED_DELAY;
+    return !with_delay || !vp_own_file_must_wait(file, file->displaced_at);
 }
 
 static const char *old_path(struct vp_own_file *file, uint64_t number)
@@ -158,6 +214,8 @@ static uint64_t old_size(struct vp_own_file *file, uint64_t number)
 /* Others may have removed some. */
 static void count_old_segments(struct vp_own_file *file)
 {
+    while (file->oldest < file->newest && !old_size(file, file->oldest))
+        file->oldest++;
     file->old_bytes = file->kept < file->oldest ? old_size(file, file->kept) : 0;
     for (uint64_t number = file->oldest; number && number <= file->newest; number++)
         file->old_bytes += old_size(file, number);

@@ -38,15 +38,20 @@ struct vp_own_file {
 uint64_t vp_own_file_room(const struct vp_own_file *file);
 
 /* Makes the folders and the first segment. Never opens what already exists. Returns 0 or an errno
- * value, and does not warn. */
+ * value, and does not warn. After the process's first file, it makes no folder above the file's own
+ * that was there before: that one is the program's, which may want it gone or make it itself. */
 int vp_own_file_create(struct vp_own_file *file);
 
 /* Whether the descriptor leads to our file, and nobody else has changed its size. */
 bool vp_own_file_is_intact(struct vp_own_file *file);
 
 /* Whether it has been renamed or deleted. If its folder was moved, the path follows that instead.
- * `with_delay` leaves a moment to whoever did it, for whom a new file could be in the way. */
+ * `with_delay` says no for as long as a new one must wait. */
 bool vp_own_file_is_displaced(struct vp_own_file *file, bool with_delay);
+
+/* Whether to wait before replacing a file in its folder that was first missed at that time. A new
+ * one would be in the way of whoever is deleting the folder, or of logrotate's own. */
+bool vp_own_file_must_wait(struct vp_own_file *file, int64_t missed_at);
 
 /* Deletes the oldest segments until so many more bytes fit. Returns whether they do. */
 bool vp_own_file_make_room(struct vp_own_file *file, uint64_t bytes);

@@ -21,6 +21,7 @@
 #define STEPS 16 /* the start rises by such a part of the ring at a time */
 #define LEASE_AGAIN_AFTER (100 * VP_MS)
 #define SHARED_MEMORY_PARTS 256 /* PyTorch's data loaders need it too */
+#define SHARED_MEMORY_PARTS_FOR_ALL 16
 #define MOST_SHARED_MEMORY (2 * VP_MIB)
 #define LEAST_SHARED_MEMORY (64 * VP_KIB)
 #define STALE_AFTER_S (24 * 3600)
@@ -40,6 +41,12 @@ bool vp_journal_can_map(int fd)
            (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
             system.f_type == TMPFS_MAGIC ||
             (system.f_type == OVERLAYFS_SUPER_MAGIC && overlay_writes_in_place(fd, &system)));
+}
+
+/* To give up a lease that we do not hold is harmless. */
+bool vp_journal_can_lease(int fd)
+{
+    return syscall(SYS_fcntl, fd, F_SETLEASE, F_UNLCK) == 0 || errno == EAGAIN;
 }
 
 static uint64_t file_bytes(const struct vp_journal *journal)
@@ -77,9 +84,9 @@ static bool take_lease_quietly(const struct vp_journal *journal)
     return is_taken;
 }
 
-static void drop_lease(struct vp_journal *journal)
+static void stop_storing(struct vp_journal *journal)
 {
-    journal->is_leased = false;
+    journal->may_store = false;
     journal->quick_bytes = 0;
     control(journal, F_SETLEASE, F_UNLCK);
 }
@@ -103,18 +110,18 @@ static bool has_all_its_blocks(const struct vp_journal *journal)
     return !error;
 }
 
-static void try_lease(struct vp_journal *journal)
+static void try_storing(struct vp_journal *journal)
 {
-    if (!journal->mapped || !take_lease_quietly(journal))
+    if (!journal->mapped || (journal->needs_lease && !take_lease_quietly(journal)))
         return;
-    journal->is_leased = is_unspoiled(journal) && has_all_its_blocks(journal);
-    if (!journal->is_leased)
-        drop_lease(journal);
+    journal->may_store = is_unspoiled(journal) && has_all_its_blocks(journal);
+    if (!journal->may_store)
+        stop_storing(journal);
 }
 
 static void put(struct vp_journal *journal, uint64_t offset, const void *bytes, size_t length)
 {
-    if (journal->is_leased)
+    if (journal->may_store)
         memcpy((uint8_t *)journal->mapped + offset, bytes, length);
     else if (!journal->has_failed)
         journal->has_failed = vp_quiet_write_at(journal->fd, bytes, length, offset) != 0;
@@ -124,7 +131,7 @@ static void publish(struct vp_journal *journal, uint64_t *member, uint64_t value
 {
     size_t offset = (size_t)((uint8_t *)member - (uint8_t *)&journal->header);
     *member = value;
-    if (journal->is_leased) /* an exchange, so that no store passes it in either direction */
+    if (journal->may_store) /* an exchange, so that no store passes it in either direction */
         __atomic_exchange_n((uint64_t *)(void *)journal->mapped + offset / sizeof value, value,
                             __ATOMIC_SEQ_CST);
     else
@@ -135,11 +142,12 @@ static void publish(struct vp_journal *journal, uint64_t *member, uint64_t value
 static bool can_write(struct vp_journal *journal)
 {
     struct stat now;
-    journal->has_failed |= !journal->is_leased && !is_ours(journal, &now);
+    journal->has_failed |= !journal->may_store && !is_ours(journal, &now);
     return journal->is_open && !journal->has_failed;
 }
 
-bool vp_journal_open(struct vp_journal *journal, uint64_t key, uint64_t size, bool may_map)
+bool vp_journal_open(struct vp_journal *journal, uint64_t key, uint64_t size,
+                     enum vp_journal_mapping mapping)
 {
     unlink(journal->path);
     int fd = vp_quiet_open(journal->path, O_RDWR | O_CREAT | O_EXCL);
@@ -156,13 +164,14 @@ bool vp_journal_open(struct vp_journal *journal, uint64_t key, uint64_t size, bo
         vp_journal_close(journal, true);
         return false;
     }
-    void *mapped = may_map && vp_journal_can_map(fd)
+    void *mapped = mapping != VP_MAP_NEVER && vp_journal_can_map(fd)
                        ? mmap(NULL, file_bytes(journal), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
                        : MAP_FAILED;
     if (mapped != MAP_FAILED) {
         madvise(mapped, file_bytes(journal), MADV_DONTFORK);
         journal->mapped = mapped;
-        try_lease(journal);
+        journal->needs_lease = mapping == VP_MAP_IF_LEASED || vp_journal_can_lease(fd);
+        try_storing(journal);
     }
     return true;
 }
@@ -192,7 +201,7 @@ void vp_journal_add_slowly(struct vp_journal *journal, const uint8_t *bytes, siz
         put(journal, HEADER_BYTES + at % size, bytes, piece);
     }
     publish(journal, &header->end, end);
-    if (journal->is_leased) {
+    if (journal->may_store) {
         journal->cursor = (uint8_t *)(journal->mapped + 1) + end % size;
         journal->quick_bytes = vp_min(size - end % size, header->start + size - end);
     }
@@ -203,16 +212,17 @@ bool vp_journal_tend(struct vp_journal *journal, int64_t now)
     struct stat status;
     if (journal->has_failed || !is_ours(journal, &status) || !status.st_nlink)
         return false;
-    if (journal->is_leased) {
-        if (control(journal, F_GETLEASE, 0) == F_WRLCK)
+    if (journal->may_store) {
+        if (journal->needs_lease ? control(journal, F_GETLEASE, 0) == F_WRLCK
+                                 : is_unspoiled(journal))
             return true;
-        drop_lease(journal);
+        stop_storing(journal);
         journal->lease_at = now + LEASE_AGAIN_AFTER;
     } else if (now >= journal->lease_at) {
         journal->lease_at = now + LEASE_AGAIN_AFTER;
-        try_lease(journal);
+        try_storing(journal);
     }
-    return journal->is_leased || is_unspoiled(journal);
+    return journal->may_store || is_unspoiled(journal);
 }
 
 void vp_journal_stop_mapping(struct vp_journal *journal)
@@ -221,10 +231,10 @@ void vp_journal_stop_mapping(struct vp_journal *journal)
     if (!journal->mapped)
         return;
     if (is_ours(journal, &now))
-        drop_lease(journal);
+        stop_storing(journal);
     munmap(journal->mapped, file_bytes(journal));
     journal->mapped = NULL;
-    journal->is_leased = false;
+    journal->may_store = false;
     journal->quick_bytes = 0;
 }
 
@@ -250,27 +260,65 @@ void vp_journal_disown(struct vp_journal *journal)
     journal->is_open = false;
 }
 
-/* A process that still runs makes its own again. */
-static void delete_if_stale(const char *name)
+/* The user's journals in shared memory. */
+struct leftovers {
+    uint64_t bytes;
+    struct timespec oldest_at;
+    char oldest[NAME_MAX + 1];
+};
+
+static bool is_earlier(struct timespec a, struct timespec b)
 {
-    static char path[sizeof VP_SHARED_MEMORY + NAME_MAX];
-    struct stat found;
-    snprintf(path, sizeof path, VP_SHARED_MEMORY "%s", name);
-    if (strncmp(name, VP_SHARED_MEMORY_PREFIX, strlen(VP_SHARED_MEMORY_PREFIX)) == 0 &&
-        vp_quiet_stat_path(path, &found) && found.st_uid == geteuid() &&
-        time(NULL) - found.st_mtime > STALE_AFTER_S)
-        unlink(path);
+    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+}
+
+/* Deletes the stale ones on its way. */
+static void count_leftovers(DIR *folder, struct leftovers *left)
+{
+    left->bytes = 0;
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        struct stat found;
+        if (strncmp(name, VP_SHARED_MEMORY_PREFIX, strlen(VP_SHARED_MEMORY_PREFIX)) != 0 ||
+            syscall(SYS_newfstatat, dirfd(folder), name, &found, AT_SYMLINK_NOFOLLOW) != 0 ||
+            found.st_uid != geteuid())
+            continue;
+        if (time(NULL) - found.st_mtime > STALE_AFTER_S) {
+            unlinkat(dirfd(folder), name, 0);
+            continue;
+        }
+        if (!left->bytes || is_earlier(found.st_mtim, left->oldest_at)) {
+            left->oldest_at = found.st_mtim;
+            memcpy(left->oldest, name, strlen(name) + 1);
+        }
+        left->bytes += (uint64_t)found.st_size;
+    }
+}
+
+/* A process that still runs makes its own again. */
+static bool clear_shared_memory(uint64_t most_bytes)
+{
+    static struct leftovers left;
+    DIR *folder = opendir(VP_SHARED_MEMORY);
+    if (!folder)
+        return false;
+    do
+        count_leftovers(folder, &left);
+    while (left.bytes > most_bytes && unlinkat(dirfd(folder), left.oldest, 0) == 0);
+    closedir(folder);
+    return true;
 }
 
 uint64_t vp_journal_room_in_shared_memory(void)
 {
     struct statfs system;
-    DIR *folder = statfs(VP_SHARED_MEMORY, &system) == 0 ? opendir(VP_SHARED_MEMORY) : NULL;
-    if (!folder)
+    if (statfs(VP_SHARED_MEMORY, &system) != 0)
         return 0;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        delete_if_stale(entry->d_name);
-    closedir(folder);
-    uint64_t part = system.f_bavail * (uint64_t)system.f_bsize / SHARED_MEMORY_PARTS;
-    return part < LEAST_SHARED_MEMORY ? 0 : vp_min(part, MOST_SHARED_MEMORY) & ~(4 * VP_KIB - 1);
+    uint64_t block = (uint64_t)system.f_bsize;
+    uint64_t for_all = vp_min(system.f_blocks * block / SHARED_MEMORY_PARTS_FOR_ALL, VP_GIB);
+    uint64_t part = system.f_bavail * block / SHARED_MEMORY_PARTS;
+    if (!clear_shared_memory(for_all) || part < LEAST_SHARED_MEMORY)
+        return 0;
+    return vp_min(part, MOST_SHARED_MEMORY) & ~(4 * VP_KIB - 1);
 }

@@ -7,6 +7,9 @@
  * that, stops storing and lets them in. Until it gets the lease back and has checked the file, each
  * addition is a plain write, which can fail but cannot fault.
  *
+ * Sandboxes such as gVisor have no leases, and their system calls are too slow to make for each
+ * addition. There we store without one, but only in shared memory, where nobody rotates logs.
+ *
  * The caller locks, and keeps errno. */
 #ifndef VP_TRACE_JOURNAL_H
 #define VP_TRACE_JOURNAL_H
@@ -23,7 +26,8 @@ struct vp_journal {
     uint64_t quick_bytes; /* so many can be stored at the cursor with no more ado */
     struct vp_journal_header header;
     struct vp_journal_header *mapped; /* or NULL */
-    bool is_open, is_leased, has_failed;
+    bool is_open, has_failed;
+    bool may_store, needs_lease;
     int fd;
     int64_t lease_at; /* when to ask for it again */
     struct stat identity;
@@ -34,8 +38,18 @@ struct vp_journal {
  * waits for no server. */
 bool vp_journal_can_map(int fd);
 
+/* Whether its file system and the kernel have leases at all. */
+bool vp_journal_can_lease(int fd);
+
+enum vp_journal_mapping {
+    VP_MAP_NEVER,
+    VP_MAP_IF_LEASED,
+    VP_MAP_EVEN_UNLEASED /* where there are no leases */
+};
+
 /* Set `path` first. It takes the place of any file there. */
-bool vp_journal_open(struct vp_journal *journal, uint64_t key, uint64_t size, bool may_map);
+bool vp_journal_open(struct vp_journal *journal, uint64_t key, uint64_t size,
+                     enum vp_journal_mapping mapping);
 
 /* The next byte added is the segment's at that position. */
 void vp_journal_restart(struct vp_journal *journal, uint64_t segment, uint64_t position);
@@ -81,7 +95,7 @@ void vp_journal_close(struct vp_journal *journal, bool deletes);
 void vp_journal_disown(struct vp_journal *journal);
 
 /* How large one in shared memory may be; 0 if there is none. It also clears away those that the
- * user's processes left there long ago. */
+ * user's killed processes left there long ago, or in such numbers that they crowd it. */
 uint64_t vp_journal_room_in_shared_memory(void);
 
 #endif

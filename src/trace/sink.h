@@ -21,16 +21,19 @@ struct vp_chapters {
     bool cannot_be_made;
 };
 
-/* Where the folder's files can be mapped, `near` lie in it. Elsewhere they lie in shared memory,
- * and each flush brings the chapters to `far`, in the folder, for a reader on another machine. */
+/* Where the folder's files can be mapped safely, `near` lie in it. Elsewhere they lie in shared
+ * memory, and each flush brings the chapters to `far`, in the folder, for a reader on another
+ * machine. */
 struct vp_journals {
     uint64_t key;
     bool are_in_folder;
     bool are_unattended; /* so none may hold a lease */
     uint64_t shared_size;
     int64_t tend_at, open_at;
+    int64_t missed_at; /* when one in the folder was last found gone or spoiled; else 0 */
     struct vp_journal near[VP_JOURNAL_KINDS];
     struct vp_journal far; /* under the disk's lock */
+    int64_t open_far_at;
 };
 
 /* Set the first two members; the rest starts zeroed. */

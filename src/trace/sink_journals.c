@@ -11,8 +11,10 @@
 
 #define LARGEST_TAIL (256 * VP_KIB)
 #define REACH_WITHOUT_JOURNAL (2 * VP_MIB)
-#define OPEN_AFTER_LOSS (40 * VP_MS) /* a new file would be in the way of `rm -r` */
+#define OPEN_AFTER_LOSS (40 * VP_MS)
 #define OPEN_AFTER_FAILURE VP_SECOND
+/* Each try may fill what is left of the user's quota, which we cannot see. */
+#define OPEN_FAR_AFTER_FAILURE (60 * VP_SECOND)
 
 static struct vp_journals *inherited;
 
@@ -28,9 +30,10 @@ void vp_journals_start(struct vp_sink *sink)
     if (syscall(SYS_getrandom, &journals->key, sizeof journals->key, GRND_NONBLOCK) < 0)
         journals->key = (uint64_t)vp_clock_now() ^ (uint64_t)getpid() << 40;
     journals->key = journals->key >> 1 | 1; /* not 0, and a whole number in JSON */
-    journals->are_in_folder = vp_journal_can_map(sink->file.fd);
-    if (!journals->are_in_folder)
+    bool can_map = vp_journal_can_map(sink->file.fd);
+    if (!can_map || !vp_journal_can_lease(sink->file.fd))
         journals->shared_size = vp_journal_room_in_shared_memory();
+    journals->are_in_folder = can_map && !journals->shared_size;
     journals->are_unattended = pthread_atfork(NULL, NULL, disown_in_child) != 0;
 }
 
@@ -85,11 +88,15 @@ static bool open_in_folder(struct vp_sink *sink, enum vp_journal_kind kind, uint
                            struct vp_journal *journal)
 {
     struct vp_journals *journals = &sink->journals;
+    if (journals->missed_at && vp_own_file_must_wait(&sink->file, journals->missed_at))
+        return false;
+    journals->missed_at = 0;
     if (!fits_in_folder(kind, size) || !name_in_folder(sink, kind, journal->path))
         return false;
-    bool is_open = vp_own_file_make_room(&sink->file, sizeof journal->header + size) &&
-                   vp_journal_open(journal, journals->key, size,
-                                   journal != &journals->far && !journals->are_unattended);
+    bool may_map = journal != &journals->far && !journals->are_unattended;
+    bool is_open =
+        vp_own_file_make_room(&sink->file, sizeof journal->header + size) &&
+        vp_journal_open(journal, journals->key, size, may_map ? VP_MAP_IF_LEASED : VP_MAP_NEVER);
     note_taken(journals);
     return is_open;
 }
@@ -105,7 +112,7 @@ static bool open_near(struct vp_sink *sink, enum vp_journal_kind kind)
     return journals->shared_size &&
            vp_journal_path(NULL, 0, journals->key, kind, journal->path, sizeof journal->path) &&
            vp_journal_open(journal, journals->key, journals->shared_size,
-                           !journals->are_unattended);
+                           journals->are_unattended ? VP_MAP_NEVER : VP_MAP_EVEN_UNLEASED);
 }
 
 static void fill_near(struct vp_sink *sink, enum vp_journal_kind kind)
@@ -132,9 +139,16 @@ void vp_journals_tend(struct vp_sink *sink, int64_t now)
             vp_journal_stop_mapping(journal);
         if (journal->is_open && !vp_journal_tend(journal, now)) {
             journals->open_at = now + (journal->has_failed ? OPEN_AFTER_FAILURE : OPEN_AFTER_LOSS);
+            if (journals->are_in_folder)
+                journals->missed_at = now;
             vp_journal_close(journal, true);
         }
     }
+}
+
+static bool is_waiting(const struct vp_journals *journals)
+{
+    return journals->are_in_folder && journals->missed_at;
 }
 
 void vp_journals_renew(struct vp_sink *sink)
@@ -152,7 +166,7 @@ void vp_journals_renew(struct vp_sink *sink)
         if (open_near(sink, kind))
             fill_near(sink, kind);
         else
-            journals->open_at = now + OPEN_AFTER_FAILURE;
+            journals->open_at = now + (is_waiting(journals) ? OPEN_AFTER_LOSS : OPEN_AFTER_FAILURE);
     }
     if (journals->are_in_folder)
         note_taken(journals);
@@ -166,7 +180,7 @@ void vp_journals_follow_trace(struct vp_sink *sink)
         if (journal->is_open && !is_beside_trace(sink, kind, journal))
             vp_journals_close(sink, kind, true);
     }
-    journals->open_at = 0;
+    journals->open_at = journals->missed_at = 0;
 }
 
 void vp_journals_flush(struct vp_sink *sink, uint64_t chapters_end)
@@ -179,9 +193,13 @@ void vp_journals_flush(struct vp_sink *sink, uint64_t chapters_end)
     if (far->is_open &&
         !(fits_in_folder(VP_JOURNAL_RECENT, far->header.size) &&
           is_beside_trace(sink, VP_JOURNAL_RECENT, far) && vp_journal_tend(far, 0))) {
+        journals->missed_at = vp_clock_now();
+        journals->open_far_at = far->has_failed ? journals->missed_at + OPEN_FAR_AFTER_FAILURE : 0;
         vp_journal_close(far, true);
         note_taken(journals);
-    } else if (far->is_open || open_in_folder(sink, VP_JOURNAL_RECENT, sink->chapters.size, far)) {
+    } else if (far->is_open ||
+               (vp_clock_now() >= journals->open_far_at &&
+                open_in_folder(sink, VP_JOURNAL_RECENT, sink->chapters.size, far))) {
         vp_chapters_copy(&sink->chapters, chapters_end, far);
     }
 }

@@ -9,3 +9,4 @@ shared_library('holder_without_id', 'holder.c', c_args: traced_args, dependencie
                link_args: '-Wl,--build-id=none')
 shared_module('remote_disk', 'remote_disk.c')
 shared_module('stalled_disk', 'stalled_disk.c', dependencies: libdl)
+shared_module('no_leases', 'no_leases.c', dependencies: libdl)

@@ -4,8 +4,10 @@ import json
 import os
 import random
 import shutil
+import signal
 import struct
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from functools import partial
@@ -162,6 +164,38 @@ def test_files_that_are_taken_away_just_before_the_exit_still_end_whole(scenes, 
     assert list(scenes.logs.glob(".*")) == []
 
 
+CLEARS_ITS_OUTPUT = """
+import ctypes, os, shutil, time
+cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0), cuda.cuCtxSetCurrent(handle)
+cuda.cuMemAlloc_v2(ctypes.byref(handle), ctypes.c_size_t(10 << 20))
+folder = os.open("out", os.O_RDONLY)  # as shutil.rmtree does while it deletes large checkpoints
+for entry in list(os.scandir("out")):
+    (shutil.rmtree if entry.is_dir() else os.unlink)(entry)
+time.sleep(0.4)
+os.rmdir("out")
+os.close(folder)
+if os.environ["VRAMPOOL_DIR"] != "out":
+    time.sleep(0.4)
+    os.mkdir("out")
+"""
+
+
+@pytest.mark.parametrize("folder", ["out", "out/logs/"])
+def test_no_new_file_is_in_the_way_of_a_program_that_clears_its_output(scenes, tmp_path, folder):
+    (tmp_path / "out").mkdir()
+    settings = {"VRAMPOOL_DIR": folder, "ASAN_OPTIONS": "detect_leaks=0"}
+    scenes.sandbox.run(sys.executable, "-c", CLEARS_ITS_OUTPUT, **settings)
+    assert mib_at_end(only_device(scenes.report(tmp_path / folder), "exit")) == [10]
+
+
+def test_folders_that_we_made_are_all_made_again(scenes, tmp_path):
+    with scenes.running("load_weights=5", "hold", VRAMPOOL_DIR="a/b/c") as process:
+        shutil.rmtree(tmp_path / "a")
+        wait_until(lambda: has_begun(tmp_path / "a/b/c"))
+        assert finish(process) == []
+
+
 def test_a_moved_folder_is_followed_through_rotation(scenes, tmp_path):
     steps = ["load_weights=5", "hold", "use_scratch=30000", "use_library=3", "hold"]
     with scenes.running(*steps, VRAMPOOL_DISK="1M") as process:
@@ -314,6 +348,30 @@ def test_a_remote_run_that_exits_leaves_nothing_in_shared_memory(scenes, remote)
     assert mib_at_end(only_device(scenes.report(), "exit")) == [10]
 
 
+def test_without_leases_an_event_costs_no_system_call_and_a_kill_loses_none(build, scenes, request):
+    sandboxed = build.preload(build.library, build.program("trace/libno_leases.so"))
+    done = scenes.play("use_scratch=5000", VRAMPOOL_DIR="first", LD_PRELOAD=sandboxed)
+    assert int(done.stderr) < 100
+    race = Race(scenes)
+    with scenes.running("race", LD_PRELOAD=sandboxed) as process:
+        wait_until(race.completed)
+        assert str(scenes.logs) not in Path(f"/proc/{process.pid}/maps").read_text()
+        kill(process, request)
+    race.check()
+
+
+def test_the_journals_of_many_killed_runs_leave_shared_memory_to_the_program(scenes, remote):
+    script = """mount -t tmpfs -o size=64m none /dev/shm && touch /dev/shm/others || exit 77
+                for run in $(seq 40); do LD_PRELOAD="$1" "$0" die; done
+                du -sk /dev/shm && ls /dev/shm/others"""
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, scenes.program]
+    done = scenes.sandbox.run(*argv, remote["LD_PRELOAD"], preload=False, status=None)
+    if not done.stdout:
+        pytest.skip("this machine allows no mount in a user namespace")
+    assert done.returncode == 0
+    assert 2 * MIB < int(done.stdout.split()[0]) * KIB < 5 * MIB
+
+
 @pytest.mark.parametrize("where", ["libremote_disk.so", None])
 def test_a_stalled_server_holds_no_allocation_up(build, scenes, where, request):
     mocks = [build.program(f"trace/{name}") for name in ("libstalled_disk.so", where) if name]
@@ -377,8 +435,10 @@ def test_files_grow_no_further_when_others_fill_the_disk(scenes, disk, early, le
     steps = ["load_weights=5", f"use_scratch={early}", "sleep_ms=150", "hold", "sleep_ms=250"]
     steps += ["use_scratch=40000", "sleep_ms=200"] * 3 + ["spike=500", "use_library=3", "hold"]
     with scenes.running(*steps, VRAMPOOL_DIR=disk.logs, VRAMPOOL_INTERVAL="10ms") as process:
+        stop(process)  # or the filler would take each segment that it lets go meanwhile
         disk.fill(leaving=left)
         before = disk.taken()
+        process.send_signal(signal.SIGCONT)
         go_on(process)
         assert disk.taken() <= before + 64 * KIB  # what waited in the journal
         warnings = finish(process)
