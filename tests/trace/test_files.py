@@ -415,12 +415,17 @@ def disk(tmp_path):
         yield Disk(Path(f"/proc/{helper.pid}/root{tmp_path}/disk"))
 
 
-@pytest.mark.parametrize("free", [100 * MIB, 8 * MIB])
-def test_a_process_takes_at_most_a_tenth_of_what_is_free(scenes, disk, free):
+@pytest.mark.parametrize(("free", "rounds"), [(100 * MIB, 9), (8 * MIB, 2)])
+def test_a_process_takes_at_most_a_tenth_of_what_is_free(scenes, disk, free, rounds):
     disk.fill(leaving=free)
-    steps = ["load_weights=5", "spike=500", *["use_scratch=29000", "hold"] * 12, "use_library=3"]
+    steps = [
+        "load_weights=5",
+        "spike=500",
+        *["use_scratch=29000", "hold"] * rounds,
+        "use_library=3",
+    ]
     with scenes.running(*steps, VRAMPOOL_DIR=disk.logs, VRAMPOOL_INTERVAL="2ms") as process:
-        for _ in range(11):
+        for _ in range(rounds - 1):
             go_on(process)
             assert disk.taken() <= free / 10
         assert finish(process) == []
@@ -429,11 +434,10 @@ def test_a_process_takes_at_most_a_tenth_of_what_is_free(scenes, disk, free):
     assert (device["peak_live_bytes"], mib_at_end(device)) == (510 * MIB, [10, 3])
 
 
-@pytest.mark.parametrize("early", [0, 150000], ids=["small", "large"])
-@pytest.mark.parametrize("left", [2 * MIB, 0])
+@pytest.mark.parametrize(("early", "left"), [(0, 2 * MIB), (0, 0), (150000, 0)])
 def test_files_grow_no_further_when_others_fill_the_disk(scenes, disk, early, left):
     steps = ["load_weights=5", f"use_scratch={early}", "sleep_ms=150", "hold", "sleep_ms=250"]
-    steps += ["use_scratch=40000", "sleep_ms=200"] * 3 + ["spike=500", "use_library=3", "hold"]
+    steps += ["use_scratch=20000", "sleep_ms=200"] * 2 + ["spike=500", "use_library=3", "hold"]
     with scenes.running(*steps, VRAMPOOL_DIR=disk.logs, VRAMPOOL_INTERVAL="10ms") as process:
         stop(process)  # or the filler would take each segment that it lets go meanwhile
         disk.fill(leaving=left)

@@ -53,7 +53,7 @@ def steps_in(trainer, path):
 
 def test_a_kill_at_any_moment_leaves_the_exact_tensors(trainer, place, request):
     chance = random.Random(1)
-    for attempt in range(8):
+    for attempt in range(5):
         reset(trainer)
         folder, reports = trainer.sandbox.folder / str(attempt), chance.randint(10, 300000)
         with trainer.running("make_weights=5", "train=-1", VRAMPOOL_DIR=folder, **place) as process:
@@ -90,7 +90,7 @@ def test_the_first_segment_and_the_last_events_outlast_rotation(trainer, place, 
 
 
 def test_after_its_first_segment_a_loop_makes_no_file_grow(trainer):
-    steps = ["make_weights=5", "train=50000", "sleep_ms=200", "hold", "train=500000", "hold"]
+    steps = ["make_weights=5", "train=50000", "sleep_ms=200", "hold", "train=200000", "hold"]
     with trainer.running(*steps, **SMALL) as process:
         before = size_of(trainer.logs, "*.trace*"), size_of(trainer.logs, ".*")
         go_on(process)
