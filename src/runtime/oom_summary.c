@@ -59,21 +59,22 @@ static bool find_command(char command[static PATH_MAX])
     return false;
 }
 
-/* Gives the end to read from. Nothing of the program's stays open. */
-static int redirect(void)
+/* Gives the end to read from. Nothing of the program's stays open. These are raw system calls, as
+ * a sanitizer's wrappers would take our descriptors for the program's. */
+static long redirect(void)
 {
     int ends[2];
-    close(STDIN_FILENO);
-    close(STDOUT_FILENO);
-    close(STDERR_FILENO);
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        syscall(SYS_close, descriptor);
 #ifdef SYS_close_range
     syscall(SYS_close_range, 0U, ~0U, 0U);
 #endif
     /* Each call takes the lowest free descriptors, so the pipe is 0 and 1. */
-    if (pipe(ends) != 0 || open("/dev/null", O_RDWR) != STDERR_FILENO)
+    if (syscall(SYS_pipe2, ends, 0) != 0 ||
+        syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR) != STDERR_FILENO)
         return -1;
-    int output = fcntl(ends[0], F_DUPFD_CLOEXEC, 0);
-    return dup2(STDERR_FILENO, STDIN_FILENO) < 0 ? -1 : output;
+    long output = syscall(SYS_fcntl, STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return syscall(SYS_dup3, STDERR_FILENO, STDIN_FILENO, 0) < 0 ? -1 : output;
 }
 
 static int go_between(void *argument)
@@ -89,14 +90,16 @@ static int go_between(void *argument)
 
     char *arguments[] = {"vrampool", "explain", "--", (char *)job->log, NULL}, *nothing[] = {NULL};
     pid_t child;
-    int output = redirect(), status;
+    int status;
+    long output = redirect();
     if (output < 0 || posix_spawn(&child, job->command, NULL, NULL, arguments, nothing) != 0)
         return 0;
-    close(STDOUT_FILENO);
+    syscall(SYS_close, STDOUT_FILENO);
     size_t length = 0;
-    for (ssize_t got; (got = read(output, job->output + length, OUTPUT_BYTES - 1 - length)) > 0;)
+    for (ssize_t got;
+         (got = syscall(SYS_read, output, job->output + length, OUTPUT_BYTES - 1 - length)) > 0;)
         length += (size_t)got;
-    close(output);
+    syscall(SYS_close, output);
     job->succeeded = waitpid(child, &status, 0) == child && status == 0 && length;
     return 0;
 }

@@ -1,5 +1,7 @@
 """The outcome and the diagnosis of each lack of memory, in plain CUDA programs."""
 
+import json
+import random
 import shutil
 
 import pytest
@@ -208,3 +210,24 @@ def test_the_memory_of_nvidias_libraries_has_a_category(play, build, library, ca
     held = {holder["category"]: holder["bytes"] for holder in error["holders"]}
     assert held == {category: 600 * MIB, None: 200 * MIB}
     assert error["memory"].startswith(f"Of 1024 MiB: {category}")
+
+
+def test_any_figures_in_a_log_get_a_diagnosis(play, scenes, sandbox):
+    play("keep=800 ask=400", VRAMPOOL_TRACE="off")
+    log = sandbox.log()
+    (record,) = log.of("oom")
+    draw = random.Random(1).choice
+    words = ["device", "limit", "framework", "host", "PyTorch", "JAX", "\x1b[2J", None]
+    sizes = [None, 0, 1, -1, 700 * MIB, 2**63 - 1, "many"]
+    lines = log.of("start")
+    for device in range(16):
+        lines += [log.of("device")[0] | {"device": device, "total_bytes": draw(sizes)}]
+        for number in range(1, 33):
+            figures = {name: draw(sizes) for name in record if name.endswith(("_bytes", "_pid"))}
+            names = {name: draw(words) for name in ("cause", "cache", "call")}
+            lines += [record | figures | names | {"device": device, "number": number}]
+    log.path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    (process,) = scenes.report()["processes"]
+    ooms = [oom for device in process["devices"] for oom in device["ooms"]]
+    assert len(ooms) == 512 and all(oom["diagnosis"] and oom["why"] for oom in ooms)
+    assert "\x1b" not in scenes.command("report").stdout

@@ -90,9 +90,16 @@ static const char *for_fragmentation(struct vp_model *model, const struct vp_oom
     if (verdict->oom->facts.cache != vp_pytorch)
         return "Call torch.cuda.empty_cache() before this point, or leave room with "
                "torch.cuda.set_per_process_memory_fraction().";
+    const struct vp_tensor_moment *moment = &verdict->oom->tensors;
+    const char *advice = moment->known ? by_category(verdict) : NULL;
+    /* Before the first peak, a small gain only puts the error off. */
+    bool may_need_more =
+        advice && moment->step <= 1 && verdict->unused_bytes < verdict->owned_bytes / 4;
     if (!verdict->is_expandable)
-        return "Turn on expandable segments: PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
-    const char *advice = verdict->oom->tensors.known ? by_category(verdict) : NULL;
+        return vp_model_text(
+            model,
+            "Turn on expandable segments: PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.%s%s",
+            may_need_more ? " That may not be enough. " : "", may_need_more ? advice : "");
     return vp_model_text(model,
                          "Make long-lived tensors before short-lived ones, so that they share no "
                          "pages.%s%s",

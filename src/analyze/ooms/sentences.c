@@ -308,7 +308,8 @@ static void say_too_large(struct vp_text *text, const struct vp_oom_verdict *ver
     if (lacking > 0 && verdict->cause == VP_BY_DEVICE)
         vp_text_add(text, ": the request needed %s more than was free", BYTES(lacking));
     vp_text_add(text, ".");
-    if (verdict->most.stack && verdict->most.bytes >= verdict->owned_bytes / 4)
+    if (verdict->most.stack && verdict->most.bytes >= verdict->owned_bytes / 4 &&
+        vp_text_compare(verdict->most.stack->where, place_of(verdict->oom->stack)) != 0)
         vp_text_add(text, " %.200s held the most, %s.", verdict->most.stack->where,
                     BYTES(verdict->most.bytes));
 }
