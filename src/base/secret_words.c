@@ -94,12 +94,12 @@ enum vp_secrecy vp_secrecy_of(const char *name, size_t length)
         last = part;
         is_secret |= ends_in(part, secret_words) ||
                      (is(part, "key keys token tokens") && is(before, secret_before)) ||
-                     (is(part, "value string str") && is(before, likely_words)) ||
                      (is(part, "word phrase") && is(before, "pass"));
     }
     if (is(last, harmless_ends))
         return VP_NAME_HARMLESS;
-    if (is_secret)
+    /* Only at the end: num_key_value_heads is attention's. */
+    if (is_secret || (is(last, "value string str") && is(before, likely_words)))
         return VP_NAME_SECRET;
     if (is(last, "sig signature code sas session"))
         return VP_NAME_SECRET_IN_URL;

@@ -17,7 +17,7 @@ MASKED = """
 --api-key «S» --lr 3
 --hf_token=«S» -password «S» apiKey=«S» KEY=«S» a.b.token=«S» +wandb.api_key=«S»
 --token «S» --key «S» --auth «S» --db-pass «S» --clientSecret «S» --wandbkey «S»
---APIKEY «S» -pwd «S»
+--APIKEY «S» -pwd «S» --token-value «S» key_str=«S»
 PGPASSWORD=«S» AWS_SECRET_ACCESS_KEY=«/S+S» HF_TOKEN_2=«S» SECRET_KEY_BASE=«S» ghtoken=«S»
 --use_auth_token «S» --hub-token «S» --api-keys «S,S» --passphrase «123» --token «-S»
 --password '«S and S»' '--password=«S S,b=S»' 'db.password=«S, "S" S»' train.py
@@ -47,6 +47,7 @@ KEPT = """
 --max-tokens 512 --tokenizer gpt2 --pad-token-id 0 --max_new_tokens=64 --num-tokens 1000000
 --eos_token '</s>' --pad-token '[PAD]' --token-budget 4096 --tokens-per-batch 8192
 --text-key content --label_key y --keys a,b --monkey see --key-dim 64 --keep-last 2
+--num_key_value_heads 8 model.key_value_proj_dim=4096
 --author me --passes 3 --forward-pass fused --bypass cache --signature serving_default
 --token-file t.txt --api-key-env OPENAI_API_KEY --password-stdin x --ssl-key /etc/ssl/a.pem
 --use-auth-token --lr 3 --use_auth_token true --no-auth train.py PWD=/home/me token=17
