@@ -152,7 +152,7 @@ void vp_oom_say_summary(const char *log, int exit_status)
         uint64_t errors = vp_oom_last_error(device, &error, &went_on);
         if (errors && (exit_status > 0 || !went_on))
             fatal |= device->bit;
-        else if (errors)
+        if (errors && went_on)
             vp_say("device %d: %" PRIu64 " out-of-memory error%s, after which the program went on",
                    device->facts.ordinal, errors, errors == 1 ? "" : "s");
     }

@@ -178,6 +178,10 @@ def test_the_summary_is_one_line_after_an_error_that_was_survived(play):
     assert "Out of memory" not in run.stderr
 
 
+def test_a_later_failure_is_not_put_down_to_the_error(play):
+    assert "the program went on" in play("ask=2000 keep=1 end=3", status=3).stderr
+
+
 def test_the_summary_can_be_silenced(play):
     assert play("ask=2000 end=1", status=1, VRAMPOOL_VERBOSITY="quiet").stderr == ""
 

@@ -21,6 +21,7 @@ struct vp_oom_facts {
     int64_t untracked_bytes, context_bytes, code_bytes;
     bool untracked_is_own; /* else it is that of the whole device */
     struct vp_other_processes others;
+    bool went_on;      /* the trace shows later allocations */
     const char *call;  /* the driver's function, if it was no allocation of device memory */
     const char *cache; /* the framework whose cache asked, or NULL */
 

@@ -169,11 +169,12 @@ void vp_traced_ooms_settle(struct vp_history *history, struct vp_past_device *pa
     struct vp_memory_counts *counts = &past->books.account.window_counts;
     if (!past->listed_ooms)
         return;
+    for (struct vp_oom *oom = past->ooms; oom < past->ooms + past->listed_ooms; oom++)
+        oom->facts.went_on = counts->allocs != oom->facts.allocs_before;
     struct vp_oom *last = &past->ooms[past->listed_ooms - 1];
     bool is_ours_to_judge = process->ended == VP_ENDED_KILLED ||
                             (process->ended == VP_ENDED_EXIT && !last->facts.number);
-    bool went_on = counts->allocs != last->facts.allocs_before ||
-                   past->device->last_operation_s > last->time_s;
+    bool went_on = last->facts.went_on || past->device->last_operation_s > last->time_s;
     if (is_ours_to_judge && !went_on && last->outcome == VP_OUTCOME_UNKNOWN &&
         isnan(past->device->trace_stop_s)) {
         last->outcome = VP_OUTCOME_ERROR;
