@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import KIB, MIB, TIMEOUT_S
+from harness import KIB, MIB, ROOT, TIMEOUT_S, output_of
 from scenes import held_by
 
 ALLOC, FREE, ERROR, MISCOUNT, ON_CPU = range(5)
@@ -164,3 +164,21 @@ def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scen
     assert (device["tensor_bytes"], device["peak_tensor_bytes"]) == (None, None)
     assert device["tensors_at_peak"] == device["tensors_at_end"] == report["findings"] == []
     assert ["tensors are not shown" in p["message"] for p in report["problems"]] == [True]
+
+
+@pytest.mark.parametrize(("folder", "ended"), [("killed", "killed"), ("exited", "exit")])
+def test_the_samples_of_format_2_open_whole(sandbox, scenes, folder, ended):
+    """Each outlasted its first segment and met an error. The killed one has both journals."""
+    output_of("tar", "-xf", ROOT / "tests/samples/format-2.tar.xz", "-C", sandbox.folder)
+    report = scenes.report(sandbox.folder / folder)
+    (process,) = report["processes"]
+    (device,) = process["devices"]
+    assert [p for p in report["problems"] if "--symbols" not in p["message"]] == []
+    assert process["ended"] == ended
+    held = [(640 * KIB, 10), (160 * KIB, 5), (512, 1)]
+    for holders in (device["tensors_at_peak"], device["tensors_at_end"]):
+        assert [(holder["bytes"], holder["count"]) for holder in holders] == held
+    assert (device["peak_tensor_bytes"], device["peak_live_bytes"]) == (total(held), RESERVED)
+    (oom,) = device["ooms"]
+    assert (oom["outcome"], oom["requested_bytes"]) == ("error", 300 * MIB)
+    assert oom["tensor_bytes"] == total(held[:2])
