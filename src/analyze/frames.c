@@ -181,6 +181,24 @@ static void find_places(struct vp_model *model, const struct frame *const *frame
     }
 }
 
+const char *vp_stack_user_line(struct vp_model *model, const struct vp_stack *stack, size_t from)
+{
+    for (size_t at = from; stack->roles && at < stack->count; at++) {
+        if (stack->roles[at] == VP_FRAME_USER)
+            return place_of(model, frame_of(stack->frames[at]));
+    }
+    return NULL;
+}
+
+bool vp_stack_mentions(const struct vp_stack *stack, const char *part)
+{
+    for (size_t at = 0; at < stack->count; at++) {
+        if (strstr(stack->frames[at], part))
+            return true;
+    }
+    return false;
+}
+
 const struct vp_stack *vp_stack_keep(struct vp_model *model, struct vp_stack stack)
 {
     if (!stack.count)

@@ -236,13 +236,16 @@ static bool repeats_error(const struct vp_finding *finding)
 void vp_print_findings(const struct vp_page *page, const struct vp_model *model,
                        const struct vp_process *process, int device)
 {
+    const char *advice = NULL;
     for (const struct vp_finding *finding = model->findings; finding; finding = finding->next) {
         if (finding->process != process || finding->device != device)
             continue;
         if (repeats_error(finding))
             continue;
         vp_page_entry(page, "Finding", "%s: %s.", finding->kind, finding->message);
-        vp_page_entry(page, "  To try", "%s", finding->advice);
+        if (vp_text_compare(advice, finding->advice) != 0)
+            vp_page_entry(page, "  To try", "%s", finding->advice);
+        advice = finding->advice;
         vp_print_stack(page, finding->stack);
         fputc('\n', page->out);
     }

@@ -1,15 +1,13 @@
 /* What to change, by what filled the card. */
+#include "analyze/frames.h"
 #include "analyze/ooms/verdict.h"
 #include "base/caches.h"
 
 static bool uses_checkpointing(const struct vp_tensor_moment *moment)
 {
     for (size_t at = 0; at < moment->holders.count; at++) {
-        const struct vp_stack *stack = moment->holders.of[at].stack;
-        for (size_t frame = 0; frame < stack->count; frame++) {
-            if (strstr(stack->frames[frame], "utils/checkpoint.py"))
-                return true;
-        }
+        if (vp_stack_mentions(moment->holders.of[at].stack, "utils/checkpoint.py"))
+            return true;
     }
     return false;
 }
@@ -38,7 +36,11 @@ static const char *by_category(const struct vp_oom_verdict *verdict)
     for (size_t at = 0; at < moment->holders.count; at++)
         bytes[vp_holder_category(&moment->holders.of[at])] += (double)moment->holders.of[at].bytes;
     double passing = bytes[VP_TEMPORARY] + requested, state = bytes[VP_OPTIMIZER];
-    if (moment->phase == VP_PHASE_OPTIMIZER && moment->step > 1 && passing >= state / 4)
+    /* The foreach kernels run only once the state has been made. */
+    bool in_foreach =
+        verdict->oom->stack && vp_stack_mentions(verdict->oom->stack, "_multi_tensor_");
+    if (moment->phase == VP_PHASE_OPTIMIZER &&
+        (in_foreach || (moment->step > 1 && passing >= state / 4)))
         return "The optimizer's step makes temporaries as large as the parameters. Pass fused=True "
                "or foreach=False to the optimizer.";
     if (moment->phase == VP_PHASE_OPTIMIZER)
@@ -51,10 +53,17 @@ static const char *by_category(const struct vp_oom_verdict *verdict)
     if (bytes[VP_KV_CACHE] > model && bytes[VP_KV_CACHE] > bytes[VP_ACTIVATION])
         return "The KV cache dominates. Generate fewer sequences at once or fewer tokens, or "
                "quantize or offload the cache.";
+    if (bytes[VP_OTHER] > half && model > 0 && moment->phase > VP_PHASE_SETUP)
+        return "Most of it is neither the model nor its activations. If it is a data set or "
+               "results, keep them on the CPU and move one batch at a time.";
     if (bytes[VP_OTHER] > half)
         return NULL;
     if (bytes[VP_ACTIVATION] > model / 2 && bytes[VP_ACTIVATION] > bytes[VP_KV_CACHE])
-        return for_activations(moment);
+        return bytes[VP_ACTIVATION] < model && moment->phase != VP_PHASE_LOSS
+                   ? "The model takes the most, but activations are easier to shrink. Lower the "
+                     "batch size or the sequence length, and use gradient checkpointing in "
+                     "training."
+                   : for_activations(moment);
     if (state > 0 && training > bytes[VP_PARAMETER] / 2)
         return "Parameters and optimizer state dominate, so a smaller batch gains little. Use an "
                "8-bit optimizer, train fewer parameters (LoRA), or shard the state (FSDP, ZeRO).";
@@ -92,9 +101,10 @@ static const char *for_fragmentation(struct vp_model *model, const struct vp_oom
                "torch.cuda.set_per_process_memory_fraction().";
     const struct vp_tensor_moment *moment = &verdict->oom->tensors;
     const char *advice = moment->known ? by_category(verdict) : NULL;
-    /* Before the first peak, a small gain only puts the error off. */
-    bool may_need_more =
-        advice && moment->step <= 1 && verdict->unused_bytes < verdict->owned_bytes / 4;
+    /* Before the first peak, or on the way to a higher one, a small gain only puts the error off.
+     */
+    bool may_need_more = advice && (moment->step <= 1 || moment->phase == VP_PHASE_FORWARD) &&
+                         verdict->unused_bytes < verdict->owned_bytes / 4;
     if (!verdict->is_expandable)
         return vp_model_text(
             model,

@@ -42,7 +42,8 @@ static struct lines lines_of(const struct vp_stack *stack)
 
 const char *vp_oom_what(struct vp_model *model, const struct vp_oom_verdict *verdict)
 {
-    static const char *const phases[] = {[VP_PHASE_FORWARD] = "in the forward pass",
+    static const char *const phases[] = {[VP_PHASE_SETUP] = "while the model was made or loaded",
+                                         [VP_PHASE_FORWARD] = "in the forward pass",
                                          [VP_PHASE_LOSS] = "in the loss",
                                          [VP_PHASE_BACKWARD] = "in the backward pass",
                                          [VP_PHASE_OPTIMIZER] = "in the optimizer"};
@@ -333,6 +334,9 @@ const char *vp_oom_why(struct vp_model *model, const struct vp_oom_verdict *verd
     switch (verdict->diagnosis) {
     case VP_DIAGNOSIS_LEAK:
         vp_text_add(&text, "A leak: %.1000s.", verdict->leak->message);
+        if (verdict->leaked_bytes - verdict->bytes > verdict->bytes / 10)
+            vp_text_add(&text, " With those of other lines, leaks held %s.",
+                        BYTES(verdict->leaked_bytes));
         break;
     case VP_DIAGNOSIS_CODE:
         say_code(&text, verdict);

@@ -179,6 +179,7 @@ static bool is_leak(struct vp_oom_verdict *verdict, const struct vp_model *model
     if (!largest || !(is_asker || would_fit_with(verdict, all + verdict->unused_bytes)))
         return false;
     verdict->leak = largest;
+    verdict->leaked_bytes = all;
     verdict->stack = largest->stack;
     verdict->bytes = most;
     return true;

@@ -25,7 +25,8 @@ struct vp_oom_verdict {
     /* What is at fault, and by how much. The stack is NULL if no code of this process is. */
     const struct vp_stack *stack;
     int64_t bytes;
-    const struct vp_finding *leak;
+    const struct vp_finding *leak; /* the largest */
+    int64_t leaked_bytes;          /* of all leaks */
     struct vp_pinning {
         int64_t segment_count;
         enum vp_category category;

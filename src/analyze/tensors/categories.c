@@ -80,6 +80,10 @@ enum vp_category vp_category_judge(const struct vp_past_tensor *tensor, struct v
     if (origin->in_optimizer)
         return by_survival(tensor, !end.in_step || end.steps > born->steps, was_freed,
                            VP_OPTIMIZER);
+    /* A pass with create_graph=True is the forward pass of a later one. */
+    if (born->in_pass && was_freed && end.in_pass && end.passes > born->passes &&
+        !origin->in_distributed)
+        return remember(tensor, VP_ACTIVATION);
     if (born->in_pass && (origin->in_backward || !tensor->maker->stack->count))
         return by_survival(tensor, !end.in_pass || end.passes > born->passes, was_freed,
                            VP_GRADIENT);
@@ -209,4 +213,23 @@ void vp_parameters_find(struct vp_past_tensor *tensors)
     pair_up(&gradients, unnamed);
     mark_whole_lines(unnamed, &named);
     free(room);
+}
+
+void vp_loaded_weights_find(struct vp_past_tensor *tensors)
+{
+    struct list all = {
+        vp_model_allocate((HASH_COUNT(tensors) + 1) * sizeof(struct vp_past_tensor *)), 0};
+    for (struct vp_past_tensor *tensor = tensors; tensor; tensor = tensor->hh.next)
+        all.of[all.count++] = tensor;
+    sort(all, compare_makers);
+    for (size_t start = 0, end = 0; start < all.count; start = end) {
+        int64_t vectors = 0;
+        while (end < all.count && all.of[end]->maker == all.of[start]->maker)
+            end++;
+        for (size_t at = start; at < end; at++)
+            vectors += all.of[at]->bytes <= all.of[end - 1]->bytes / VP_VECTORS_TO_A_MATRIX;
+        for (size_t at = start; at < end; at++)
+            all.of[at]->is_parameter |= vp_is_mix_of_weights((int64_t)(end - start), vectors);
+    }
+    free(all.of);
 }

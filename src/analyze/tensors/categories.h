@@ -51,4 +51,14 @@ enum vp_category vp_category_judge(const struct vp_past_tensor *tensor, struct v
  * when the first backward pass has left its gradients. `tensors` is a table of the live ones. */
 void vp_parameters_find(struct vp_past_tensor *tensors);
 
+/* A model has small tensors, such as its norms and biases, all through its matrices. */
+#define VP_VECTORS_TO_A_MATRIX 64
+static inline bool vp_is_mix_of_weights(int64_t tensors, int64_t vectors)
+{
+    return vectors >= 3 && vectors >= tensors / 16 && tensors - vectors >= 3;
+}
+
+/* The same where memory runs out before any model has run, so that only the sizes tell. */
+void vp_loaded_weights_find(struct vp_past_tensor *tensors);
+
 #endif

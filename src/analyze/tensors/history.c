@@ -42,6 +42,12 @@ struct vp_tensor_history {
     double now_s, opened_s;
     struct vp_progress progress;
     bool has_model_run;
+    int64_t errors_in_setup;
+    struct {
+        const char *where;
+        uint64_t step;
+    } first_state; /* that an optimizer made */
+    bool has_rival_optimizers;
     int64_t bytes, reserved_bytes, peak_reserved_bytes;
     struct vp_past_tensor *tensors;
     struct vp_ranges segments;
@@ -113,6 +119,18 @@ static void note_level(struct vp_tensor_history *history, bool follows_gap)
                         history->reserved_bytes, follows_gap);
 }
 
+/* Optimizers that take turns, as a GAN's do, step more often than the program's loop turns. */
+static void note_optimizer(struct vp_tensor_history *history, const struct vp_past_tensor *state)
+{
+    const char *where = state->maker->stack->where;
+    if (!history->first_state.where) {
+        history->first_state.where = where;
+        history->first_state.step = state->born.steps;
+    } else if (where && state->born.steps != history->first_state.step) {
+        history->has_rival_optimizers |= strcmp(where, history->first_state.where) != 0;
+    }
+}
+
 static void end_tensor(struct vp_tensor_history *history, struct vp_past_tensor *tensor,
                        bool was_freed)
 {
@@ -120,6 +138,8 @@ static void end_tensor(struct vp_tensor_history *history, struct vp_past_tensor 
     enum vp_category category = vp_category_judge(tensor, history->progress, was_freed);
     struct vp_holder holder = {tensor->bytes, tensor->count, VP_KIND_TENSOR, tensor->maker->stack,
                                category};
+    if (category == VP_OPTIMIZER && tensor->born.in_step)
+        note_optimizer(history, tensor);
     if (!was_freed && category != VP_TEMPORARY)
         tensor->maker->lasting = category;
     if (history->has_events) {
@@ -421,6 +441,8 @@ void vp_tensor_history_take(struct vp_tensor_history *history, struct vp_tensor_
         break;
     case VP_TENSOR_ERROR:
         history->error_event = history->event;
+        if (!history->has_model_run && history->errors_in_setup++ < VP_MOST_OOMS)
+            vp_loaded_weights_find(history->tensors);
         break;
     default:
         take_progress(history, event.action);
@@ -457,7 +479,8 @@ static struct vp_tensor_moment finish_capture(struct vp_tensor_history *history,
     struct vp_moment_capture *capture = &history->captures[place];
     struct vp_progress then = capture->progress, last = history->progress;
     bool is_counted = history->counts_steps && capture->moment.phase != VP_PHASE_SETUP &&
-                      last.passes && (last.steps || then.passes <= then.in_pass);
+                      !history->has_rival_optimizers && last.passes &&
+                      (last.steps || then.passes <= then.in_pass);
     capture->moment.step =
         is_counted ? (int64_t)vp_min(then.steps, INT64_MAX - 1) + !then.in_step : VP_UNKNOWN;
     return vp_capture_finish(capture);

@@ -1,5 +1,6 @@
 #include "analyze/tensors/leaks.h"
 
+#include "analyze/tensors/categories.h"
 #include "analyze/tensors/leaks_findings.h"
 
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 
 #define FIRST_CAPACITY 4
 #define ERRORS_ALWAYS_JUDGED 8
-#define LEAST_TO_BLAME 20 /* a twentieth of the tensors at an error */
+#define LEAST_TO_BLAME 20 /* a twentieth of the cache at an error */
 #define LEAST_LATER_OPERATIONS 20
 
 struct vp_tensor_leaks {
@@ -20,7 +21,7 @@ struct vp_tensor_leaks {
     const struct vp_leak_site *previous; /* that allocated last */
 
     struct vp_odometer now;
-    int64_t live_bytes, peak_bytes;
+    int64_t live_bytes, peak_bytes, reserved_bytes;
     int64_t rise_count; /* of all staircases */
     bool in_pass;
     bool has_run_forward; /* since the last pass was counted */
@@ -137,6 +138,7 @@ static void note_size(const struct vp_tensor_leaks *leaks, struct vp_leak_site *
     struct vp_sizes *sizes = &site->sizes;
     if (site->bytes < sizes->largest / 2)
         sizes->streak = 0;
+    sizes->vectors += bytes <= sizes->largest / VP_VECTORS_TO_A_MATRIX;
     if (bytes <= sizes->largest)
         return;
     sizes->largest = bytes;
@@ -198,7 +200,7 @@ static void take_error(struct vp_tensor_leaks *leaks, const struct vp_tensor_eve
     if (++leaks->errors > ERRORS_ALWAYS_JUDGED && leaks->now.allocs - leaks->judged_at < cost)
         return;
     leaks->judged_at = leaks->now.allocs;
-    leaks->bytes_at_error = leaks->live_bytes;
+    leaks->bytes_at_error = MAX(leaks->live_bytes, leaks->reserved_bytes);
     struct vp_leak_error error = {event->stack, event->bytes, leaks->live_bytes,
                                   vp_leak_growing_temporaries(leaks->sites)};
     for (struct vp_leak_site *site = leaks->sites; site; site = site->hh.next) {
@@ -239,6 +241,9 @@ void vp_tensor_leaks_take(struct vp_tensor_leaks *leaks, const struct vp_tensor_
             leaks->now.live_after_pass = leaks->now.live;
         }
         leaks->in_pass = false;
+        break;
+    case VP_TENSOR_RESERVED:
+        leaks->reserved_bytes = event->bytes;
         break;
     case VP_TENSOR_ERROR:
         take_error(leaks, event);
@@ -391,8 +396,8 @@ void vp_tensor_leaks_finish(struct vp_tensor_leaks *leaks, const struct vp_tenso
         bool ran_out =
             at_error || (site->met_error && site->error_at.allocs > site->highest_at.allocs);
         if (verdict.repeat && verdict.bytes > 0)
-            found[count++] = (struct vp_leaking_stack){
-                site->stack, verdict, site->errand == VP_ERRAND_FORWARD, ran_out, site->error_s};
+            found[count++] = (struct vp_leaking_stack){site->stack, verdict, site->errand, ran_out,
+                                                       site->error_s};
     }
     count = weigh_against_the_error(leaks, found, count);
     vp_leak_add_findings(leaks->model, leaks->process, leaks->device->ordinal, found, count);

@@ -1,6 +1,8 @@
 #include "analyze/tensors/leaks_findings.h"
 
+#include "analyze/frames.h"
 #include "analyze/labels.h"
+#include "base/quantity.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -42,13 +44,27 @@ static size_t merge_lines(struct vp_leaking_stack *stacks, size_t count)
     return lines;
 }
 
+/* A line inside a model is innocent. The user's call of the model leads to what keeps the result.
+ */
+static const char *place_of(struct vp_model *model, const struct vp_stack *stack)
+{
+    size_t call = 0;
+    if (!stack->where)
+        return "Code without a stack";
+    if (vp_errand_of(stack, &call) != VP_ERRAND_FORWARD || stack->where_index > call)
+        return stack->where;
+    const char *caller = vp_stack_user_line(model, stack, call + 1);
+    return caller ? vp_model_text(model, "%.200s, under the call at %.200s,", stack->where, caller)
+                  : stack->where;
+}
+
 static const char *evidence_of(struct vp_model *model, const struct vp_leaking_stack *line)
 {
     static const char *const repeats[] = {[VP_BY_PASS] = "backward passes",
                                           [VP_BY_TURN] = "turns of a loop",
                                           [VP_BY_WINDOW] = "parts of the run"};
     const struct vp_leak_verdict *verdict = &line->verdict;
-    const char *where = line->stack->where ? line->stack->where : "Code without a stack";
+    const char *where = place_of(model, line->stack);
     if (verdict->repeat == VP_BY_SIZE)
         return vp_model_text(model,
                              "%.400s replaced a tensor by a larger one %s times, up to %s (%s "
@@ -65,11 +81,20 @@ static const char *evidence_of(struct vp_model *model, const struct vp_leaking_s
 /* The record shows which line made a tensor, but not what refers to it. */
 static const char *advice_for(const struct vp_leaking_stack *line, bool forward_leaks)
 {
+    if (!line->ran_out && !forward_leaks && line->verdict.bytes < (int64_t)VP_MIB &&
+        line->verdict.bytes / VP_SMALLEST_BLOCK <= line->verdict.count + 1)
+        return "These are scalars, such as losses kept for a plot, and matter only in a very long "
+               "run. Each takes 512 bytes of the card; store its item() instead.";
+    if (vp_stack_mentions(line->stack, "/transformers/trainer_pt_utils.py"))
+        return "The Trainer gathers all predictions of an evaluation on the card. Set "
+               "eval_accumulation_steps, or shrink them with preprocess_logits_for_metrics.";
     if (line->verdict.repeat == VP_BY_SIZE)
         return "Growing a tensor with torch.cat needs room for it twice. Move each piece to the "
-               "CPU "
-               "and join them once at the end, or keep only a running sum.";
-    if (line->is_in_forward)
+               "CPU and join them once at the end, or keep only a running sum.";
+    if (line->errand == VP_ERRAND_BUILD_MODEL || vp_stack_mentions(line->stack, "/torch/optim/"))
+        return "Earlier models or optimizers are still on the card. Before making the next, drop "
+               "every reference to the last, or move what you keep of it to the CPU.";
+    if (line->errand == VP_ERRAND_FORWARD)
         return "Something keeps the model's activations. Most often that is a kept graph: a loss, "
                "output or hidden state that is summed or stored while it requires grad. Keep its "
                "detach() or item() instead, and evaluate under torch.no_grad(). Otherwise look for "
@@ -87,7 +112,7 @@ void vp_leak_add_findings(struct vp_model *model, const struct vp_process *proce
 {
     bool forward_leaks = false;
     for (size_t at = 0; at < count; at++)
-        forward_leaks |= stacks[at].is_in_forward;
+        forward_leaks |= stacks[at].errand == VP_ERRAND_FORWARD;
     count = merge_lines(stacks, count);
     qsort(stacks, count, sizeof *stacks, largest_first);
     for (size_t at = 0; at < count && at < MOST_FINDINGS; at++) {

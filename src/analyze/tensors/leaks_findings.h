@@ -8,7 +8,8 @@
 struct vp_leaking_stack {
     const struct vp_stack *stack;
     struct vp_leak_verdict verdict;
-    bool is_in_forward, ran_out;
+    enum vp_errand errand;
+    bool ran_out;
     double error_s; /* if it ran out; NaN if the file has no times */
 };
 

@@ -1,6 +1,7 @@
 /* The rules that tell a leak from memory that only looks like one. docs/leaks.md has them in
  * words. */
 #include "analyze/model.h"
+#include "analyze/tensors/categories.h"
 #include "analyze/tensors/leaks_site.h"
 
 #include <fnmatch.h>
@@ -19,7 +20,6 @@
 #define ALLOCS_A_WEIGHT 8
 #define STRAY_ALLOCS 3 /* after a loop, these are no other work yet */
 #define MOST_REPLACED 4
-#define SMALLEST_BLOCK 512
 #define NAME_BYTES 64
 
 /* A frame reads "function (file:line)", and from Python 3.11 on "Class.function (file:line)". */
@@ -228,7 +228,8 @@ static bool grew_by_turn(struct trial *trial, enum vp_turn turn, bool *is_bare)
                             DURING(&loop, allocs) * 3)
         return false;
     *is_bare = !DURING(&loop, forward_allocs) && DURING(&loop, frees) * 2 < (int64_t)turns;
-    if (*is_bare && DURING(&loop, build_allocs))
+    if (*is_bare && (DURING(&loop, build_allocs) ||
+                     vp_is_mix_of_weights(trial->site->allocs, trial->site->sizes.vectors)))
         return false;
     size_t fewest = *is_bare && !trial->is_error ? FEWEST_BARE_REPEATS
                     : *is_bare || is_one_stack   ? fewest_repeats(trial) * 2
@@ -253,13 +254,21 @@ static enum vp_repeat find_repeat(struct trial *trial, bool *is_bare)
     return VP_NO_REPEAT;
 }
 
+/* An optimizer makes a weight's state once, which is late if the weight was frozen until then. */
+static bool is_state_of_one_model(const struct vp_leak_site *site)
+{
+    return vp_leak_top(site) <= site->rises[0].at.live_in_model &&
+           vp_origin_of(site->stack).in_optimizer;
+}
+
 struct vp_leak_verdict vp_leak_judge_pile(const struct vp_leak_site *site,
                                           const struct vp_odometer *now, bool is_error)
 {
     struct trial trial = {site, now, is_error, lasting_rises(site, is_error), {0}};
     struct vp_leak_verdict verdict = {0};
     int64_t lasting = site->base + (int64_t)trial.rises;
-    if (trial.rises < fewest_repeats(&trial) || (is_error && site->count * 4 < lasting * 3))
+    if (trial.rises < fewest_repeats(&trial) || (is_error && site->count * 4 < lasting * 3) ||
+        is_state_of_one_model(site))
         return verdict;
     trial.series.at = vp_model_allocate(trial.rises * sizeof *trial.series.at);
     verdict.repeat = find_repeat(&trial, &verdict.is_bare);
@@ -283,7 +292,7 @@ static bool joins(const struct vp_leak_site *site, const struct vp_leak_site *pi
     int64_t slack = verdict.bytes / 10, bytes = site->sizes.largest;
     return site->allocs && site->first_alloc > pile->highest_at.allocs &&
            bytes - slack <= verdict.bytes &&
-           bytes >= verdict.bytes - slack - vp_leak_top(pile) * SMALLEST_BLOCK;
+           bytes >= verdict.bytes - slack - vp_leak_top(pile) * VP_SMALLEST_BLOCK;
 }
 
 /* Attention over a cache makes a larger temporary for each token that the cache gains. */
@@ -310,14 +319,15 @@ int64_t vp_leak_growing_temporaries(const struct vp_leak_site *sites)
 }
 
 /* With longer batches, each batch also replaces a smaller one. But then the temporaries grow too,
- * and they make most of the difference. */
+ * and they make most of the difference. A KV cache is meant to grow in this way. */
 struct vp_leak_verdict vp_leak_judge_size(const struct vp_leak_site *site,
                                           const struct vp_leak_error *error)
 {
     const struct vp_sizes *sizes = &site->sizes;
     if (!site->stack->count || sizes->streak < VP_FEWEST_REPEATS || !gets_larger(site) ||
         site->count > MOST_REPLACED || site->bytes < sizes->largest ||
-        error->growing_temporary_bytes > sizes->largest / 8)
+        error->growing_temporary_bytes > sizes->largest / 8 ||
+        vp_origin_of(site->stack).named == VP_KV_CACHE)
         return (struct vp_leak_verdict){0};
     double own =
         (double)site->bytes + (error->asker == site->stack ? (double)error->requested_bytes : 0);

@@ -7,6 +7,7 @@
 #include <uthash.h>
 
 #define VP_FEWEST_REPEATS 8
+#define VP_SMALLEST_BLOCK 512
 
 /* What a stack is in the middle of, as far as its frames tell. */
 enum vp_errand {
@@ -92,6 +93,7 @@ struct vp_leak_site {
     /* Of the sizes of its tensors. */
     struct vp_sizes {
         int64_t largest, records, record_at;
+        int64_t vectors;          /* how many were tiny beside the largest */
         int64_t streak;           /* records since it last let go of a tensor that large */
         int64_t first_peak_bytes; /* the device's, early in the streak */
     } sizes;
