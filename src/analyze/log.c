@@ -108,7 +108,7 @@ static void follow_pause(struct pause *pause, const json_t *record, int64_t line
     }
 }
 
-void vp_log_read(FILE *stream, struct vp_records *records)
+static void read_segment(FILE *stream, struct vp_records *records, bool is_last)
 {
     struct vp_lines lines = vp_lines_open(stream);
     struct vp_model *model = records->model;
@@ -139,7 +139,12 @@ void vp_log_read(FILE *stream, struct vp_records *records)
 
     if (records->process)
         file_complaints(&complaints, path, model);
-    if (pause.cause)
+    if (pause.cause && !is_last)
+        vp_model_add_problem(model, path, pause.line,
+                             "samples from %s to the next segment could not be written (%s); "
+                             "totals and peaks still include them",
+                             vp_label_seconds(pause.from_s).text, pause.cause);
+    else if (pause.cause)
         vp_model_add_problem(model, path, pause.line,
                              "the log stops at %s, because no more could be written (%s). The "
                              "process went on",
@@ -153,6 +158,16 @@ void vp_log_read(FILE *stream, struct vp_records *records)
         vp_model_add_problem(model, path, VP_UNKNOWN,
                              "the file is empty. Its disk may have been full");
     vp_lines_close(&lines);
+}
+
+void vp_log_read(FILE *stream, struct vp_records *records)
+{
+    read_segment(stream, records, true);
+}
+
+void vp_log_read_older(FILE *stream, struct vp_records *records)
+{
+    read_segment(stream, records, false);
 }
 
 json_t *vp_log_read_start(FILE *stream)

@@ -8,6 +8,9 @@
  * `path` only names the stream. */
 void vp_log_read(FILE *stream, struct vp_records *records);
 
+/* The same for a segment that another follows. */
+void vp_log_read_older(FILE *stream, struct vp_records *records);
+
 /* The start record that opens the stream, for the caller to release; else NULL. */
 json_t *vp_log_read_start(FILE *stream);
 

@@ -46,7 +46,7 @@ static bool already_read(const struct vp_model *model, const char *path)
 struct family_reader {
     struct vp_records records;
     struct vp_trace_file *trace;
-    bool found_workloads;
+    bool found_workloads, has_later_log;
     FILE *opened[MOST_OPENED_EARLY]; /* the last members, from the end; or NULL */
     enum vp_ending logged_ending;    /* by the log alone */
     double logged_s;
@@ -131,6 +131,8 @@ static void read_ours(struct family_reader *reader, FILE *stream, bool is_named_
     int first = peek(stream);
     if (first == VP_TRACE_MAGIC[0] || (is_named_trace && first != '{'))
         vp_trace_file_read(trace_of(reader), stream, reader->records.path);
+    else if (reader->has_later_log)
+        vp_log_read_older(stream, &reader->records);
     else
         vp_log_read(stream, &reader->records);
 }
@@ -190,6 +192,7 @@ static bool read_family(const struct vp_member *members, size_t count, struct vp
     for (const struct vp_member *member = members; member < members + count; member++) {
         if (member->is_trace && (member == members || !member[-1].is_trace))
             begin_traces(&reader, member, &members[count - 1]);
+        reader.has_later_log = member + 1 < members + count && !member[1].is_trace;
         bool is_input = strcmp(member->path, "-") == 0;
         FILE *stream = is_input ? stdin : open_member(&reader, member, &members[count - 1]);
         reader.records.path = is_input ? "standard input" : member->path;

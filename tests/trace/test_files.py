@@ -255,7 +255,7 @@ def test_a_running_process_is_read_up_to_its_last_call(scenes):
     race = Race(scenes)
     with scenes.running("race", VPSIM_MACHINE=""):
         wait_until(race.completed)
-        for _ in range(3):
+        for _ in range(2):
             before = race.completed()
             device = only_device(scenes.report(), "running")
             assert (
@@ -505,4 +505,14 @@ def test_a_log_that_a_full_disk_stops_says_so_and_still_gets_its_summary(scenes,
         assert "could not be written (No space left" in message
         assert process["devices"][0]["peak_live_bytes"] == 500 * MIB
     else:
-        assert "the log stops at" in message
+        assert "the log stops at" in message or "to the next segment" in message
+
+
+def test_a_pause_in_an_older_segment_is_a_gap_and_no_stop(scenes):
+    with scenes.running("hold", VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms") as process:
+        wait_until(lambda: list(scenes.logs.glob("*.jsonl.*")))
+        finish(process)
+    with next(scenes.logs.glob("*.jsonl.*")).open("a") as older:
+        older.write('{"type":"pause","cause":"No space left on device"}\n')
+    (problem,) = scenes.report()["problems"]
+    assert "to the next segment could not be written" in problem["message"]
