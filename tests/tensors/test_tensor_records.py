@@ -1,5 +1,6 @@
 """The record of tensors under a mock of PyTorch: long runs, kills, and reports that go wrong."""
 
+import os
 import random
 import struct
 import subprocess
@@ -170,6 +171,8 @@ def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scen
 def test_the_samples_of_format_2_open_whole(sandbox, scenes, folder, ended):
     """Each outlasted its first segment and met an error. The killed one has both journals."""
     output_of("tar", "-xf", ROOT / "tests/samples/format-2.tar.xz", "-C", sandbox.folder)
+    for path in (sandbox.folder / folder).iterdir():
+        os.utime(path, (0, 0))  # another host's process counts as running while its files are new
     report = scenes.report(sandbox.folder / folder)
     (process,) = report["processes"]
     (device,) = process["devices"]
