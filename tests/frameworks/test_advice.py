@@ -58,8 +58,9 @@ def test_state_for_unfrozen_layers_is_no_leak(runs):
     assert runs["unfrozen_one_by_one"]["leaks"] == []
 
 
-def test_a_few_kept_scalars_are_no_leak(runs):
-    assert runs["losses_kept_for_a_plot"]["leaks"] == []
+def test_a_few_scalars_are_called_that(runs):
+    (leak,) = runs["losses_kept_for_a_plot"]["leaks"]
+    assert leak["advice"].startswith("These are scalars")
 
 
 def test_a_leak_inside_a_model_names_the_call_and_the_other_lines(runs):

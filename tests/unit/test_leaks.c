@@ -199,6 +199,22 @@ START_TEST(a_leak_is_found_beneath_what_each_request_drops)
 }
 END_TEST
 
+START_TEST(a_count_that_wanders_is_no_leak)
+{
+    for (int seed = 0; seed < SEEDS; seed++) {
+        struct program program;
+        begin(&program, seed);
+        program.layers = 1;
+        int slots = draw(&program, 10, 120);
+        for (int steps = slots * draw(&program, 10, 40); steps--;) {
+            step(&program);
+            add(&program, KEEP, draw(&program, 1, slots) > program.live[KEEP] ? 1 : -1);
+        }
+        expect_none(&program, NULL);
+    }
+}
+END_TEST
+
 START_TEST(a_first_step_that_runs_out_is_no_leak)
 {
     for (int seed = 0; seed < SEEDS; seed++) {
@@ -291,6 +307,7 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, a_full_window_is_no_leak);
     tcase_add_test(tests, what_each_request_drops_is_no_leak);
     tcase_add_test(tests, a_leak_is_found_beneath_what_each_request_drops);
+    tcase_add_test(tests, a_count_that_wanders_is_no_leak);
     tcase_add_test(tests, a_first_step_that_runs_out_is_no_leak);
     tcase_add_test(tests, a_long_run_is_judged_by_its_levels);
     tcase_add_test(tests, any_events_give_findings_that_make_sense);

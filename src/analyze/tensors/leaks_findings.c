@@ -78,17 +78,13 @@ static const char *evidence_of(struct vp_model *model, const struct vp_leaking_s
                                        : "and was still growing near the end");
 }
 
-static bool are_scalars(const struct vp_leaking_stack *line)
-{
-    return line->verdict.bytes / VP_SMALLEST_BLOCK <= line->verdict.count + 1;
-}
-
 /* The record shows which line made a tensor, but not what refers to it. */
 static const char *advice_for(const struct vp_leaking_stack *line, bool forward_leaks)
 {
-    if (!forward_leaks && are_scalars(line))
-        return "These are scalars, such as losses kept for a plot. Each takes 512 bytes of the "
-               "card; store its item() instead.";
+    if (!line->ran_out && !forward_leaks && line->verdict.bytes < (int64_t)VP_MIB &&
+        line->verdict.bytes / VP_SMALLEST_BLOCK <= line->verdict.count + 1)
+        return "These are scalars, such as losses kept for a plot, and matter only in a very long "
+               "run. Each takes 512 bytes of the card; store its item() instead.";
     if (vp_stack_mentions(line->stack, "/transformers/trainer_pt_utils.py"))
         return "The Trainer gathers all predictions of an evaluation on the card. Set "
                "eval_accumulation_steps, or shrink them with preprocess_logits_for_metrics.";
@@ -123,10 +119,6 @@ void vp_leak_add_findings(struct vp_model *model, const struct vp_process *proce
         const struct vp_leaking_stack *line = &stacks[at];
         if (line->verdict.bytes < stacks[0].verdict.bytes / LEAST_SHARE)
             break;
-        /* Healthy programs keep each step's loss, and that matters only in a very long run. */
-        if (!line->ran_out && !forward_leaks && are_scalars(line) &&
-            line->verdict.bytes < (int64_t)VP_MIB)
-            continue;
         struct vp_finding *finding = vp_model_allocate(sizeof *finding);
         *finding = (struct vp_finding){.kind = "leak",
                                        .message = vp_model_copy(evidence_of(model, line)),

@@ -11,6 +11,7 @@
 
 #define FEWEST_BEFORE_AN_ERROR 5
 #define FEWEST_BARE_REPEATS 33
+#define FEWEST_PAUSES 4
 
 /* How many times taller than any pile that its stack has dropped a pile must be. */
 #define TALLER 16
@@ -137,6 +138,15 @@ static size_t fewest_repeats(const struct trial *trial)
     return trial->is_error ? FEWEST_BEFORE_AN_ERROR : VP_FEWEST_REPEATS;
 }
 
+/* A count that goes up and down at random has a floor too, which dates from its few deepest dips.
+ * A leak beneath it raises the floor all along. */
+static bool is_chance(const struct trial *trial)
+{
+    struct series series = trial->series;
+    return will_drop_again(trial->site, trial->is_error) &&
+           longest_gap(series) * FEWEST_PAUSES > series.at[series.count - 1] - series.at[0];
+}
+
 /* As when a ring of tensors is refilled from another line. What is live after a backward pass
  * varies little from one to the next. */
 static bool takes_over_from_others(const struct trial *trial)
@@ -156,7 +166,7 @@ static bool grew_by_pass(struct trial *trial)
         if (!series->count || pass != series->at[series->count - 1])
             series->at[series->count++] = pass;
     }
-    return series->count >= fewest_repeats(trial) && is_steady(*series) &&
+    return series->count >= fewest_repeats(trial) && is_steady(*series) && !is_chance(trial) &&
            trial->now->passes - site->highest_at.passes <= 2 * longest_gap(*series) &&
            !takes_over_from_others(trial);
 }
@@ -234,8 +244,9 @@ static bool grew_by_turn(struct trial *trial, enum vp_turn turn, bool *is_bare)
     size_t fewest = *is_bare && !trial->is_error ? FEWEST_BARE_REPEATS
                     : *is_bare || is_one_stack   ? fewest_repeats(trial) * 2
                                                  : fewest_repeats(trial);
-    return turns >= fewest && is_steady(trial->series) && !may_walk_the_model(trial, &loop) &&
-           !replaces_others(&loop) && !other_work_followed(trial, &loop, *is_bare);
+    return turns >= fewest && is_steady(trial->series) && !is_chance(trial) &&
+           !may_walk_the_model(trial, &loop) && !replaces_others(&loop) &&
+           !other_work_followed(trial, &loop, *is_bare);
 }
 
 static enum vp_repeat find_repeat(struct trial *trial, bool *is_bare)
