@@ -29,7 +29,7 @@ CASES = {
     "export -o some-fi": "some-file",
     "export --format prom": "prometheus",
     "export --table h": "holders",
-    "diff --metric oo": "oom_count",
+    "diff --metric oom_c": "oom_count",
 }
 
 
