@@ -112,10 +112,11 @@ typedef CUresult any_hook(long, long, long, long, long, long, long, long, long, 
                           long, long);
 static any_hook *hook;
 static CUresult hook_result;
+static long second_argument;
 
 static void call_hook(void)
 {
-    hook_result = hook(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    hook_result = hook(0, second_argument, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
 }
 
 /* Prints what each hook answers to arguments that are all zero. */
@@ -126,6 +127,10 @@ static void every_hook(void)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (!(hook = dlsym(RTLD_DEFAULT, names[i])))
             continue;
+#ifdef __aarch64__
+        static const CUipcMemHandle zeros; /* a struct this large is passed by its address */
+        second_argument = strstr(names[i], "cuIpcOpenMemHandle") ? (long)&zeros : 0;
+#endif
         vp_use_device(0);
         if (arguments[0])
             run_coroutine(call_hook);
