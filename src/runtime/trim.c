@@ -6,6 +6,7 @@
 #include "runtime/give_back.h"
 #include "runtime/idle.h"
 #include "runtime/process.h"
+#include "runtime/retained.h"
 
 #include <vrampool.h>
 
@@ -19,22 +20,30 @@ static struct vp_gauges gauges_of(struct vp_device *device)
     return gauges;
 }
 
-/* Returns false if the device is busy. */
-static bool trim_device(struct vp_device *device, bool may_wait, struct vp_text *report)
+static uint64_t idle_bytes(struct vp_device *device)
 {
+    vp_lock(&device->lock);
+    uint64_t bytes = vp_device_idle_bytes(device);
+    vp_unlock(&device->lock);
+    return bytes;
+}
+
+/* Adds to `released`. Returns false if the device is busy. Retained handles need no wait, so they
+ * go back even then. */
+static bool trim_device(struct vp_device *device, bool may_wait, uint64_t *released)
+{
+    *released += vp_retained_give_back(device, UINT64_MAX);
     struct vp_gauges before = gauges_of(device);
-    uint64_t held = may_wait || !before.cached ? 0 : vp_idle_hold(device);
-    if (may_wait || held)
-        vp_give_back_bytes(device, UINT64_MAX);
-    else if (before.cached)
+    if (!may_wait && !idle_bytes(device))
+        return true;
+    uint64_t held = may_wait ? 0 : vp_idle_hold(device);
+    if (!may_wait && !held)
         return false;
-    struct vp_gauges after = gauges_of(device);
+    vp_give_back_bytes(device, UINT64_MAX);
+    /* Other threads may allocate and free meanwhile, which moves either gauge alone. */
+    *released += vp_min(before.cached, vp_excess(before.owned, gauges_of(device).owned));
     if (held)
         vp_idle_release(held);
-    /* Other threads may allocate and free meanwhile, which moves either gauge alone. */
-    uint64_t bytes = vp_min(before.cached, vp_excess(before.owned, after.owned));
-    vp_text_add(report, "device %d: gave back %s, still owns %s\n", device->facts.ordinal,
-                vp_size_label(bytes).text, vp_size_label(after.owned).text);
     return true;
 }
 
@@ -45,11 +54,15 @@ int vp_trim(uint64_t devices, int64_t patience_ns, struct vp_text *report)
         return VRAMPOOL_BUSY;
     }
     int64_t start = vp_clock_now();
-    uint64_t left = devices & vp_used_devices;
+    uint64_t left = devices & vp_used_devices, released[VP_MOST_DEVICES] = {0};
     for (;;) {
         VP_EACH_DEVICE (device, left) {
-            if (trim_device(device, patience_ns == VP_TRIM_LIKE_A_FREE, report))
-                left &= ~device->bit;
+            uint64_t *bytes = &released[device->facts.ordinal];
+            if (!trim_device(device, patience_ns == VP_TRIM_LIKE_A_FREE, bytes))
+                continue;
+            left &= ~device->bit;
+            vp_text_add(report, "device %d: gave back %s, still owns %s\n", device->facts.ordinal,
+                        vp_size_label(*bytes).text, vp_size_label(gauges_of(device).owned).text);
         }
         if (!left || vp_exiting || vp_clock_now() - start >= patience_ns)
             break;

@@ -51,6 +51,23 @@ def test_trim_never_waits_in_the_driver_for_running_work(program, vrampool):
         assert "gave back 8" in patient.result().stdout
 
 
+def test_trim_gives_retained_handles_back_beside_running_work(launch, vrampool):
+    program = launch(VRAMPOOL_RETAIN="1G").begin()
+    stream = program.stream()
+    program.cuMemRelease(program.create(8 * MIB))
+    with program.gate(stream):
+        assert "gave back 8.00 MiB" in vrampool("trim", "--timeout=50ms", program.pid).stdout
+
+
+def test_trim_needs_no_idle_moment_when_nothing_could_go_back(launch, vrampool):
+    """The rest of a page that a block touches is cached, and can only stay."""
+    program = launch(VRAMPOOL_POOL="vmm").begin()
+    stream = program.stream()
+    program.alloc(512)
+    with program.gate(stream):
+        assert "gave back 0 B" in vrampool("trim", "--timeout=50ms", program.pid).stdout
+
+
 def test_trim_leaves_a_capture_alone(program, vrampool):
     stream = program.stream()
     program.free(program.alloc(MIB))
