@@ -138,7 +138,8 @@ static enum vp_vmm_status fill(struct vp_vmm *pool, struct vp_pages pages, uint6
     struct vp_pages gap;
     while (status == VP_VMM_OK && (gap = first_gap(pool, pages)).first < pages.end) {
         pages.first = gap.first;
-        struct vp_pages donor = lacking ? donor_for(pool, gap) : no_pages;
+        struct vp_pages donor =
+            lacking && !pool->has_exported_pages ? donor_for(pool, gap) : no_pages;
         if (donor.end) {
             status = move(pool, donor, gap.first);
         } else if (lacking && (donor = spare_lacking(pool, VP_PAGE_BUSY)).end) {

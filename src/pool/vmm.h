@@ -57,6 +57,9 @@ struct vp_vmm {
     uint64_t spare_pages;    /* mapped, and not busy */
     uint64_t unearned_pages; /* of those */
     bool may_have_stale_pages;
+    /* The caller sets it when it gives back a block that someone else may still reach. No spare
+     * handle is moved while it is set, and the caller clears it once they have all gone. */
+    bool has_exported_pages;
     uint64_t taken_bytes;
     uint64_t burst_bytes; /* freed since the last request */
     unsigned period;

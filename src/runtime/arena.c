@@ -150,7 +150,7 @@ bool vp_arena_start(struct vp_arena *arena)
 
 static bool keeps_nothing(const struct vp_arena *arena)
 {
-    return arena->has_exported_pages || vp_reuse_obstacle(arena->device);
+    return arena->pool.has_exported_pages || vp_reuse_obstacle(arena->device);
 }
 
 bool vp_arena_has_surplus(const struct vp_arena *arena, bool by_age)
@@ -189,7 +189,7 @@ void vp_arena_trim_surplus(struct vp_arena *arena, bool by_age)
     note_trim(all ? vp_vmm_trim_to(&arena->pool, 0)
                   : (!by_age || vp_vmm_trim_stale(&arena->pool)) &&
                         vp_vmm_trim_surplus(&arena->pool, arena->device->room_bytes));
-    arena->has_exported_pages &= !all;
+    arena->pool.has_exported_pages &= !all;
     vp_arena_end_turn(arena, &turn);
 }
 

@@ -21,7 +21,6 @@ struct vp_arena {
     atomic_bool is_unusable;
     bool is_closed; /* its free pages may be dirty, or it is asleep */
     bool is_asleep;
-    bool has_exported_pages; /* a freed block's, which must really go */
     _Atomic(struct vp_context *) context;
     struct vp_allocation *quarantined, *streamed; /* see quarantine.h */
     atomic_int unready_blocks, batches;

@@ -57,8 +57,8 @@ static enum vp_vmm_status serve_in_turn(struct order *order)
     struct vp_turn turn = vp_arena_take_turn(arena);
     if (may_serve(order->context) && vp_arena_start(arena)) {
         arena->context = order->context;
-        if (arena->has_exported_pages)
-            arena->has_exported_pages = !vp_vmm_trim_to(&arena->pool, 0);
+        if (arena->pool.has_exported_pages)
+            arena->pool.has_exported_pages = !vp_vmm_trim_to(&arena->pool, 0);
         arena->site = order->site;
         struct vp_extent *extent = vp_vmm_take_ready(&arena->pool, order->bytes);
         enum vp_cause cause = extent ? VP_CAUSE_POOL_HIT : VP_CAUSE_POOL_MISS;
@@ -104,7 +104,7 @@ bool vp_carve(struct vp_context *context, struct vp_site *site, size_t bytes, CU
     vp_lock(&device->lock);
     bool allowed =
         may_serve(context) && bytes <= vp_min(device->facts.total_bytes, device->facts.limit_bytes);
-    struct vp_extent *ready = allowed && arena->context && !arena->has_exported_pages
+    struct vp_extent *ready = allowed && arena->context && !arena->pool.has_exported_pages
                                   ? vp_vmm_take_ready(&arena->pool, bytes)
                                   : NULL;
     if (ready)

@@ -17,7 +17,7 @@ void vp_carved_recycle(struct vp_allocation *allocation, enum vp_cause cause)
                       cause == VP_CAUSE_FREE ? VP_BLOCK_SETTLING : VP_BLOCK_PENDING,
                       VP_BLOCK_ABSENT, cause);
     vp_vmm_give(&device->arena->pool, allocation->extent);
-    device->arena->has_exported_pages |= !allocation->reusable;
+    device->arena->pool.has_exported_pages |= !allocation->reusable;
     vp_arena_give_record(device->arena, allocation);
 }
 

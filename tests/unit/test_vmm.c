@@ -22,7 +22,7 @@
 
 struct handle {
     uint64_t pages, first_page;
-    bool is_alive, is_mapped, held_small_blocks;
+    bool is_alive, is_mapped, held_small_blocks, was_exported;
 };
 
 static struct vp_vmm pool;
@@ -31,6 +31,7 @@ static struct model {
     uint64_t failing, failures; /* the first call to fail, and how many do */
     bool races, is_evacuating;
     struct vp_extent *blocks[SLOTS];
+    struct vp_extent **exported; /* another thread frees it during the next call */
     struct handle handles[MOST_PAGES];
     struct {
         struct handle *handle;
@@ -82,6 +83,11 @@ static void race(void)
 
 static bool call(void)
 {
+    if (model.exported && *model.exported) {
+        model.pages[(*model.exported)->offset / VP_PAGE].handle->was_exported = true;
+        give(model.exported);
+        pool.has_exported_pages = true;
+    }
     if (model.races && !model.is_evacuating)
         race();
     return model.calls++ - model.failing >= model.failures;
@@ -113,6 +119,7 @@ static bool map(void *self, uint64_t offset, uint64_t bytes, uint64_t value)
     (void)self;
     struct handle *handle = &model.handles[value];
     REQUIRE(handle->is_alive && !handle->is_mapped && handle->pages * VP_PAGE == bytes);
+    REQUIRE(!handle->was_exported);
     REQUIRE(offset % VP_PAGE == 0 && offset + bytes <= vp_vmm_span(model.card));
     if (!call())
         return false;
@@ -285,6 +292,20 @@ START_TEST(free_pages_between_survivors_move_to_a_large_request)
 }
 END_TEST
 
+START_TEST(the_pages_of_an_exported_block_never_move_to_another)
+{
+    start(CARD);
+    for (int slot = 0; slot < SLOTS; slot++)
+        take(slot, CARD / SLOTS);
+    give(&model.blocks[0]);
+    give(&model.blocks[2]);
+    model.exported = &model.blocks[SLOTS - 2];
+    take(0, 2 * CARD / SLOTS);
+    ck_assert(model.blocks[0] && !*model.exported);
+    check();
+}
+END_TEST
+
 START_TEST(a_large_block_takes_few_handles)
 {
     start(LARGE_CARD);
@@ -340,6 +361,7 @@ void vp_test_add(TCase *tests)
     tcase_add_loop_test(tests, long_random_use_keeps_the_invariants, 0, 4);
     tcase_add_loop_test(tests, so_does_a_failure_of_every_call_in_turn, 0, 4);
     tcase_add_test(tests, free_pages_between_survivors_move_to_a_large_request);
+    tcase_add_test(tests, the_pages_of_an_exported_block_never_move_to_another);
     tcase_add_loop_test(tests, a_large_block_takes_few_handles, 0, 2);
     tcase_add_test(tests, room_is_earned_by_coming_back_soon_and_lapses);
     tcase_add_loop_test(tests, free_pages_go_after_the_decay_and_not_before, 0, 5);
