@@ -100,7 +100,7 @@ def test_a_sleep_without_host_memory_can_be_repeated(build, holder, vrampool):
         pytest.skip("a sanitizer needs addresses of its own")
     large = holder.program.alloc(900 * MIB)
     pages = int(Path(f"/proc/{holder.pid}/statm").read_text().split()[0])
-    tight = pages * resource.getpagesize() + 200 * MIB
+    tight = pages * resource.getpagesize() + 500 * MIB  # a thread may yet take an arena
     resource.prlimit(holder.pid, resource.RLIMIT_AS, (tight, resource.RLIM_INFINITY))
     assert "the host" in vrampool("sleep", holder.pid, status=1).stderr
     holder.program.free(large)
