@@ -13,6 +13,7 @@ from scenes import held_by
 
 ALLOC, FREE, ERROR, MISCOUNT, ON_CPU = range(5)
 RESERVED = 256 * MIB
+SHORT_SAMPLE = ROOT / "tests/samples/format-2.trace"
 
 
 def churn(seed, count, slots=300):
@@ -167,13 +168,17 @@ def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scen
     assert ["tensors are not shown" in p["message"] for p in report["problems"]] == [True]
 
 
-@pytest.mark.parametrize(("folder", "ended"), [("killed", "killed"), ("exited", "exit")])
-def test_the_samples_of_format_2_open_whole(sandbox, scenes, folder, ended):
-    """Each outlasted its first segment and met an error. The killed one has both journals."""
+@pytest.mark.parametrize(
+    ("path", "ended"),
+    [("killed", "killed"), ("exited", "exit"), (SHORT_SAMPLE, "exit")],
+    ids=["killed", "exited", "short"],
+)
+def test_the_samples_of_format_2_open_whole(sandbox, scenes, path, ended):
+    """Each met an error. The first two outlasted a segment; the killed one has both journals."""
     output_of("tar", "-xf", ROOT / "tests/samples/format-2.tar.xz", "-C", sandbox.folder)
-    for path in (sandbox.folder / folder).iterdir():
-        os.utime(path, (0, 0))  # another host's process counts as running while its files are new
-    report = scenes.report(sandbox.folder / folder)
+    for file in (sandbox.folder / "killed").iterdir():
+        os.utime(file, (0, 0))  # another host's process counts as running while its files are new
+    report = scenes.report(path)
     (process,) = report["processes"]
     (device,) = process["devices"]
     assert [p for p in report["problems"] if "--symbols" not in p["message"]] == []
