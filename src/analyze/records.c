@@ -201,6 +201,8 @@ static void chart(struct vp_tally *tally, const struct vp_figures *figures)
                                 ? fmax((double)figures->operation_count, 0) / figures->window_s
                                 : NAN};
     vp_timeline_add(&tally->device->sampled, from_s, figures->time_s, levels, rates);
+    vp_timeline_raise_tensors(&tally->device->sampled, from_s, figures->time_s,
+                              figures->window_peak_tensor_bytes);
     if (figures->operation_count > 0)
         tally->device->last_operation_s = from_s;
     if (levels.owned > tally->highest_owned) {

@@ -15,6 +15,7 @@ static void raise_levels(struct vp_levels *levels, struct vp_levels other)
 static void merge(struct vp_slot *into, const struct vp_slot *other)
 {
     raise_levels(&into->levels, other->levels);
+    into->tensor_bytes = MAX(into->tensor_bytes, other->tensor_bytes);
     for (int kind = 0; kind < VP_RATE_KINDS; kind++) {
         into->sums[kind] += other->sums[kind];
         into->weights[kind] += other->weights[kind];
@@ -73,6 +74,23 @@ void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_lev
     }
     timeline->end_s = to_s;
     raise_levels(&timeline->slots[timeline->last_slot].levels, levels);
+}
+
+void vp_timeline_raise_tensors(struct vp_timeline *timeline, double from_s, double to_s,
+                               int64_t bytes)
+{
+    for (int i = slot_at(timeline, from_s); bytes > 0 && i <= slot_at(timeline, to_s); i++)
+        timeline->slots[i].tensor_bytes = MAX(timeline->slots[i].tensor_bytes, bytes);
+}
+
+int64_t vp_timeline_tensors(const struct vp_timeline *timeline, double from_s, double to_s)
+{
+    int64_t most = 0;
+    if (timeline->slot_s == 0 || to_s < timeline->start_s || from_s > timeline->end_s)
+        return 0;
+    for (int i = slot_at(timeline, from_s); i <= slot_at(timeline, to_s); i++)
+        most = MAX(most, timeline->slots[i].tensor_bytes);
+    return most;
 }
 
 int vp_timeline_used_slots(const struct vp_timeline *timeline)

@@ -20,6 +20,7 @@ enum vp_rate_kind {
 
 struct vp_slot {
     struct vp_levels levels;
+    int64_t tensor_bytes; /* known from samples alone */
     float sums[VP_RATE_KINDS], weights[VP_RATE_KINDS];
 };
 
@@ -38,6 +39,12 @@ void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
 
 /* The levels have held from its end until then. It is quick enough for each event. */
 void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_levels levels);
+
+/* For a window that has been added: the most that tensors held in it. And the most that they held
+ * in the slots that a span touches, or 0. */
+void vp_timeline_raise_tensors(struct vp_timeline *timeline, double from_s, double to_s,
+                               int64_t bytes);
+int64_t vp_timeline_tensors(const struct vp_timeline *timeline, double from_s, double to_s);
 
 int vp_timeline_used_slots(const struct vp_timeline *timeline);
 

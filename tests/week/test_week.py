@@ -1,7 +1,9 @@
 """A long run keeps its first tensor events and its last, in a fixed room."""
 
+import json
 import pickle
 import random
+import re
 import shutil
 import struct
 import time
@@ -134,3 +136,26 @@ def test_another_machine_finds_the_chapters_in_a_remote_folder(build, trainer, r
 def test_a_program_without_tensors_pays_no_disk_for_chapters(scenes):
     with scenes.running("use_scratch=40000", "hold", **SMALL):
         assert [path.suffix for path in scenes.logs.glob(".*")] == [".tail"]
+
+
+@pytest.mark.parametrize("keeps_first", [True, False])
+def test_the_timeline_has_the_tensors_of_the_time_whose_events_are_gone(trainer, keeps_first):
+    steps = ["make_weights=5", "train=50000", "make_weights=95", "sleep_ms=400", "train=100000"]
+    trainer.play(*steps, VRAMPOOL_INTERVAL="20ms", **SMALL)
+    if not keeps_first:
+        next(trainer.logs.glob("*.trace.1")).unlink()
+    trainer.command("report", "--html=page.html")
+    page = (trainer.sandbox.folder / "page.html").read_text()
+    (process,) = json.loads(re.search(r'id="data">(.*?)</script>', page, re.S)[1])["processes"]
+    timeline = process["devices"][0]["tensor_timeline"]
+    series = [
+        [
+            value
+            for each in packed
+            for value in ([each[0]] * each[1] if type(each) is list else [each])
+        ]
+        for packed in timeline["categories"].values()
+    ]
+    full = [slot for slot in zip(*series, strict=True) if sum(slot) >= 100 * MIB]
+    assert len(full) * timeline["step_s"] >= 0.4
+    assert max(map(sum, full)) <= 101 * MIB

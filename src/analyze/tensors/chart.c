@@ -102,6 +102,12 @@ void vp_tensor_chart_note(struct vp_tensor_chart *chart, double time_s, uint64_t
     }
 }
 
+void vp_tensor_chart_open_with_gap(struct vp_tensor_chart *chart)
+{
+    if (!chart->timeline->count)
+        vp_tensor_chart_note(chart, 0, 0, IN_A_GAP, VP_UNKNOWN, true);
+}
+
 void vp_tensor_chart_add(struct vp_tensor_chart *chart, uint64_t born_at, enum vp_category category,
                          int64_t bytes)
 {

@@ -12,6 +12,9 @@ struct vp_tensor_chart;
 
 struct vp_tensor_chart *vp_tensor_chart_begin(void);
 
+/* Unless something has been noted, makes it open with a gap from the run's start. */
+void vp_tensor_chart_open_with_gap(struct vp_tensor_chart *chart);
+
 /* The totals after event number `event`. Times must not go back, nor numbers. They have held since
  * the last call, unless `follows_gap`. */
 void vp_tensor_chart_note(struct vp_tensor_chart *chart, double time_s, uint64_t event,

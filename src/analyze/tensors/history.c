@@ -307,6 +307,8 @@ void vp_tensor_history_restart(struct vp_tensor_history *history,
     take_state(history, state);
     history->has_events = true;
     history->is_at_error = false;
+    if (state->knows_births && state->sequence) /* the first steps may be gone */
+        vp_tensor_chart_open_with_gap(history->chart);
     note_level(history, true);
     vp_tensor_leaks_restart(history->leaks, state);
 }
@@ -457,20 +459,25 @@ struct gap {
     const struct vp_tensor_levels *levels;
 };
 
-/* Between the stretches, the timeline shows what stayed throughout. */
+/* Between the stretches, what stayed throughout has its category. The log's samples give the total,
+ * and the rest of that counts as other. */
 static void fill_gap(const void *self, double from_s, double to_s, struct vp_tensor_slot *slot)
 {
     const struct gap *gap = self;
     const struct vp_tensor_levels *levels = gap->levels;
-    if (!levels || !levels->window_count || !(levels->window_s > 0))
-        return;
-    size_t window = (size_t)fmin(fmax((from_s + to_s) / 2 / levels->window_s, 0),
-                                 (double)(levels->window_count - 1));
-    for (size_t at = 0; at < levels->stack_count; at++) {
+    int64_t stayed = 0, highest = vp_timeline_tensors(&gap->history->device->sampled, from_s, to_s);
+    size_t stacks =
+        levels && levels->window_count && levels->window_s > 0 ? levels->stack_count : 0;
+    size_t window = stacks ? (size_t)fmin(fmax((from_s + to_s) / 2 / levels->window_s, 0),
+                                          (double)(levels->window_count - 1))
+                           : 0;
+    for (size_t at = 0; at < stacks; at++) {
         enum vp_category category = maker_of(gap->history, levels->stacks[at].stack)->lasting;
         int64_t *bytes = &slot->bytes[category ? category : VP_OTHER];
         *bytes = vp_sum(*bytes, levels->stacks[at].bytes[window]);
+        stayed = vp_sum(stayed, levels->stacks[at].bytes[window]);
     }
+    slot->bytes[VP_OTHER] = vp_sum(slot->bytes[VP_OTHER], MAX(highest - stayed, 0));
 }
 
 /* Before the optimizer's first step, later passes may be steps or only parts of one. */
