@@ -60,7 +60,7 @@ foreach name, majors : {'cudart': [12, 13], 'cublas': [12, 13], 'cublasLt': [12,
                         'nvrtc': [12, 13], 'cudnn': [9]}
   if name == 'cudart'
     sources = files('runtime/calls.c', 'runtime/devices.c', 'runtime/kernels.c',
-                    'runtime/memory.c', 'runtime/streams.c')
+                    'runtime/memory.c', 'runtime/python_path.c', 'runtime/streams.c')
     listing = 'runtime/cudart.names'
     headers = [header_path['cuda_runtime_api.h'], header_path['driver_types.h']]
   else
@@ -85,3 +85,9 @@ foreach name, majors : {'cudart': [12, 13], 'cublas': [12, 13], 'cublasLt': [12,
                                            sim_build_dir / soname + '.map']})
   endforeach
 endforeach
+
+# The Python shim lies beside the libraries, in the build tree too.
+install_subdir('python', install_dir: sim_library['install_dir'],
+               exclude_directories: ['__pycache__', 'vrampool_sim/__pycache__'])
+run_command('ln', '-sfn', meson.current_source_dir() / 'python', sim_build_dir / 'python',
+            check: true)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import MIB, ROOT
@@ -69,6 +70,10 @@ def check_main_job(prefix, build, folder):
     run("vrampool", "run", "--simulate", "--", *job, **user)
     check_report("vrampool-logs")
     assert "workload" in run("vrampool", "report", **user).stdout
+
+    shim = [sys.executable, "-c", "import vrampool_sim.notes as n; print(n.__file__)"]
+    found = run("vrampool", "run", "--simulate", "--", *shim, **user).stdout
+    assert Path(found.rstrip("\n")).resolve().is_relative_to(prefix)
 
     library = Path(run("vrampool", "--library", **user).stdout.rstrip("\n"))
     assert library.resolve().is_relative_to(prefix)

@@ -67,6 +67,7 @@ def test_the_debian_package_installs_and_goes_without_a_trace(clone, build, tmp_
     (root / "var/lib/dpkg/updates").mkdir(parents=True)
     (root / "var/lib/dpkg/status").touch()
     dpkg = ["dpkg", f"--root={root}", "--log=/dev/null", "--force-not-root,bad-path,depends"]
+    dpkg.append("--force-script-chrootless")
     run(*dpkg, "--install", package)
     check_main_job(root / "usr", build, tmp_path / "job")
     assert list(root.glob("usr/lib/*/libcuda*")) == [], "the simulator must not shadow a driver"
