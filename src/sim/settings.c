@@ -99,9 +99,12 @@ bool sim_settings_read(struct sim_settings *out)
     good &= read_folder("VPSIM_MACHINE", out->machine, sizeof out->machine);
     good &= read_switch("VPSIM_NVML", &out->nvml);
     good &= read_switch("VPSIM_VMM", &out->vmm);
+    good &= read_switch("VPSIM_POOLS", &out->pools);
     good &= read_int("VPSIM_PID_OFFSET", 0, 1 << 30, &out->pid_offset);
     good &= read_size("VPSIM_CONTEXT_BYTES", &out->context_bytes);
     good &= read_size("VPSIM_CODE_BYTES", &out->code_bytes);
+    const char *connections = given("CUDA_DEVICE_MAX_CONNECTIONS");
+    out->one_connection = connections && strtol(connections, NULL, 10) == 1;
     return good;
 }
 

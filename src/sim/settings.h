@@ -14,7 +14,7 @@ struct sim_settings {
     int cards;
     int driver_version;
     char machine[PATH_MAX - NAME_MAX - 1]; /* an absolute path; empty when the cards are private */
-    bool nvml, vmm;
+    bool nvml, vmm, pools, one_connection;
     int pid_offset;
     uint64_t context_bytes, code_bytes;
 };

@@ -22,6 +22,10 @@ void vpsim_memory(int device, struct vpsim_memory *out);
 /* Calls so far of an exported function, such as "cuMemAlloc_v2". */
 uint64_t vpsim_calls(const char *function);
 
+/* How often this thread has waited for the device, whether or not there was work to wait for: in
+ * cuMemFree, a synchronization, or a copy or memset that returns only when it has ended. */
+uint64_t vpsim_waits(void);
+
 /* After `skip` more calls, the next `count` (-1: all) fail with `error` and have no effect.
  * Returns 0, or -1 if there is no such function. */
 int vpsim_fail(const char *function, int skip, int count, int error);

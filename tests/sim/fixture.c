@@ -3,6 +3,7 @@
 #include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,11 +30,14 @@ static void remove_scratch(void)
 
 static void clear_settings(void)
 {
-    static const char *const names[] = {
-        "VPSIM_MODEL", "VPSIM_DRIVER_VERSION", "VPSIM_MACHINE",    "VPSIM_FAIL",
-        "VPSIM_NVML",  "VPSIM_CONTEXT_BYTES",  "VPSIM_CODE_BYTES", "CUDA_VISIBLE_DEVICES"};
-    for (int i = 0; i < COUNT(names); i++)
-        unsetenv(names[i]);
+    for (char **entry = environ; *entry;) {
+        char name[64] = "";
+        bool is_setting = !strncmp(*entry, "VPSIM_", 6) || !strncmp(*entry, "CUDA_", 5);
+        if (is_setting && sscanf(*entry, "%63[^=]", name) == 1 && getenv(name))
+            unsetenv(name);
+        else
+            entry++;
+    }
     set("VPSIM_DEVICES", "2");
 }
 

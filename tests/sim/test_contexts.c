@@ -158,6 +158,7 @@ static const char *const bad_settings[][2] = {
     {"VPSIM_CONTEXT_BYTES", "-1"},
     {"VPSIM_FAIL", "cuMemAloc"},
     {"VPSIM_FAIL", "cuMemCreate:x"},
+    {"VPSIM_BLOCKING", "cuStreamCreat"},
     {"VPSIM_MACHINE", "/dev/null/machine"},
 };
 

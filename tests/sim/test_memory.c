@@ -299,6 +299,47 @@ START_TEST(a_plain_block_can_be_freed_in_stream_order)
 }
 END_TEST
 
+START_TEST(only_a_synchronization_of_its_stream_finishes_that_free)
+{
+    set("VPSIM_MODEL", "16M");
+    vp_use_device(0);
+    CUstream own = vp_stream(CU_STREAM_NON_BLOCKING), busy = vp_stream(CU_STREAM_NON_BLOCKING);
+    CUdeviceptr block = vp_alloc(12 * VP_MIB);
+    atomic_uint *gate = gate_close(busy);
+    OK(cuMemFreeAsync(block, own));
+    OK(cuEventSynchronize(mark(own)));
+    OK(cuStreamQuery(own));
+    OK(cuStreamSynchronize(vp_stream(CU_STREAM_NON_BLOCKING)));
+    FAILS(OUT_OF_MEMORY, cuMemAlloc(&block, 12 * VP_MIB));
+    OK(cuStreamSynchronize(own));
+    block = vp_alloc(12 * VP_MIB);
+    gate_open(gate);
+
+    OK(cuMemFreeAsync(block, own));
+    OK(cuCtxSynchronize());
+    OK(cuMemFreeAsync(vp_alloc(12 * VP_MIB), own));
+    OK(cuStreamDestroy(own));
+    OK(cuCtxSynchronize());
+    ck_assert_uint_eq(free_bytes(), 4 * VP_MIB);
+    OK(cuDevicePrimaryCtxReset(0));
+    ck_assert_uint_eq(counted(0).owned_bytes, 0);
+}
+END_TEST
+
+START_TEST(a_card_may_have_no_pools)
+{
+    set("VPSIM_POOLS", "off");
+    vp_use_device(0);
+    int supported = 1;
+    CUdeviceptr block = vp_alloc(512), other;
+    OK(cuDeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 0));
+    ck_assert(!supported);
+    FAILS(NOT_SUPPORTED, cuMemAllocAsync(&other, 512, NULL));
+    FAILS(NOT_SUPPORTED, cuMemFreeAsync(block, NULL));
+    OK(cuMemFree(block));
+}
+END_TEST
+
 START_TEST(contexts_and_code_can_run_out_of_memory)
 {
     set("VPSIM_MODEL", "16M");
@@ -359,6 +400,8 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, a_pool_is_current_only_at_its_own_location);
     tcase_add_test(tests, a_free_node_takes_only_a_graphs_allocation_and_only_once);
     tcase_add_test(tests, a_plain_block_can_be_freed_in_stream_order);
+    tcase_add_test(tests, only_a_synchronization_of_its_stream_finishes_that_free);
+    tcase_add_test(tests, a_card_may_have_no_pools);
     tcase_add_test(tests, contexts_and_code_can_run_out_of_memory);
     tcase_add_test(tests, random_blocks_never_overlap);
 }

@@ -87,6 +87,48 @@ START_TEST(only_blocking_streams_follow_the_legacy_stream)
 }
 END_TEST
 
+START_TEST(one_connection_puts_a_contexts_streams_in_one_queue)
+{
+    set("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+    vp_use_device(0);
+    atomic_uint *gate = gate_close(vp_stream(CU_STREAM_NON_BLOCKING));
+    CUevent behind = mark(vp_stream(CU_STREAM_NON_BLOCKING));
+    FAILS(NOT_READY, cuEventQuery(behind));
+    vp_use_device(1);
+    OK(cuEventSynchronize(mark(vp_stream(CU_STREAM_NON_BLOCKING))));
+    gate_open(gate);
+    OK(cuEventSynchronize(behind));
+}
+END_TEST
+
+START_TEST(a_function_can_be_made_to_wait_for_the_device)
+{
+    set("VPSIM_BLOCKING", "cuMemUnmap,cuStreamCreate");
+    vp_use_device(0);
+    CUstream busy = vp_stream(CU_STREAM_NON_BLOCKING);
+    OK(VP_LAUNCH(vp_kernel("vp_spin"), busy, SLOW));
+    vp_stream(CU_STREAM_NON_BLOCKING);
+    OK(cuStreamQuery(busy));
+}
+END_TEST
+
+START_TEST(a_threads_waits_are_counted)
+{
+    vp_use_device(0);
+    CUdeviceptr block = vp_alloc(SIZE);
+    OK(cuMemsetD8(block, 1, SIZE));
+    CUevent event = mark(NULL);
+    OK(on_other_thread(cuCtxSynchronize));
+    ck_assert_uint_eq(vpsim_waits(), 0);
+    OK(cuEventSynchronize(event));
+    OK(cuStreamSynchronize(NULL));
+    OK(cuCtxSynchronize());
+    vp_word_at(block);
+    OK(cuMemFree(block));
+    ck_assert_uint_eq(vpsim_waits(), 5);
+}
+END_TEST
+
 static CUresult query_stream_zero_per_thread(void)
 {
     void *query = NULL;
@@ -228,6 +270,9 @@ void vp_test_add(TCase *tests)
     tcase_add_loop_test(tests, copies_take_the_models_time_and_share_an_engine, 0, ROUTES);
     tcase_add_test(tests, kernels_overlap_between_streams);
     tcase_add_test(tests, only_blocking_streams_follow_the_legacy_stream);
+    tcase_add_test(tests, one_connection_puts_a_contexts_streams_in_one_queue);
+    tcase_add_test(tests, a_function_can_be_made_to_wait_for_the_device);
+    tcase_add_test(tests, a_threads_waits_are_counted);
     tcase_add_test(tests, each_thread_has_its_own_default_stream);
     tcase_add_test(tests, a_context_event_covers_and_holds_back_every_stream);
     tcase_add_test(tests, a_host_function_runs_in_order_and_may_not_call_the_driver);

@@ -39,6 +39,7 @@
 enum needs {
     NOTHING,
     DRIVER,
+    POOLS,
     CONTEXT
 };
 
@@ -63,6 +64,7 @@ static struct tally {
     int skip, failures, error;
     const struct sim_thread *victim; /* NULL for any thread */
     int64_t delay_ns;
+    bool blocks; /* until the device is idle */
 } tallies[FUNCTION_COUNT];
 
 static CUresult admit(int id)
@@ -86,6 +88,10 @@ static CUresult admit(int id)
         return result;
     sim_thread_enrol();
     sim_work_advance();
+    if (function->needs == POOLS && !sim_settings.pools)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (tally->blocks && sim_current())
+        sim_drain(sim_current()->home, sim_context_related);
     struct sim_context *context;
     return function->needs == CONTEXT ? sim_context_find(NULL, &context) : CUDA_SUCCESS;
 }
@@ -207,7 +213,8 @@ static bool plan_fault(const char *function, int skip, int count, int error,
     struct tally *tally = tally_of(function);
     if (!tally || skip < 0 || count < -1 || (count && error <= 0))
         return false;
-    *tally = (struct tally){tally->calls, skip, count, error, victim, tally->delay_ns};
+    *tally =
+        (struct tally){tally->calls, skip, count, error, victim, tally->delay_ns, tally->blocks};
     return true;
 }
 
@@ -225,22 +232,38 @@ static bool read_fault(char *rest)
     return plan_fault(function, skip, count, error, NULL);
 }
 
-bool sim_faults_read(void)
+static bool read_blocker(char *function)
 {
-    const char *text = getenv("VPSIM_FAIL");
+    struct tally *tally = tally_of(function);
+    if (tally)
+        tally->blocks = true;
+    return tally;
+}
+
+static bool read_list(const char *name, bool (*read_entry)(char *), const char *expected)
+{
+    const char *text = getenv(name);
     if (!text || !*text)
         return true;
     size_t size = strlen(text) + 1;
     char *copy = memcpy(sim_new(size), text, size);
     bool good = true;
     for (char *rest = copy; rest && good;)
-        good = read_fault(strsep(&rest, ","));
+        good = read_entry(strsep(&rest, ","));
     free(copy);
     if (!good)
-        sim_say("cannot read VPSIM_FAIL=\"%.200s\": expected FUNCTION[:SKIP[:COUNT[:ERROR]]],... "
-                "with exported names, as in cuMemAlloc_v2:10:1:CUDA_ERROR_OUT_OF_MEMORY",
-                text);
+        sim_say("cannot read %s=\"%.200s\": expected %s", name, text, expected);
     return good;
+}
+
+bool sim_faults_read(void)
+{
+    bool good = read_list("VPSIM_FAIL", read_fault,
+                          "FUNCTION[:SKIP[:COUNT[:ERROR]]],... with exported names, as in "
+                          "cuMemAlloc_v2:10:1:CUDA_ERROR_OUT_OF_MEMORY");
+    return read_list("VPSIM_BLOCKING", read_blocker,
+                     "exported names with commas between, as in cuStreamCreate,cuMemUnmap") &&
+           good;
 }
 
 SIM_EXPORT int vpsim_fail(const char *function, int skip, int count, int error)

@@ -69,6 +69,7 @@ static void tear_down(struct sim_context *context)
 {
     sim_objects_destroy(context);
     sim_regions_destroy(context);
+    sim_ordered_frees_drop(context);
     sim_work_drop(context->barrier);
     context->barrier = NULL;
     context->legacy = NULL;
@@ -322,7 +323,9 @@ CUresult sim_cuCtxSynchronize_v2(CUcontext handle)
     CUresult result = sim_context_find(handle, &context);
     if (result || (result = sim_captures_break(context)))
         return result;
+    uint64_t frees = sim_ordered_frees_so_far();
     result = sim_drain(context, sim_context_covers);
+    sim_ordered_frees_finish_all(context, frees);
     sim_pools_release();
     return result;
 }

@@ -283,9 +283,11 @@ CUresult sim_cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevi
         IS(HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) = 1,
         IS(GPU_DIRECT_RDMA_SUPPORTED) = 1,
         IS(GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) = 1,
-        IS(MEMORY_POOLS_SUPPORTED) = 1,
-        IS(HOST_MEMORY_POOLS_SUPPORTED) = sim_settings.driver_version >= 13000,
-        IS(HOST_NUMA_MEMORY_POOLS_SUPPORTED) = sim_settings.driver_version >= 12090,
+        IS(MEMORY_POOLS_SUPPORTED) = sim_settings.pools,
+        IS(HOST_MEMORY_POOLS_SUPPORTED) =
+            sim_settings.pools && sim_settings.driver_version >= 13000,
+        IS(HOST_NUMA_MEMORY_POOLS_SUPPORTED) =
+            sim_settings.pools && sim_settings.driver_version >= 12090,
         IS(MULTICAST_SUPPORTED) = model->major >= 9 && device_count > 1,
         IS(HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
         IS(HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <utlist.h>
 
 #define STALE_WORD UINT32_C(0xa5c3e187) /* in memory that nobody has scrubbed */
 #define PITCH_UNIT 512
@@ -203,4 +204,65 @@ CUresult sim_cuMemFree_v2(CUdeviceptr base)
         (region->kind != SIM_BLOCK && region->kind != SIM_MANAGED && region->kind != SIM_POOLED))
         return CUDA_ERROR_INVALID_VALUE;
     return sim_region_free(region);
+}
+
+/* cuMemFreeAsync of a block from cuMemAlloc. Its addresses go when the stream gets there, but the
+ * card has the memory back only once that stream has been synchronized. */
+
+struct unsynchronized {
+    struct sim_memory *memory;
+    const struct sim_context *owner;
+    uint64_t stream_id, ticket;
+    struct unsynchronized *prev, *next;
+};
+
+static struct unsynchronized *frees;
+static uint64_t last_ticket;
+
+void sim_ordered_free_note(const struct sim_region *block, const struct sim_stream *stream)
+{
+    struct unsynchronized *entry = sim_new(sizeof *entry);
+    *entry = (struct unsynchronized){.memory = block->memory,
+                                     .owner = block->context,
+                                     .stream_id = stream->id,
+                                     .ticket = ++last_ticket};
+    block->memory->references++;
+    DL_APPEND(frees, entry);
+}
+
+uint64_t sim_ordered_frees_so_far(void)
+{
+    return last_ticket;
+}
+
+static void finish(struct unsynchronized *entry)
+{
+    DL_DELETE(frees, entry);
+    entry->memory->references--;
+    sim_memory_settle(entry->memory);
+    free(entry);
+}
+
+void sim_ordered_frees_finish(uint64_t stream_id, uint64_t so_far)
+{
+    struct unsynchronized *entry, *next;
+    DL_FOREACH_SAFE (frees, entry, next)
+        if (entry->stream_id == stream_id && entry->ticket <= so_far)
+            finish(entry);
+}
+
+void sim_ordered_frees_finish_all(const struct sim_context *context, uint64_t so_far)
+{
+    const struct sim_stream *stream;
+    for (size_t i = 0; frees && (stream = sim_object_next(SIM_STREAM, &i));)
+        if (sim_context_covers(context, stream->object.context))
+            sim_ordered_frees_finish(stream->id, so_far);
+}
+
+void sim_ordered_frees_drop(const struct sim_context *owner)
+{
+    struct unsynchronized *entry, *next;
+    DL_FOREACH_SAFE (frees, entry, next)
+        if (entry->owner == owner)
+            finish(entry);
 }

@@ -172,6 +172,21 @@ static inline bool sim_region_is_managed(const struct sim_region *region)
 /* What a synchronization does: each pool gives back what exceeds its threshold. */
 void sim_pools_release(void);
 
+/* Plain blocks that are freed in stream order (memory.c) */
+
+/* Keeps the block's memory charged until the stream is synchronized, or its context ends. */
+void sim_ordered_free_note(const struct sim_region *block, const struct sim_stream *stream);
+
+/* A synchronization asks this before it waits, since it covers no free that comes meanwhile. */
+uint64_t sim_ordered_frees_so_far(void);
+void sim_ordered_frees_finish(uint64_t stream_id, uint64_t so_far);
+
+/* For those streams of the context that still exist. */
+void sim_ordered_frees_finish_all(const struct sim_context *context, uint64_t so_far);
+
+/* At the end of the context that the blocks belonged to. */
+void sim_ordered_frees_drop(const struct sim_context *owner);
+
 /* Where pools lie (pool_places.c) */
 
 void sim_pools_start(struct sim_device *device);

@@ -183,6 +183,8 @@ CUresult sim_cuMemFreeAsync(CUdeviceptr base, CUstream handle)
     if (!region || (region->kind != SIM_BLOCK && region->kind != SIM_POOLED) ||
         (stream->capture && region->pool != region->device->graph_pool))
         return CUDA_ERROR_INVALID_VALUE;
+    if (region->kind == SIM_BLOCK)
+        sim_ordered_free_note(region, stream);
     sim_submit(stream, sim_pool_free(region));
     return CUDA_SUCCESS;
 }

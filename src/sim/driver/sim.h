@@ -32,7 +32,7 @@ struct sim_thread {
     const char *function; /* being called */
     bool per_thread;      /* by its _ptds or _ptsz name */
     bool in_host_function;
-    uint64_t id;
+    uint64_t id, waits;
     CUstreamCaptureMode capture_mode;
     int depth;
     struct sim_context *stack[SIM_CONTEXT_STACK];

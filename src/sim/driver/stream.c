@@ -110,6 +110,13 @@ static bool follows_implicitly(const struct sim_stream *stream, const struct sim
            !((stream->flags | other->flags) & CU_STREAM_NON_BLOCKING);
 }
 
+/* With one connection, all streams of a context feed one queue. A fence's stream has no id. */
+static bool shares_queue(const struct sim_stream *stream, const struct sim_stream *other)
+{
+    return sim_settings.one_connection && other != stream && other->id &&
+           other->object.context->home == stream->object.context->home;
+}
+
 struct sim_work *sim_submit(struct sim_stream *stream, struct sim_action *action)
 {
     if (stream->capture) {
@@ -120,7 +127,7 @@ struct sim_work *sim_submit(struct sim_stream *stream, struct sim_action *action
     struct sim_work *work = sim_work_queue(stream, action, submission_time(stream, !action));
     struct sim_stream *other;
     DL_FOREACH (sim_busy_streams, other)
-        if (follows_implicitly(stream, other))
+        if (follows_implicitly(stream, other) || shares_queue(stream, other))
             sim_work_await(work, other->last);
     sim_work_await(work, context->barrier);
     if (context->home != context)
@@ -142,7 +149,10 @@ struct sim_work *sim_fence(struct sim_context *context, sim_covers_fn *covers)
 
 CUresult sim_drain(struct sim_context *context, sim_covers_fn *covers)
 {
-    return sim_busy_streams ? sim_work_wait(sim_fence(context, covers)) : context->home->sticky;
+    if (sim_busy_streams)
+        return sim_work_wait(sim_fence(context, covers));
+    sim_thread.waits++;
+    return context->home->sticky;
 }
 
 CUresult sim_stream_create(CUstream *out, struct sim_context *context, unsigned flags, int priority)
@@ -223,7 +233,9 @@ CUresult sim_cuStreamSynchronize(CUstream handle)
     DL_FOREACH (sim_busy_streams, other)
         if (holds_up(stream, other))
             sim_work_await(fence, other->last);
+    uint64_t id = stream->id, frees = sim_ordered_frees_so_far();
     result = sim_work_wait(fence);
+    sim_ordered_frees_finish(id, frees);
     sim_pools_release();
     return result;
 }

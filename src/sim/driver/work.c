@@ -191,6 +191,7 @@ CUresult sim_work_wait(struct sim_work *work)
 {
     if (!work)
         return CUDA_SUCCESS;
+    sim_thread.waits++;
     sim_work_hold(work);
     while (work->state != SIM_DONE) {
         int64_t now = vp_clock_now();
@@ -207,6 +208,11 @@ CUresult sim_work_wait(struct sim_work *work)
     CUresult result = work->result;
     sim_work_drop(work);
     return result;
+}
+
+SIM_EXPORT uint64_t vpsim_waits(void)
+{
+    return sim_thread.waits;
 }
 
 /* Lets work end, and other processes see it, while the program makes no call. */
