@@ -30,6 +30,22 @@ endforeach
 
 subdir('sim')
 subdir('preload')
-if not get_option('command').disabled()
-  subdir('cli')
-endif
+
+wanted = get_option('command')
+command_dependencies = [
+  base, libm,
+  dependency('jansson', version: '>= 2.11', required: wanted),
+  dependency('libdw', required: wanted),
+  dependency('libprotobuf-c', version: '>= 1.3', required: wanted),
+  dependency('zlib', required: wanted),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h', required: wanted),
+]
+protoc_c = find_program('protoc-c', required: wanted)
+foreach needed : command_dependencies + [protoc_c]
+  if not needed.found()
+    subdir_done()
+  endif
+endforeach
+subdir('analyze')
+subdir('report')
+subdir('cli')

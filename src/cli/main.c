@@ -1,5 +1,5 @@
-#include "cli/command.h"
-#include "cli/launch.h"
+#include "cli/common/command.h"
+#include "cli/run/launch.h"
 
 #include <errno.h>
 #include <stdbool.h>

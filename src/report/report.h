@@ -2,7 +2,7 @@
 #ifndef VP_REPORT_REPORT_H
 #define VP_REPORT_REPORT_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 void vp_report_text(const struct vp_model *model, bool in_full, FILE *out);
 void vp_report_json(const struct vp_model *model, FILE *out);

@@ -1,9 +1,9 @@
 /* A libFuzzer target for the reader that FORMAT names, and all that is made from what it reads. */
 #include "analyze/formats/formats.h"
-#include "analyze/workload_summary.h"
-#include "report/exports.h"
+#include "analyze/workload/summary.h"
+#include "report/export/exports.h"
+#include "report/export/snapshot.h"
 #include "report/report.h"
-#include "report/snapshot.h"
 
 #include <stdlib.h>
 

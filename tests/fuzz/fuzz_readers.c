@@ -1,10 +1,10 @@
 /* A libFuzzer target for the log's reader, or with READS_TRACE the trace's, and all that is made
  * from what they read. */
-#include "analyze/findings.h"
+#include "analyze/files/log.h"
+#include "analyze/files/trace_file.h"
+#include "analyze/findings/findings.h"
 #include "analyze/formats/own_trace.h"
-#include "analyze/log.h"
-#include "analyze/trace_file.h"
-#include "report/exports.h"
+#include "report/export/exports.h"
 #include "report/report.h"
 
 #include <stdlib.h>

@@ -123,7 +123,7 @@ def test_a_stand_in_refuses_any_other_driver(build, sandbox, runtime):
 
 def test_every_stand_in_has_its_real_name_and_is_preloaded_by_the_command(build):
     built = {path for path in build.simulator.glob("lib*.so.*[0-9]") if path.suffix != ".1"}
-    listed = re.findall(r'"(lib\w+\.so\.\d+)"', (ROOT / "src/cli/launch.c").read_text())
+    listed = re.findall(r'"(lib\w+\.so\.\d+)"', (ROOT / "src/cli/run/launch.c").read_text())
     assert {path.name for path in built} == set(listed) - {"libcuda.so.1"} != set()
     for path in built:
         assert f"soname: [{path.name}]" in output_of("readelf", "--dynamic", path)

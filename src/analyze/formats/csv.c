@@ -1,6 +1,6 @@
 /* The two tables of buffers: events, `op,id,bytes`, and intervals, `id,lower,upper,size`. */
-#include "analyze/formats/live.h"
 #include "analyze/formats/whole_number.h"
+#include "analyze/workload/live.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_FORMATS_FORMATS_H
 #define VP_ANALYZE_FORMATS_FORMATS_H
 
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 struct vp_content {
     const char *path; /* the model's text */

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_FORMATS_GZIP_H
 #define VP_ANALYZE_FORMATS_GZIP_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_FORMATS_OWN_BOUNDS_H
 #define VP_ANALYZE_FORMATS_OWN_BOUNDS_H
 
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 /* `allocations` are the driver's, or NULL. The name is NULL if no framework's cache made any. */
 struct vp_cache_bounds vp_own_cache_bounds(const struct vp_device *device,

@@ -1,8 +1,8 @@
 #include "analyze/formats/own_trace.h"
 
 #include "analyze/formats/own_bounds.h"
-#include "analyze/labels.h"
-#include "analyze/workload_tensors.h"
+#include "analyze/model/labels.h"
+#include "analyze/workload/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>

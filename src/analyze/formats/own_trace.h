@@ -3,8 +3,8 @@
 #ifndef VP_ANALYZE_FORMATS_OWN_TRACE_H
 #define VP_ANALYZE_FORMATS_OWN_TRACE_H
 
-#include "analyze/formats/live.h"
-#include "analyze/listener.h"
+#include "analyze/model/listener.h"
+#include "analyze/workload/live.h"
 
 /* Starts zeroed. */
 struct vp_own_trace {

@@ -1,8 +1,8 @@
 /* PyTorch's memory snapshot, as torch.cuda.memory._dump_snapshot() writes it. */
-#include "analyze/formats/live.h"
 #include "analyze/formats/snapshot_cache.h"
 #include "analyze/formats/snapshot_stacks.h"
-#include "analyze/labels.h"
+#include "analyze/model/labels.h"
+#include "analyze/workload/live.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 #ifndef VP_ANALYZE_FORMATS_SNAPSHOT_CACHE_H
 #define VP_ANALYZE_FORMATS_SNAPSHOT_CACHE_H
 
-#include "analyze/workload_segments.h"
-#include "analyze/workload_tensors.h"
+#include "analyze/workload/segments.h"
+#include "analyze/workload/tensors.h"
 
 /* Gives the stretch's state the segments that its events turn into `last`, and their sum. */
 void vp_snapshot_rewind_cache(struct vp_stretch *stretch, const struct vp_segment_set *last);

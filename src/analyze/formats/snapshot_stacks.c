@@ -1,6 +1,6 @@
 #include "analyze/formats/snapshot_stacks.h"
 
-#include "analyze/stacks.h"
+#include "analyze/stacks/stacks.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

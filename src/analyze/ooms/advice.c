@@ -1,6 +1,6 @@
 /* What to change, by what filled the card. */
-#include "analyze/frames.h"
 #include "analyze/ooms/verdict.h"
+#include "analyze/stacks/frames.h"
 #include "base/caches.h"
 
 static bool uses_checkpointing(const struct vp_tensor_moment *moment)

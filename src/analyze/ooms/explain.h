@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_OOMS_EXPLAIN_H
 #define VP_ANALYZE_OOMS_EXPLAIN_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 /* Once the process's errors and leaks are in the model, whatever file they came from. Fills in each
  * error's diagnosis and sentences, and adds their findings. */

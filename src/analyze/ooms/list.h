@@ -3,7 +3,7 @@
 #ifndef VP_ANALYZE_OOMS_LIST_H
 #define VP_ANALYZE_OOMS_LIST_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 /* An error of which nothing else is known yet. Start every entry from it. */
 struct vp_oom vp_oom_at(double time_s);

@@ -1,6 +1,6 @@
 /* Whose tensors keep the most free bytes of PyTorch's segments from going back to the driver. */
-#include "analyze/installed.h"
 #include "analyze/ooms/verdict.h"
+#include "analyze/stacks/installed.h"
 
 static size_t next_user_frame(const struct vp_stack *stack, size_t at)
 {

@@ -1,5 +1,5 @@
 /* What happened, what the memory was, and why. */
-#include "analyze/labels.h"
+#include "analyze/model/labels.h"
 #include "analyze/ooms/verdict.h"
 #include "base/caches.h"
 #include "base/quantity.h"

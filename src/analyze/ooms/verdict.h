@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_OOMS_VERDICT_H
 #define VP_ANALYZE_OOMS_VERDICT_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 /* A size is 0 where nothing is known, unless it says otherwise. */
 struct vp_oom_verdict {

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_PLAN_PLAN_H
 #define VP_ANALYZE_PLAN_PLAN_H
 
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 #define VP_ANY_ROUNDS UINT64_MAX
 

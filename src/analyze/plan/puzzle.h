@@ -3,7 +3,7 @@
 #ifndef VP_ANALYZE_PLAN_PUZZLE_H
 #define VP_ANALYZE_PLAN_PUZZLE_H
 
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 #define VP_NO_PIECE UINT32_MAX
 

@@ -1,6 +1,6 @@
 #include "analyze/replay/card.h"
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 #include "ledger/blocks.h"
 #include "ledger/pool_handles.h"
 #include "pool/cache.h"

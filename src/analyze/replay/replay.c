@@ -1,6 +1,6 @@
 #include "analyze/replay/replay.h"
 
-#include "analyze/sharers.h"
+#include "analyze/workload/sharers.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #define VP_ANALYZE_REPLAY_REPLAY_H
 
 #include "analyze/replay/card.h"
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 #define VP_LARGEST_CARD (UINT64_C(1) << 42)
 

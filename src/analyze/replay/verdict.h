@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_REPLAY_VERDICT_H
 #define VP_ANALYZE_REPLAY_VERDICT_H
 
-#include "analyze/workload.h"
+#include "analyze/workload/workload.h"
 
 enum vp_verdict {
     VP_DOES_NOT_FIT,

@@ -3,8 +3,8 @@
 #ifndef VP_ANALYZE_TENSORS_CAPTURE_H
 #define VP_ANALYZE_TENSORS_CAPTURE_H
 
-#include "analyze/tensors/events.h"
-#include "analyze/tensors/moment.h"
+#include "analyze/model/tensor_events.h"
+#include "analyze/model/tensor_moment.h"
 
 /* Starts zeroed. */
 struct vp_moment_capture {

@@ -1,6 +1,6 @@
 #include "analyze/tensors/categories.h"
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 #include "base/quantity.h"
 
 #include <stdlib.h>

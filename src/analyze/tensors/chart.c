@@ -1,6 +1,6 @@
 #include "analyze/tensors/chart.h"
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

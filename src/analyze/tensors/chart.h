@@ -6,7 +6,7 @@
 #ifndef VP_ANALYZE_TENSORS_CHART_H
 #define VP_ANALYZE_TENSORS_CHART_H
 
-#include "analyze/tensors/moment.h"
+#include "analyze/model/tensor_moment.h"
 
 struct vp_tensor_chart;
 

@@ -3,8 +3,8 @@
 #ifndef VP_ANALYZE_TENSORS_FIRST_STEPS_H
 #define VP_ANALYZE_TENSORS_FIRST_STEPS_H
 
+#include "analyze/model/tensor_events.h"
 #include "analyze/tensors/chart.h"
-#include "analyze/tensors/events.h"
 
 /* Starts zeroed but for `chart`, to which the caller adds each tensor that ends. */
 struct vp_first_steps {

@@ -3,8 +3,8 @@
 #ifndef VP_ANALYZE_TENSORS_LEAKS_H
 #define VP_ANALYZE_TENSORS_LEAKS_H
 
-#include "analyze/model.h"
-#include "analyze/tensors/events.h"
+#include "analyze/model/model.h"
+#include "analyze/model/tensor_events.h"
 
 struct vp_tensor_leaks;
 

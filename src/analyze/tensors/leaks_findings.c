@@ -1,7 +1,7 @@
 #include "analyze/tensors/leaks_findings.h"
 
-#include "analyze/frames.h"
-#include "analyze/labels.h"
+#include "analyze/model/labels.h"
+#include "analyze/stacks/frames.h"
 #include "base/quantity.h"
 
 #include <float.h>

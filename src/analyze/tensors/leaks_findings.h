@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_TENSORS_LEAKS_FINDINGS_H
 #define VP_ANALYZE_TENSORS_LEAKS_FINDINGS_H
 
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 #include "analyze/tensors/leaks_site.h"
 
 struct vp_leaking_stack {

@@ -1,6 +1,6 @@
 /* The rules that tell a leak from memory that only looks like one. docs/leaks.md has them in
  * words. */
-#include "analyze/model.h"
+#include "analyze/model/model.h"
 #include "analyze/tensors/categories.h"
 #include "analyze/tensors/leaks_site.h"
 

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_TENSORS_LEAKS_SITE_H
 #define VP_ANALYZE_TENSORS_LEAKS_SITE_H
 
-#include "analyze/tensors/events.h"
+#include "analyze/model/tensor_events.h"
 
 #include <uthash.h>
 

@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_TENSORS_ORIGINS_H
 #define VP_ANALYZE_TENSORS_ORIGINS_H
 
-#include "analyze/holders.h"
+#include "analyze/model/holders.h"
 
 struct vp_origin {
     enum vp_category named;  /* where the names settle it; else VP_NO_CATEGORY */

@@ -19,7 +19,7 @@ const MAP_ROW_GAP = 3;
 const [FEWEST_MAP_ROWS, USUAL_MAP_ROWS] = [4, 16];
 const NARROWEST_DIVIDED = 3; // in a narrower block or segment, dividing lines would hide the color
 
-/** @param {Object} map as report/segment_map.h has it @returns {Segment[]} most free first */
+/** @param {Object} map as report/json/segment_map.h has it @returns {Segment[]} most free first */
 function readSegments({ segments, places }) {
   return segments.map((segment) => {
     const { address, bytes, largest_free_bytes: largestFree, expandable } = segment;

@@ -1,0 +1,10 @@
+/* Tells a leak from memory that is merely long-lived. docs/leaks.md gives the rules. */
+#ifndef VP_ANALYZE_FINDINGS_LEAKS_H
+#define VP_ANALYZE_FINDINGS_LEAKS_H
+
+#include "analyze/history/history.h"
+
+/* Gives each habit its verdict, once. No bytes are in two leaks. */
+void vp_leaks_find(struct vp_history *history);
+
+#endif

@@ -1,0 +1,90 @@
+/* What the code behind a stack did, as evidence for findings. Sites that read as the same stack,
+ * such as two calls on one line, share one habit. */
+#ifndef VP_ANALYZE_HISTORY_HABITS_H
+#define VP_ANALYZE_HISTORY_HABITS_H
+
+#include "analyze/model/holders.h"
+#include "trace/books.h"
+
+#include <uthash.h>
+
+#define VP_GROWTH_TIMES 16
+
+struct vp_history;
+struct vp_past_site;
+
+/* A moment on a device, with its allocations and frees so far. */
+struct vp_instant {
+    double time_s;
+    uint64_t allocs, frees;
+};
+
+/* The steps by which a habit came to hold more blocks and more bytes than ever before. */
+struct vp_growth {
+    struct vp_held highest; /* these two first, since every event reads them */
+    bool has_fallen;        /* below three quarters of the highest */
+    uint64_t steps, steps_after_frees;
+    struct vp_instant first, last;
+    double times_s[VP_GROWTH_TIMES]; /* of every `stride`th step */
+    uint64_t stride;
+    struct vp_instant fall;
+};
+
+/* A stretch of time during which some of a habit's handles were mapped nowhere. */
+struct vp_stretch {
+    double start_s, length_s;
+    uint64_t least_bytes; /* 0 outside one */
+};
+
+/* Habits form trees. A leaf is one stack, and its parent all that differ from it only inside their
+ * place, or by recursion. Further up they share fewer and fewer callers, and at the root the place
+ * alone. */
+struct vp_habit {
+    struct vp_habit_key {
+        struct vp_past_device *device;
+        struct vp_habit *parent;
+        const void *name;  /* the model's, so equal ones are the same */
+        const char *cache; /* as its stacks have it */
+        uint32_t kind, level;
+    } key;
+    const struct vp_stack *stack; /* NULL unless it is a leaf */
+    bool is_one_call;             /* it is a leaf's parent */
+
+    struct vp_held now;
+    struct vp_growth growth;
+
+    /* Of leaves alone. */
+    uint64_t allocs, hits, frees, ooms, allocated_bytes, mapped_bytes;
+    uint64_t calls, call_bytes; /* stalled frees, or copies of pageable memory */
+    double call_s;
+    struct vp_stretch unmapped, longest_unmapped;
+
+    /* For leaks.c. */
+    struct vp_verdict {
+        const char *ending; /* NULL unless it is reported as a leak */
+        bool ran_out;
+        const struct vp_habit *example; /* the leaf that grew most often */
+        uint64_t stacks;                /* the leaves that grew */
+        struct vp_leaks_below {
+            uint64_t count, steps, bytes, first_alloc;
+        } below;
+    } verdict;
+    UT_hash_handle hh; /* parents come before their children */
+};
+
+/* The site's leaf. From then on its stake counts there, so tell of each change to it. */
+struct vp_habit *vp_habit_of(struct vp_history *history, struct vp_past_site *site);
+
+/* Takes the site's stake out again, before its stake or its stack is replaced. */
+void vp_habit_leave(struct vp_past_site *site);
+
+/* After the site's stake has changed from `before`. */
+void vp_habit_change(const struct vp_past_site *site, const struct vp_stake *before,
+                     const struct vp_change *change, double time_s);
+
+/* Notes what is held at that time: after a snapshot, and at the end. */
+void vp_habits_advance(struct vp_history *history, double time_s);
+
+void vp_habits_free(struct vp_history *history);
+
+#endif

@@ -1,0 +1,88 @@
+/* What one process's trace adds up to, in memory that grows with its sites and not its events. */
+#ifndef VP_ANALYZE_HISTORY_HISTORY_H
+#define VP_ANALYZE_HISTORY_HISTORY_H
+
+#include "analyze/history/habits.h"
+#include "analyze/model/listener.h"
+#include "analyze/stacks/stacks.h"
+
+struct vp_past_site {
+    uint64_t id;
+    struct vp_past_device *device;
+    enum vp_kind kind;
+    size_t frame_count;
+    struct vp_raw_frame **frames;
+    const struct vp_stack *stack; /* once it has been asked for */
+    struct vp_habit *habit;       /* likewise */
+
+    struct vp_stake stake;
+    struct vp_memory_of last_oom;
+    struct vp_stake staged; /* by a snapshot that has not ended */
+    uint64_t staged_by;
+    UT_hash_handle hh;
+};
+
+struct vp_past_device {
+    struct vp_device *device;
+    struct vp_books books, staged;
+    uint64_t staged_by;
+    struct vp_timeline *levels;
+    struct vp_tensor_history *tensors; /* NULL if it has none */
+    uint64_t allocs, frees;            /* that were read, of host memory too */
+
+    struct vp_oom ooms[VP_MOST_OOMS];
+    int listed_ooms;
+    uint64_t oom_moment; /* of the list's last place */
+    bool owes_holders;   /* to that place */
+};
+
+/* Set the first member; the rest starts zeroed. */
+struct vp_history {
+    struct vp_model *model;
+    struct vp_process *process; /* NULL until it is known; nothing below is called before */
+    double first_s, now_s;
+    double end_s; /* of what the trace speaks for; known at the finish */
+    uint64_t snapshots;
+    uint32_t format; /* of the segment being read */
+    bool has_begun, exited;
+    bool has_gap, is_in_gap; /* the second: no whole snapshot has followed the lost events */
+    double gap_start_s;
+    struct vp_past_device *devices[VP_TRACE_DEVICES];
+    struct vp_past_site *sites;
+    struct vp_habit *habits;
+    struct vp_tensor_records *tensor_records; /* NULL until there is one */
+    uint64_t tensors_known_to_end;            /* a bit a device */
+};
+
+struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);
+const struct vp_stack *vp_history_stack(struct vp_history *history, struct vp_past_site *site);
+
+/* It happens at `now_s`. */
+void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
+                       const struct vp_change *change);
+
+/* Fills the event in and passes it to the listener. */
+void vp_history_tell(struct vp_history *history, struct vp_past_site *site,
+                     struct vp_memory_event event);
+
+enum vp_past_moment {
+    VP_AT_PEAK,
+    VP_AT_LAST_OOM,
+    VP_NOW
+};
+struct vp_holders vp_history_holders(struct vp_history *history, const struct vp_past_device *past,
+                                     enum vp_past_moment moment);
+
+/* Puts what the latest snapshot has staged in the place of all that was known. */
+void vp_history_restore(struct vp_history *history);
+
+/* Gives the model its holders and findings, and frees the rest. */
+void vp_history_finish(struct vp_history *history);
+
+/* Damage can make a sum wrap. */
+static inline int64_t vp_sane(uint64_t figure)
+{
+    return figure > INT64_MAX ? 0 : (int64_t)figure;
+}
+
+#endif

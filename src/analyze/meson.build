@@ -1,0 +1,32 @@
+analyze_sources = []
+foreach folder, names : {
+  'model': ['cards', 'comparison', 'figures', 'holders', 'labels', 'liveness', 'model',
+            'reconciliation', 'tensor_moment', 'timeline'],
+  'stacks': ['frames', 'installed', 'stacks', 'symbols'],
+  'tensors': ['capture', 'categories', 'chart', 'first_steps', 'history', 'leaks', 'leaks_findings',
+              'leaks_rules', 'origins', 'segments'],
+  'ooms': ['advice', 'explain', 'list', 'pins', 'sentences', 'verdict'],
+  'history': ['habits', 'history'],
+  'findings': ['findings', 'growth', 'leaks'],
+  'workload': ['leaks', 'live', 'segments', 'sharers', 'summary', 'tensors', 'workload'],
+  'formats': ['cells', 'csv', 'formats', 'gzip', 'own_bounds', 'own_trace', 'pickle', 'snapshot',
+              'snapshot_cache', 'snapshot_stacks', 'unsupported', 'whole_number'],
+  'xla': ['message', 'names', 'outline', 'packing', 'xla', 'xplane'],
+  'files': ['family', 'follow', 'identify', 'journals', 'lines', 'log', 'logged_ooms', 'records',
+            'segments', 'sources', 'tensor_records', 'trace_file', 'traced_ooms'],
+  'plan': ['gaps', 'order', 'plan', 'puzzle', 'search', 'settle', 'skyline', 'waiting'],
+  'replay': ['card', 'replay'],
+}
+  foreach name : names
+    analyze_sources += files(folder / name + '.c')
+  endforeach
+endforeach
+
+analyze_sources += custom_target(
+  input: 'xla/xla.proto', output: ['xla.pb-c.c', 'xla.pb-c.h'],
+  command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/xla', '@PLAINNAME@'])
+
+# The library's own code, with which traces are read and replayed.
+analyze_sources += files('../ledger/account.c', '../ledger/blocks.c', '../pool/backing.c',
+                         '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c',
+                         '../trace/reader.c')

@@ -1,0 +1,61 @@
+/* Reads the PATHs of a command into a model, and says what goes wrong. */
+#ifndef VP_CLI_COMMON_INPUT_H
+#define VP_CLI_COMMON_INPUT_H
+
+#include "analyze/model/listener.h"
+
+#include <getopt.h>
+#include <limits.h>
+
+enum {
+    VP_FLAG_RUN = 0x100,
+    VP_FLAG_SYMBOLS,
+    VP_FLAG_MODULE,
+    VP_FIRST_OWN_FLAG
+};
+
+/* clang-format off */
+#define VP_INPUT_FLAGS                                                                             \
+    {"run", required_argument, NULL, VP_FLAG_RUN},                                                 \
+    {"symbols", required_argument, NULL, VP_FLAG_SYMBOLS},                                         \
+    {"module", required_argument, NULL, VP_FLAG_MODULE},                                           \
+    {"help", no_argument, NULL, 'h'}
+/* clang-format on */
+
+/* Starts zeroed. */
+struct vp_input {
+    const char *run, *symbols_folder;
+    bool skips_symbols;
+    bool wants_running; /* with no path and no run, also the running processes of earlier runs */
+    const char *unseen; /* set by reading: that the last `vrampool run` left no log; or NULL */
+    bool last_run_is_alive; /* so that it may yet write one */
+    struct vp_listener listener;
+    struct vp_model model;
+};
+
+void vp_input_help(void);
+
+/* Returns whether the flag was one of the above, help aside. */
+bool vp_input_take_flag(struct vp_input *input, int flag);
+
+/* With no path, the latest run. Returns whether each path gave something. */
+bool vp_input_read(struct vp_input *input, char **paths, int count);
+
+/* Whether writing `output`, which may be NULL, would destroy one of the paths. If so, it says so.
+ */
+bool vp_input_is_at_risk(char **paths, int count, const char *output);
+
+/* Says the model's problems, and frees it. Call it last, so that they stay on the screen. */
+void vp_input_close(struct vp_input *input);
+
+/* Why a folder, a log in it or a file cannot be read, as a message; empty if it can, or is absent.
+ */
+struct vp_obstacle {
+    char text[2 * PATH_MAX];
+};
+struct vp_obstacle vp_input_obstacle(const char *path);
+
+/* VRAMPOOL_DIR, or its default. */
+const char *vp_input_default_folder(void);
+
+#endif

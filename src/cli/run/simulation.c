@@ -1,0 +1,72 @@
+#include "cli/run/simulation.h"
+
+#include "cli/run/launch.h"
+#include "sim/models.h"
+
+#include <stdlib.h>
+
+#define MOST_DEVICES 16
+
+void vp_simulation_help(void)
+{
+    char meaning[512];
+    snprintf(meaning, sizeof meaning,
+             "use a simulated GPU, whose kernels compute nothing. MODEL is a memory size such as "
+             "8G, or one of %s; the first is the default",
+             vpsim_model_names());
+    vp_help_entry("--simulate[=MODEL]", meaning);
+    snprintf(meaning, sizeof meaning, "how many GPUs to simulate, from 1 to %d", MOST_DEVICES);
+    vp_help_entry("--devices N", meaning);
+}
+
+static bool is_model(const char *text)
+{
+    struct vpsim_model model;
+    return text && vpsim_model_find(text, &model);
+}
+
+static bool is_device_count(const char *text)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    return !*end && count >= 1 && count <= MOST_DEVICES;
+}
+
+void vp_simulation_take_flag(char **argv, struct vp_simulation *simulation)
+{
+    simulation->wanted = true;
+    if (optarg)
+        simulation->model = *optarg ? optarg : NULL;
+    else if (is_model(argv[optind]))
+        simulation->model = argv[optind++];
+}
+
+bool vp_simulation_check(const struct vp_command *command, const struct vp_simulation *simulation)
+{
+    if (!simulation->wanted) {
+        if (simulation->devices)
+            vp_usage_error(command, "--devices needs --simulate; CUDA_VISIBLE_DEVICES chooses "
+                                    "among real GPUs");
+        return !simulation->devices;
+    }
+    const char *model = simulation->model ? simulation->model : vp_launch_getenv("VPSIM_MODEL");
+    if (model && !is_model(model)) {
+        vp_usage_error(command, "cannot read %s=\"%s\": expected %s, or a size from 2M to 1T",
+                       simulation->model ? "--simulate" : "VPSIM_MODEL", model,
+                       vpsim_model_names());
+        return false;
+    }
+    if (simulation->devices && !is_device_count(simulation->devices)) {
+        vp_usage_error(command, "cannot read --devices=\"%s\": expected a number from 1 to %d",
+                       simulation->devices, MOST_DEVICES);
+        return false;
+    }
+    return true;
+}
+
+bool vp_simulation_enter(const struct vp_simulation *simulation, const char *machine)
+{
+    return (!simulation->model || vp_launch_setenv("VPSIM_MODEL", "%s", simulation->model)) &&
+           (!simulation->devices || vp_launch_setenv("VPSIM_DEVICES", "%s", simulation->devices)) &&
+           vp_launch_simulate(machine);
+}
