@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scenes")
+pytest.register_assert_rewrite("harness", "scenes", "puppet", "watch")
 
 from harness import ROOT, Build, Sandbox  # noqa: E402
+from puppet import Puppet  # noqa: E402
 from scenes import Scenes  # noqa: E402
+from watch import WATCHED  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -31,6 +33,27 @@ def sandbox(build, tmp_path):
 @pytest.fixture
 def scenes(sandbox):
     return Scenes(sandbox)
+
+
+@pytest.fixture
+def launch(sandbox):
+    """Starts a program that has not called the driver yet. Keywords go to its environment."""
+    launched = []
+
+    def launch_one(argv=("puppet",), **environment):
+        errors = sandbox.folder / f"stderr.{len(launched)}"
+        launched.append(Puppet(sandbox, errors, argv, WATCHED | environment))
+        return launched[-1]
+
+    yield launch_one
+    for program in launched:
+        program.close()
+
+
+@pytest.fixture
+def start(launch):
+    """As `launch`, with the driver started and device 0 current."""
+    return lambda *argv, **environment: launch(*argv, **environment).begin()
 
 
 @pytest.fixture(scope="session")

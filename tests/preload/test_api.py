@@ -5,9 +5,9 @@ import struct
 import sys
 
 import pytest
-from puppet import CAPTURE_GLOBAL, OUT
 
 from harness import MIB, ROOT, output_of
+from puppet import CAPTURE_GLOBAL, OUT
 
 OK, ABSENT, UNUSED, INVALID, BUSY, REFUSED = range(6)
 UNKNOWN = 2**64 - 1

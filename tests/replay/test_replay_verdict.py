@@ -21,7 +21,7 @@ def play_with_cache(scenes, package, *steps, **environment):
     """The library that `use_library` calls is put where that package keeps its allocator."""
     build, folder = scenes.sandbox.build, scenes.sandbox.folder / package
     folder.mkdir(parents=True)
-    shutil.copy(build.program("trace/libholder.so"), folder)
+    shutil.copy(build.program("support/libholder.so"), folder)
     scenes.play(*steps, LD_LIBRARY_PATH=f"{folder}:{build.simulator}", **environment)
 
 

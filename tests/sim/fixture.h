@@ -6,7 +6,7 @@
 #include "base/quantity.h"
 #include "sim/vpsim.h"
 #include "support/program.h"
-#include "unit/suite.h"
+#include "support/suite.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

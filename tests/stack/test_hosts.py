@@ -67,7 +67,7 @@ def test_copies_of_a_library_at_one_address_keep_their_own_names(
     if build.emulator:
         pytest.skip("QEMU does not reuse the address")
     first, second = (
-        shutil.copy(build.program(f"trace/{library}"), sandbox.folder / name)
+        shutil.copy(build.program(f"support/{library}"), sandbox.folder / name)
         for name in ("liba.so", "libb.so")
     )
     done = sandbox.run(host, "plugins", closing, first, second, first, second)

@@ -6,3 +6,26 @@ cuda_program = declare_dependency(
                          command: ['touch', '@OUTPUT@']),
   dependencies: [cuda_headers, threads],
   include_directories: [tests_include, src_include])
+
+# With lines whatever the build's own settings, and with no frame lost to a tail call.
+traced_args = ['-g', '-fno-optimize-sibling-calls']
+
+if not get_option('tests').disabled()
+  executable('puppet', 'puppet.c', dependencies: [cuda_program, libdl])
+  holder = shared_library('holder', 'holder.c', c_args: traced_args, dependencies: cuda_program,
+                          link_args: '-Wl,--build-id')
+  shared_library('holder_without_id', 'holder.c', c_args: traced_args, dependencies: cuda_program,
+                 link_args: '-Wl,--build-id=none')
+  executable('scenes', 'scenes.c', c_args: traced_args, link_with: holder,
+             dependencies: [cuda_program, libdl], include_directories: api_include)
+endif
+
+if check.found()
+  check_main = declare_dependency(
+    link_whole: static_library('check_main', 'check_main.c', dependencies: check,
+                               include_directories: tests_include),
+    dependencies: [check, base], include_directories: tests_include)
+  check_core = declare_dependency(link_with: static_library('vpcore', core_sources,
+                                                            dependencies: base),
+                                  dependencies: [check_main, libm])
+endif

@@ -1,0 +1,1 @@
+executable('habits', 'habits.c', c_args: traced_args, dependencies: cuda_program)

@@ -1,0 +1,1 @@
+executable('churn', 'churn.c', 'churn_kinds.c', dependencies: [cuda_program, libdl])

@@ -1,0 +1,2 @@
+executable('sleeper', 'sleeper.c', dependencies: [cuda_program, libdl],
+           include_directories: api_include)

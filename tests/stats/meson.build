@@ -1,0 +1,4 @@
+foreach name : ['meter']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: check_core),
+       suite: 'unit', timeout: 300)
+endforeach
