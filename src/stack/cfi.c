@@ -109,7 +109,7 @@ struct machine {
 
 static struct cursor cursor_at(const struct vp_image *image, uintptr_t address)
 {
-    struct vp_span span = vp_maps_readable_from(image->maps, image->code, address);
+    struct vp_host_range span = vp_maps_readable_from(image->maps, image->code, address);
     return (struct cursor){.at = span.start, .end = span.end};
 }
 

@@ -19,7 +19,7 @@ struct reading {
     size_t needed; /* the mappings from here on are of a file that has shown no code yet */
 };
 
-static bool same_file(const struct vp_mapping *a, const struct vp_mapping *b)
+static bool same_file(const struct vp_host_mapping *a, const struct vp_host_mapping *b)
 {
     return a->inode && a->inode == b->inode && a->device == b->device;
 }
@@ -41,7 +41,7 @@ static uint64_t take_number(const char **text, unsigned base)
 }
 
 /* "start-end rwxp offset major:minor inode name". Returns the name, or NULL for a bad line. */
-static const char *parse_line(const char *text, struct vp_mapping *mapping)
+static const char *parse_line(const char *text, struct vp_host_mapping *mapping)
 {
     mapping->span.start = take_number(&text, 16);
     mapping->span.end = take_number(&text, 16);
@@ -72,7 +72,7 @@ static bool make_room(struct vp_maps *maps)
     if (maps->count < maps->capacity)
         return true;
     size_t capacity = maps->capacity ? 2 * maps->capacity : 256;
-    struct vp_mapping *larger = realloc(maps->mappings, capacity * sizeof *larger);
+    struct vp_host_mapping *larger = realloc(maps->mappings, capacity * sizeof *larger);
     if (!larger)
         return false;
     maps->mappings = larger;
@@ -84,7 +84,7 @@ static bool make_room(struct vp_maps *maps)
 static bool take_line(struct reading *reading, const char *line)
 {
     struct vp_maps *maps = reading->maps;
-    struct vp_mapping mapping = {0};
+    struct vp_host_mapping mapping = {0};
     const char *name = parse_line(line, &mapping);
     if (!name)
         return true;
@@ -185,10 +185,10 @@ void vp_maps_free(struct vp_maps *maps)
     free(maps);
 }
 
-const struct vp_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address)
+const struct vp_host_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address)
 {
     for (size_t i = 0; i < maps->count; i++)
-        if (maps->mappings[i].executable && vp_span_holds(maps->mappings[i].span, address))
+        if (maps->mappings[i].executable && vp_host_range_holds(maps->mappings[i].span, address))
             return &maps->mappings[i];
     return NULL;
 }
@@ -203,7 +203,7 @@ static char *put_hex(char *out, uintptr_t value, char separator)
 }
 
 /* The kernel has a link for each mapping of a file, named by its exact bounds. */
-static bool maps_file(struct vp_maps *maps, struct vp_span span, const char *path)
+static bool maps_file(struct vp_maps *maps, struct vp_host_range span, const char *path)
 {
     static const char folder[] = "/proc/self/map_files/";
     char name[sizeof folder + 2 * sizeof "0123456789abcdef"];
@@ -213,11 +213,11 @@ static bool maps_file(struct vp_maps *maps, struct vp_span span, const char *pat
            memcmp(maps->link, path, strlen(path)) == 0;
 }
 
-bool vp_maps_confirm(struct vp_maps *maps, const struct vp_mapping *code)
+bool vp_maps_confirm(struct vp_maps *maps, const struct vp_host_mapping *code)
 {
     if (!code->path)
         return false;
-    const struct vp_mapping *at = code, *end = maps->mappings + maps->count;
+    const struct vp_host_mapping *at = code, *end = maps->mappings + maps->count;
     while (at > maps->mappings && same_file(at - 1, code))
         at--;
     for (; at < end && same_file(at, code); at++)
@@ -228,34 +228,34 @@ bool vp_maps_confirm(struct vp_maps *maps, const struct vp_mapping *code)
 
 /* Goes no further back than the file's start: what lies below may be another use of the same
  * file, which its thread is free to unmap. */
-static const struct vp_mapping *first_of_file(const struct vp_maps *maps,
-                                              const struct vp_mapping *code)
+static const struct vp_host_mapping *first_of_file(const struct vp_maps *maps,
+                                                   const struct vp_host_mapping *code)
 {
-    const struct vp_mapping *at = code;
+    const struct vp_host_mapping *at = code;
     while (!(at->offset == 0 && at->readable) && at > maps->mappings && same_file(at - 1, code))
         at--;
     return at;
 }
 
-struct vp_span vp_maps_readable_from(const struct vp_maps *maps, const struct vp_mapping *code,
-                                     uintptr_t address)
+struct vp_host_range vp_maps_readable_from(const struct vp_maps *maps,
+                                           const struct vp_host_mapping *code, uintptr_t address)
 {
-    const struct vp_mapping *at = code, *end = maps->mappings + maps->count;
+    const struct vp_host_mapping *at = code, *end = maps->mappings + maps->count;
     while (at > maps->mappings && at->span.start > address && same_file(at - 1, code))
         at--;
-    struct vp_span span = {address, address};
+    struct vp_host_range span = {address, address};
     for (; at < end && same_file(at, code); at++)
-        if (at->readable && vp_span_holds(at->span, span.end))
+        if (at->readable && vp_host_range_holds(at->span, span.end))
             span.end = at->span.end;
     return span;
 }
 
-const void *vp_maps_file_bytes(const struct vp_maps *maps, const struct vp_mapping *code,
+const void *vp_maps_file_bytes(const struct vp_maps *maps, const struct vp_host_mapping *code,
                                uint64_t offset, uint64_t bytes)
 {
-    const struct vp_mapping *end = maps->mappings + maps->count;
-    for (const struct vp_mapping *at = first_of_file(maps, code); at < end && same_file(at, code);
-         at++) {
+    const struct vp_host_mapping *end = maps->mappings + maps->count;
+    for (const struct vp_host_mapping *at = first_of_file(maps, code);
+         at < end && same_file(at, code); at++) {
         uint64_t size = at->span.end - at->span.start, inside = offset - at->offset;
         if (at->readable && offset >= at->offset && inside < size && bytes <= size - inside)
             return (const void *)(at->span.start + inside);

@@ -7,8 +7,8 @@
 #include <limits.h>
 #include <stddef.h>
 
-struct vp_mapping {
-    struct vp_span span;
+struct vp_host_mapping {
+    struct vp_host_range span;
     uint64_t offset, device;
     uint64_t inode; /* 0 unless it is a private mapping of a file */
     char *path;     /* only for code with an inode */
@@ -16,7 +16,7 @@ struct vp_mapping {
 };
 
 struct vp_maps {
-    struct vp_mapping *mappings;
+    struct vp_host_mapping *mappings;
     size_t count, capacity;
     char link[PATH_MAX]; /* scratch space, kept off the caller's stack */
 };
@@ -27,16 +27,16 @@ void vp_maps_free(struct vp_maps *maps);
 
 /* Whether the file that `code` is from is still mapped as it was read. It takes a few microseconds
  * whatever else is mapped. False where the system cannot say. */
-bool vp_maps_confirm(struct vp_maps *maps, const struct vp_mapping *code);
+bool vp_maps_confirm(struct vp_maps *maps, const struct vp_host_mapping *code);
 
 /* NULL if the address is not in code. */
-const struct vp_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address);
+const struct vp_host_mapping *vp_maps_code_at(const struct vp_maps *maps, uintptr_t address);
 
 /* These two look only at readable mappings of the file that `code` is from. The span runs from
  * the address as far as can be read, and may be empty; the pointer may be NULL. */
-struct vp_span vp_maps_readable_from(const struct vp_maps *maps, const struct vp_mapping *code,
-                                     uintptr_t address);
-const void *vp_maps_file_bytes(const struct vp_maps *maps, const struct vp_mapping *code,
+struct vp_host_range vp_maps_readable_from(const struct vp_maps *maps,
+                                           const struct vp_host_mapping *code, uintptr_t address);
+const void *vp_maps_file_bytes(const struct vp_maps *maps, const struct vp_host_mapping *code,
                                uint64_t offset, uint64_t bytes);
 
 #endif

@@ -24,7 +24,7 @@ static uint64_t round_up(uint64_t value, uint64_t step)
 
 static void find_build_id(const Elf64_Phdr *segment, struct vp_image *image)
 {
-    struct vp_span span =
+    struct vp_host_range span =
         vp_maps_readable_from(image->maps, image->code, image->bias + segment->p_vaddr);
     if (segment->p_filesz > span.end - span.start)
         return;
@@ -62,8 +62,8 @@ static bool find_bias(const Elf64_Phdr *segments, size_t count, uintptr_t addres
     return false;
 }
 
-bool vp_image_find(const struct vp_maps *maps, const struct vp_mapping *code, uintptr_t address,
-                   struct vp_image *image)
+bool vp_image_find(const struct vp_maps *maps, const struct vp_host_mapping *code,
+                   uintptr_t address, struct vp_image *image)
 {
     const Elf64_Ehdr *header = vp_maps_file_bytes(maps, code, 0, sizeof *header);
     if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) ||

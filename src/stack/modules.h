@@ -8,7 +8,7 @@
 /* Valid as long as `maps` is. */
 struct vp_image {
     const struct vp_maps *maps;
-    const struct vp_mapping *code;
+    const struct vp_host_mapping *code;
     uintptr_t bias;
     uintptr_t frame_index; /* where .eh_frame_hdr is, or 0 */
     bool is_ours;
@@ -17,8 +17,8 @@ struct vp_image {
 };
 
 /* `address` is in `code`. False if no ELF file holds it. */
-bool vp_image_find(const struct vp_maps *maps, const struct vp_mapping *code, uintptr_t address,
-                   struct vp_image *image);
+bool vp_image_find(const struct vp_maps *maps, const struct vp_host_mapping *code,
+                   uintptr_t address, struct vp_image *image);
 
 /* The one record for this path, build ID and bias; NULL if memory ran out. Hold no lock. */
 struct vp_module *vp_module_intern(const struct vp_image *image);

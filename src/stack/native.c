@@ -15,7 +15,7 @@
 /* The stack that is walked. All of a thread's own can be read. A fiber's bounds are not known, and
  * may be others at the next capture, so the kernel is asked about each page that the walk needs. */
 struct stack {
-    struct vp_span readable;
+    struct vp_host_range readable;
     uintptr_t end;
 };
 
@@ -23,7 +23,7 @@ struct stack {
 struct lookup {
     uint64_t epoch;
     struct vp_maps *maps;
-    const struct vp_mapping *confirmed;
+    const struct vp_host_mapping *confirmed;
     bool has_read;
 };
 
@@ -39,7 +39,8 @@ static bool find_maps(struct lookup *lookup, uintptr_t pc)
         return lookup->maps;
     if (!lookup->maps)
         lookup->maps = atomic_exchange(&kept_maps, NULL);
-    const struct vp_mapping *code = lookup->maps ? vp_maps_code_at(lookup->maps, pc - 1) : NULL;
+    const struct vp_host_mapping *code =
+        lookup->maps ? vp_maps_code_at(lookup->maps, pc - 1) : NULL;
     if (code && (code == lookup->confirmed || vp_maps_confirm(lookup->maps, code))) {
         lookup->confirmed = code;
         return true;
@@ -95,10 +96,10 @@ static bool is_readable(uintptr_t address)
     return readable;
 }
 
-static struct vp_span pages_of_word(uintptr_t address)
+static struct vp_host_range pages_of_word(uintptr_t address)
 {
-    return (struct vp_span){address & -VP_SMALLEST_PAGE,
-                            ((address + sizeof address - 1) | (VP_SMALLEST_PAGE - 1)) + 1};
+    return (struct vp_host_range){address & -VP_SMALLEST_PAGE,
+                                  ((address + sizeof address - 1) | (VP_SMALLEST_PAGE - 1)) + 1};
 }
 
 static inline uintptr_t without_signature(uintptr_t return_address)
@@ -168,9 +169,9 @@ static inline struct stack stack_at(uintptr_t sp)
 {
     if (!vp_thread_stacks.own.end)
         vp_find_own_stack();
-    struct vp_span own = vp_thread_stacks.own;
-    return vp_span_holds(own, sp) ? (struct stack){own, own.end}
-                                  : (struct stack){pages_of_word(sp), sp + MOST_FIBER_BYTES};
+    struct vp_host_range own = vp_thread_stacks.own;
+    return vp_host_range_holds(own, sp) ? (struct stack){own, own.end}
+                                        : (struct stack){pages_of_word(sp), sp + MOST_FIBER_BYTES};
 }
 
 VP_APART size_t vp_native_capture(void **frames, size_t most)

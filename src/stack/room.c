@@ -65,7 +65,7 @@ static void keep_spare(char *spare)
     munmap(spare, SPARE_BYTES);
 }
 
-static void set_roomy(struct vp_span stack)
+static void set_roomy(struct vp_host_range stack)
 {
     uintptr_t bytes = stack.end - stack.start;
     vp_thread_stacks.roomy_start = stack.start + ROOM_BYTES;
@@ -93,19 +93,20 @@ VP_APART static void call_on_spare(void (*function)(void *), void *argument)
     struct vp_thread_stacks before = vp_thread_stacks;
     struct vp_registers here = vp_registers_here();
     vp_thread_stacks.left_at = &here;
-    set_roomy((struct vp_span){(uintptr_t)spare + GUARD_BYTES, (uintptr_t)spare + SPARE_BYTES});
+    set_roomy(
+        (struct vp_host_range){(uintptr_t)spare + GUARD_BYTES, (uintptr_t)spare + SPARE_BYTES});
     vp_call_on_stack(argument, function, spare + SPARE_BYTES);
     vp_thread_stacks = before;
     keep_spare(spare);
 }
 
 /* For this thread alone, pthread_getattr_np would parse /proc/self/maps. */
-static struct vp_span main_stack(void)
+static struct vp_host_range main_stack(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_STACK, &limit);
     uintptr_t top = getauxval(AT_EXECFN);
-    return (struct vp_span){top - vp_min(vp_min(limit.rlim_cur, MOST_MAIN_BYTES), top), top};
+    return (struct vp_host_range){top - vp_min(vp_min(limit.rlim_cur, MOST_MAIN_BYTES), top), top};
 }
 
 static void ask_for_stack(void *span)
@@ -116,7 +117,8 @@ static void ask_for_stack(void *span)
     if (pthread_getattr_np(pthread_self(), &attributes) != 0)
         return;
     if (pthread_attr_getstack(&attributes, &start, &bytes) == 0)
-        *(struct vp_span *)span = (struct vp_span){(uintptr_t)start, (uintptr_t)start + bytes};
+        *(struct vp_host_range *)span =
+            (struct vp_host_range){(uintptr_t)start, (uintptr_t)start + bytes};
     pthread_attr_destroy(&attributes);
 }
 
@@ -133,9 +135,9 @@ void vp_on_spare_stack(void (*function)(void *), void *argument)
 }
 
 /* Asking takes stack too. */
-static struct vp_span thread_stack(void)
+static struct vp_host_range thread_stack(void)
 {
-    struct vp_span stack = {0};
+    struct vp_host_range stack = {0};
     vp_on_spare_stack(ask_for_stack, &stack);
     return stack;
 }

@@ -13,7 +13,7 @@ struct vp_registers {
 
 struct vp_thread_stacks {
     uintptr_t roomy_start, roomy_bytes; /* stack pointers that have enough below them */
-    struct vp_span own;                 /* empty until the thread first asks for room */
+    struct vp_host_range own;           /* empty until the thread first asks for room */
     const struct vp_registers *left_at; /* on a spare stack: where the program's was left */
 };
 extern VP_THREAD_LOCAL struct vp_thread_stacks vp_thread_stacks;

@@ -34,7 +34,7 @@ static bool describe(const struct vp_maps *maps, uintptr_t pc, struct vp_call_si
     site->seen_in = &site->seen_in_storage;
     /* A call that never returns may be the last instruction of its function. */
     uintptr_t call = pc - 1;
-    const struct vp_mapping *code = vp_maps_code_at(maps, call);
+    const struct vp_host_mapping *code = vp_maps_code_at(maps, call);
     if (!code)
         return true;
     site->frame = &site->frame_storage;

@@ -6,11 +6,11 @@
 
 #define VP_SMALLEST_PAGE ((uintptr_t)4096)
 
-struct vp_span {
+struct vp_host_range {
     uintptr_t start, end;
 };
 
-static inline bool vp_span_holds(struct vp_span span, uintptr_t address)
+static inline bool vp_host_range_holds(struct vp_host_range span, uintptr_t address)
 {
     return address >= span.start && address < span.end;
 }

@@ -34,8 +34,8 @@ static struct vp_other_processes others_of(const json_t *record)
         integer_field(record, "other_pid"), integer_field(record, "other_pid_bytes")};
 }
 
-int vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const json_t *record,
-                        const struct vp_figures *gauges)
+int vp_logged_ooms_take(struct vp_model *model, struct vp_model_device *device,
+                        const json_t *record, const struct vp_figures *gauges)
 {
     struct vp_oom news = vp_oom_at(gauges->time_s);
     const char *cause = text_field(model, record, "cause");
@@ -69,7 +69,7 @@ int vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const 
     return change;
 }
 
-void vp_logged_ooms_take_others(struct vp_device *device, const json_t *record)
+void vp_logged_ooms_take_others(struct vp_model_device *device, const json_t *record)
 {
     double time_s = vp_real_read(json_object_get(record, "time_s"));
     int64_t first = integer_field(record, "number");

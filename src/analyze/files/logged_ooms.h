@@ -6,10 +6,10 @@
 
 /* An `oom`, `oom_error` or `oom_recovered` record, whose gauges have been read. Returns its change
  * to the count of errors. */
-int vp_logged_ooms_take(struct vp_model *model, struct vp_device *device, const json_t *record,
-                        const struct vp_figures *gauges);
+int vp_logged_ooms_take(struct vp_model *model, struct vp_model_device *device,
+                        const json_t *record, const struct vp_figures *gauges);
 
 /* An `other_processes` record, which NVML filled in just after a refusal. */
-void vp_logged_ooms_take_others(struct vp_device *device, const json_t *record);
+void vp_logged_ooms_take_others(struct vp_model_device *device, const json_t *record);
 
 #endif

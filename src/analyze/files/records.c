@@ -16,7 +16,7 @@
 /* What is gathered about a device on the way to its figures. */
 struct vp_tally {
     struct vp_records *records;
-    struct vp_device *device;
+    struct vp_model_device *device;
     bool summarized;
     struct vp_totals samples;
     int64_t highest_owned;
@@ -156,7 +156,7 @@ static void take_start(struct vp_records *records, const json_t *record, struct 
                     VP_LOG_FORMAT);
 }
 
-bool vp_device_read(const json_t *record, struct vp_device *device)
+bool vp_device_read(const json_t *record, struct vp_model_device *device)
 {
     if (device->name || device->uuid || device->compute_capability)
         return false;
@@ -255,7 +255,7 @@ static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_tex
     struct vp_figures gauges;
     if (!read_figures(record, &gauges, complaint))
         return;
-    struct vp_device *device = tally->device;
+    struct vp_model_device *device = tally->device;
     vp_reconciliation_offer(&device->reconciliation, &gauges);
     int error_change = vp_logged_ooms_take(tally->records->model, device, record, &gauges);
     if (!(gauges.time_s <= tally->samples.figures.time_s)) {

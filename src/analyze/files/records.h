@@ -29,6 +29,7 @@ void vp_records_finish(struct vp_records *records);
 /* For the `start` and `device` records, which a trace holds too. */
 bool vp_start_is_of(const json_t *start, const struct vp_process *process);
 void vp_start_read(const json_t *record, struct vp_process *process);
-bool vp_device_read(const json_t *record, struct vp_device *device); /* false if it has been */
+bool vp_device_read(const json_t *record,
+                    struct vp_model_device *device); /* false if it has been */
 
 #endif

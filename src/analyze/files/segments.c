@@ -82,7 +82,8 @@ static void tell_of_cut(struct vp_segments *segments)
     forget_cut(segments);
 }
 
-static enum vp_gap gap_before(const struct vp_segments *segments, struct vp_snapshot_head head)
+static enum vp_trace_gap gap_before(const struct vp_segments *segments,
+                                    struct vp_snapshot_head head)
 {
     bool skips = head.segment - segments->segment > 1;
     if (head.follows_gap)
@@ -147,7 +148,7 @@ bool vp_segments_end(struct vp_segments *segments)
     return !reader->error && !reader->damaged_bytes && !reader->is_cut;
 }
 
-void vp_segments_finish(struct vp_segments *segments, enum vp_ending ending)
+void vp_segments_finish(struct vp_segments *segments, enum vp_process_ending ending)
 {
     struct vp_journaled *journaled = &segments->journaled;
     if (journaled->busy_path)
@@ -170,7 +171,7 @@ void vp_segments_finish(struct vp_segments *segments, enum vp_ending ending)
     vp_journaled_free(journaled);
 }
 
-void vp_segments_explain(const struct vp_segments *segments, enum vp_gap gap, double from_s,
+void vp_segments_explain(const struct vp_segments *segments, enum vp_trace_gap gap, double from_s,
                          double to_s)
 {
     /* What was rotated away, by us or by the user, is no fault. */

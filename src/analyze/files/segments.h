@@ -7,7 +7,7 @@
 #include "analyze/model/model.h"
 
 /* Why events are missing before a snapshot. */
-enum vp_gap {
+enum vp_trace_gap {
     VP_NO_GAP,
     VP_GAP_UNWRITTEN,
     VP_GAP_MISSING_SEGMENT,
@@ -20,9 +20,9 @@ struct vp_segments {
     struct vp_journaled journaled; /* set it, if at all, before the first part */
     const char *path;
     struct vp_reader reader;
-    enum vp_gap gap;  /* before the latest snapshot */
-    uint64_t segment; /* of the latest snapshot */
-    bool has_exited;  /* though the record that says so may be missing */
+    enum vp_trace_gap gap; /* before the latest snapshot */
+    uint64_t segment;      /* of the latest snapshot */
+    bool has_exited;       /* though the record that says so may be missing */
     bool has_journals, has_read_chapters, is_in_journal;
 
     /* The last segment ended without an END record. What follows decides whether that matters. */
@@ -51,10 +51,10 @@ static inline bool vp_segments_next(struct vp_segments *segments, struct vp_reco
 bool vp_segments_end(struct vp_segments *segments);
 
 /* Says so if the end is missing, which for a running process is no fault. */
-void vp_segments_finish(struct vp_segments *segments, enum vp_ending ending);
+void vp_segments_finish(struct vp_segments *segments, enum vp_process_ending ending);
 
 /* Tells the user of a gap, if it is worth telling. */
-void vp_segments_explain(const struct vp_segments *segments, enum vp_gap gap, double from_s,
+void vp_segments_explain(const struct vp_segments *segments, enum vp_trace_gap gap, double from_s,
                          double to_s);
 
 #endif

@@ -47,8 +47,8 @@ struct family_reader {
     struct vp_records records;
     struct vp_trace_file *trace;
     bool found_workloads, has_later_log;
-    FILE *opened[MOST_OPENED_EARLY]; /* the last members, from the end; or NULL */
-    enum vp_ending logged_ending;    /* by the log alone */
+    FILE *opened[MOST_OPENED_EARLY];      /* the last members, from the end; or NULL */
+    enum vp_process_ending logged_ending; /* by the log alone */
     double logged_s;
 };
 

@@ -192,7 +192,7 @@ static void drop_findings_after(struct vp_model *model, const struct vp_finding 
     }
 }
 
-static void forget_tensors(struct vp_history *history, struct vp_device *device)
+static void forget_tensors(struct vp_history *history, struct vp_model_device *device)
 {
     vp_tensor_moment_free(&device->tensors_at_peak);
     vp_tensor_moment_free(&device->tensors_at_end);
@@ -241,7 +241,7 @@ void vp_tensor_records_finish(struct vp_history *history)
     free(records);
 }
 
-void vp_tensor_figures_complete(const struct vp_history *history, struct vp_device *device)
+void vp_tensor_figures_complete(const struct vp_history *history, struct vp_model_device *device)
 {
     struct vp_figures *figures = &device->figures;
     struct vp_tensor_moment *peak = &device->tensors_at_peak, *end = &device->tensors_at_end;

@@ -16,6 +16,6 @@ void vp_tensor_records_take(struct vp_history *history, struct vp_record *record
 void vp_tensor_records_finish(struct vp_history *history);
 
 /* Once the device's other figures are settled. */
-void vp_tensor_figures_complete(const struct vp_history *history, struct vp_device *device);
+void vp_tensor_figures_complete(const struct vp_history *history, struct vp_model_device *device);
 
 #endif

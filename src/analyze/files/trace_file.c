@@ -39,9 +39,9 @@ struct vp_trace_file {
     struct vp_history history;
     struct vp_segments segments;
     uint64_t now;
-    uint64_t orphans; /* records that name what was never defined */
-    bool is_foreign;  /* this segment is another process's */
-    enum vp_gap gap;  /* the cause of the history's */
+    uint64_t orphans;      /* records that name what was never defined */
+    bool is_foreign;       /* this segment is another process's */
+    enum vp_trace_gap gap; /* the cause of the history's */
     struct vp_process *nameless;
     struct frame *frames;
     struct line line;
@@ -205,7 +205,7 @@ static void set_time(struct vp_trace_file *trace, uint64_t now)
     trace->history.now_s = (double)trace->now / NS_A_SECOND;
 }
 
-static void begin_gap(struct vp_trace_file *trace, enum vp_gap gap)
+static void begin_gap(struct vp_trace_file *trace, enum vp_trace_gap gap)
 {
     struct vp_history *history = &trace->history;
     if (gap == VP_NO_GAP || history->is_in_gap)
@@ -435,7 +435,7 @@ bool vp_trace_file_end(struct vp_trace_file *trace)
     while (has_process && vp_segments_begin_journal(&trace->segments))
         read_part(trace, 0);
     trace->history.exited |= trace->segments.has_exited;
-    enum vp_ending ending = process && process->log ? process->ended : VP_ENDED_KILLED;
+    enum vp_process_ending ending = process && process->log ? process->ended : VP_ENDED_KILLED;
     vp_segments_finish(&trace->segments,
                        process && vp_process_is_running(process) ? VP_ENDED_RUNNING : ending);
     vp_history_finish(&trace->history);

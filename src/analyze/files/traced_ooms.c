@@ -226,7 +226,7 @@ static void add_what_the_log_knows(struct vp_oom *traced, const struct vp_oom *l
 /* The log may reach further back than the trace, or the other way round. */
 void vp_traced_ooms_finish(struct vp_history *history, struct vp_past_device *past)
 {
-    struct vp_device *device = past->device;
+    struct vp_model_device *device = past->device;
     struct vp_oom logged[VP_MOST_OOMS];
     int count = 0, next = 0;
     fill_last_place(history, past);

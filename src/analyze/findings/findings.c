@@ -41,7 +41,7 @@ struct evidence {
 /* Returns how much it matters, or 0; and with that, the evidence. */
 typedef double judge_fn(const struct subject *subject, struct evidence *evidence);
 
-static const struct vp_device *device_of(const struct subject *subject)
+static const struct vp_model_device *device_of(const struct subject *subject)
 {
     return subject->habit->key.device->device;
 }
@@ -49,7 +49,7 @@ static const struct vp_device *device_of(const struct subject *subject)
 static double judge_leak(const struct subject *subject, struct evidence *evidence)
 {
     const struct vp_habit *habit = subject->habit;
-    const struct vp_growth *growth = &habit->growth;
+    const struct vp_site_growth *growth = &habit->growth;
     if (!habit->verdict.ending)
         return 0;
     const char *memory = habit->key.kind == VP_KIND_PINNED    ? " of pinned host memory"
@@ -123,7 +123,7 @@ static double judge_pageable(const struct subject *subject, struct evidence *evi
 
 static double judge_unmapped(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_stretch *stretch = &subject->habit->longest_unmapped;
+    const struct vp_unmapped_time *stretch = &subject->habit->longest_unmapped;
     if (subject->habit->key.cache ||
         stretch->length_s < fmin(fmax(SHORTEST_UNMAPPED_S, subject->span_s / 2), LONG_UNMAPPED_S))
         return 0;
@@ -234,7 +234,7 @@ void vp_findings_in_log(struct vp_model *model, const struct vp_process *process
 {
     static const char advice[] = "The device waits for the host. Look at data loading, small "
                                  "batches, and calls that synchronize, such as .item().";
-    for (const struct vp_device *device = process->devices; device; device = device->next) {
+    for (const struct vp_model_device *device = process->devices; device; device = device->next) {
         const struct vp_figures *run = &device->figures;
         if (device->simulated ||
             !(run->utilization_percent < LOW_UTILIZATION_PERCENT &&

@@ -131,7 +131,7 @@ static void take_mark(void *self, const struct vp_process *process, double time_
 }
 
 static void take_sample(void *self, const struct vp_process *process,
-                        const struct vp_device *device)
+                        const struct vp_model_device *device)
 {
     struct watched *watched = watch(self, process);
     struct reading *nearest = &device_of(watched, device->ordinal)->sample;
@@ -286,7 +286,7 @@ static void keep_gains(struct vp_holders *changes, enum vp_grouping grouping)
 
 static struct vp_change_since live_change(const struct watched *watched,
                                           const struct watched_device *seen,
-                                          const struct vp_device *device)
+                                          const struct vp_model_device *device)
 {
     struct vp_change_since change = {true, true, watched->traced_from_s <= watched->since_s,
                                      fmax(watched->since_s, watched->traced_from_s),
@@ -300,7 +300,8 @@ static struct vp_change_since live_change(const struct watched *watched,
 
 /* A category depends on what a tensor goes on to do, so only those of the model's moments have one.
  */
-static enum vp_category category_of(const struct vp_stack *stack, const struct vp_device *device)
+static enum vp_category category_of(const struct vp_stack *stack,
+                                    const struct vp_model_device *device)
 {
     const struct vp_holders lists[] = {device->tensors_at_end.holders,
                                        device->tensors_at_peak.holders};
@@ -315,7 +316,7 @@ static enum vp_category category_of(const struct vp_stack *stack, const struct v
 
 /* A stack that is gone has no category. It takes that of another with the same lines, whose gain it
  * may cancel: a tensor is often replaced by way of another caller. */
-static void give_categories(struct vp_holders *changes, const struct vp_device *device)
+static void give_categories(struct vp_holders *changes, const struct vp_model_device *device)
 {
     struct vp_holder *end = changes->of + changes->count;
     for (struct vp_holder *change = changes->of; change < end; change++) {
@@ -332,7 +333,7 @@ static void give_categories(struct vp_holders *changes, const struct vp_device *
 }
 
 static struct vp_change_since tensor_change(double since_s, const struct watched_device *seen,
-                                            const struct vp_device *device, bool has_exited)
+                                            const struct vp_model_device *device, bool has_exited)
 {
     const struct vp_tensor_moment *end = &device->tensors_at_end;
     bool is_exact = seen->passed_exactly || !seen->later.known;
@@ -384,7 +385,7 @@ static struct vp_change_since sampled_change(double since_s, const struct readin
 }
 
 struct vp_device_growth vp_growth_of(struct vp_growth *growth, const struct vp_process *process,
-                                     const struct vp_device *device)
+                                     const struct vp_model_device *device)
 {
     struct watched *watched = watch(growth, process);
     const struct watched_device *seen = device_of(watched, device->ordinal);

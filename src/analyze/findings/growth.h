@@ -34,7 +34,7 @@ bool vp_growth_find_moments(struct vp_growth *growth, const struct vp_model *mod
 
 /* Of the second reading's device. The caller frees it. */
 struct vp_device_growth vp_growth_of(struct vp_growth *growth, const struct vp_process *process,
-                                     const struct vp_device *device);
+                                     const struct vp_model_device *device);
 void vp_device_growth_free(struct vp_device_growth *grown);
 
 void vp_growth_free(struct vp_growth *growth);

@@ -16,7 +16,7 @@
 
 struct suspect {
     const struct vp_habit *habit;
-    const struct vp_growth *growth;
+    const struct vp_site_growth *growth;
     const struct vp_past_device *past;
     double run_s, growing_s, rest_s; /* the last: from its last step to the end */
     double operations_during, operations_after;
@@ -38,7 +38,7 @@ static bool is_in_a_loop(const struct suspect *suspect)
 /* The middle step lies somewhere in the middle of the time. */
 static bool is_steady(const struct suspect *suspect)
 {
-    const struct vp_growth *growth = suspect->growth;
+    const struct vp_site_growth *growth = suspect->growth;
     double middle_s = growth->times_s[growth->steps / growth->stride / 2] - growth->first.time_s;
     return suspect->growing_s >= SHORTEST_GROWTH_S && middle_s >= suspect->growing_s / 10 &&
            middle_s <= suspect->growing_s * 9 / 10;
@@ -78,7 +78,7 @@ static bool outlasted_the_work(const struct suspect *suspect)
 /* Loading and warming up are short, or far less busy than the work that they prepare. */
 static bool grew_through_a_phase(const struct suspect *suspect)
 {
-    const struct vp_growth *growth = suspect->growth;
+    const struct vp_site_growth *growth = suspect->growth;
     double during = suspect->operations_during + (double)(growth->last.frees - growth->first.frees);
     uint64_t frees = growth->has_fallen ? growth->fall.frees : suspect->past->frees;
     double after = suspect->operations_after + (double)(frees - growth->last.frees);
@@ -116,7 +116,7 @@ static bool ran_out(const struct suspect *suspect)
 
 static bool fell_at_exit(const struct suspect *suspect)
 {
-    const struct vp_growth *growth = suspect->growth;
+    const struct vp_site_growth *growth = suspect->growth;
     double left_s = growth->last.time_s + suspect->rest_s - growth->fall.time_s;
     bool was_stopped = looped_until_a_refusal(suspect);
     return (was_stopped || suspect->growing_s >= SHORTEST_GROWTH_S) &&
@@ -175,7 +175,7 @@ static struct suspect suspect_of(const struct vp_history *history, const struct 
 /* The narrower leaks say more, unless they are splinters of one or leave much of it out. */
 static bool says_more(const struct vp_habit *habit)
 {
-    const struct vp_growth *growth = &habit->growth;
+    const struct vp_site_growth *growth = &habit->growth;
     const struct vp_leaks_below *below = &habit->verdict.below;
     if (!below->count)
         return true;
@@ -186,10 +186,10 @@ static bool says_more(const struct vp_habit *habit)
            below->bytes >= growth->highest.bytes / 4 * 3;
 }
 
-static void pass_up(const struct vp_habit *habit, struct vp_verdict *parent)
+static void pass_up(const struct vp_habit *habit, struct vp_site_verdict *parent)
 {
-    const struct vp_verdict *own = &habit->verdict;
-    const struct vp_growth *growth = &habit->growth;
+    const struct vp_site_verdict *own = &habit->verdict;
+    const struct vp_site_growth *growth = &habit->growth;
     struct vp_leaks_below leaks =
         own->ending
             ? (struct vp_leaks_below){1, growth->steps, growth->highest.bytes, growth->first.allocs}
@@ -220,7 +220,7 @@ void vp_leaks_find(struct vp_history *history)
     for (struct vp_habit *habit = last; habit; habit = habit->hh.prev) {
         if (habit->stack)
             habit->verdict =
-                (struct vp_verdict){.example = habit, .stacks = habit->growth.steps > 0};
+                (struct vp_site_verdict){.example = habit, .stacks = habit->growth.steps > 0};
         if (habit->key.kind != VP_KIND_GRAPH && habit->growth.steps >= FEWEST_STEPS &&
             !may_be_a_cache(habit) && says_more(habit)) {
             struct suspect suspect = suspect_of(history, habit);

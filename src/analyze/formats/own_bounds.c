@@ -10,7 +10,8 @@ static const char *cache_of(const struct vp_buffer *buffer)
     return buffer->stack ? buffer->stack->cache : NULL;
 }
 
-static const char *find_cache(const struct vp_device *device, const struct vp_workload *allocations)
+static const char *find_cache(const struct vp_model_device *device,
+                              const struct vp_workload *allocations)
 {
     for (uint32_t at = 0; allocations && at < allocations->buffer_count; at++) {
         if (cache_of(&allocations->buffers[at]))
@@ -49,7 +50,8 @@ static bool uses_drivers_pools(const struct vp_workload *allocations)
 
 /* Our own pool's idle blocks go back on a full card, so they do not count. Memory that the driver's
  * pools reserve is a framework's cache under another name. */
-static int64_t held_at_most(const struct vp_device *device, const struct vp_workload *allocations)
+static int64_t held_at_most(const struct vp_model_device *device,
+                            const struct vp_workload *allocations)
 {
     const struct vp_figures *run = &device->figures;
     const struct vp_reconciliation *whole = &device->reconciliation;
@@ -71,7 +73,7 @@ static bool takes_a_share_of_the_card(const char *cache)
     return strcmp(cache, "JAX") == 0 || strcmp(cache, "TensorFlow") == 0;
 }
 
-struct vp_cache_bounds vp_own_cache_bounds(const struct vp_device *device,
+struct vp_cache_bounds vp_own_cache_bounds(const struct vp_model_device *device,
                                            const struct vp_workload *allocations)
 {
     int64_t tensor_bytes = device->figures.peak_tensor_bytes;
@@ -89,7 +91,7 @@ struct vp_cache_bounds vp_own_cache_bounds(const struct vp_device *device,
 }
 
 /* A file of format 1 has no count, but its listed refusals have outcomes. */
-static int64_t count_errors(const struct vp_device *device)
+static int64_t count_errors(const struct vp_model_device *device)
 {
     int64_t count = 0;
     for (int at = 0; at < device->listed_ooms; at++)
@@ -99,7 +101,7 @@ static int64_t count_errors(const struct vp_device *device)
 
 /* The last refusal, if no allocation follows it and the run did not end well. */
 static const struct vp_oom *find_final_refusal(const struct vp_process *process,
-                                               const struct vp_device *device,
+                                               const struct vp_model_device *device,
                                                const struct vp_workload *workload)
 {
     if (!device->listed_ooms || process->exit_status == 0 || process->ended == VP_ENDED_RUNNING)
@@ -110,7 +112,7 @@ static const struct vp_oom *find_final_refusal(const struct vp_process *process,
     return count && workload->steps[buffers[count - 1].begin].time_s > last->time_s ? NULL : last;
 }
 
-static bool is_due_to_the_card(const struct vp_device *device, const struct vp_oom *oom)
+static bool is_due_to_the_card(const struct vp_model_device *device, const struct vp_oom *oom)
 {
     return device->limit_bytes <= 0 &&
            (oom->diagnosis == VP_DIAGNOSIS_LEAK || oom->diagnosis == VP_DIAGNOSIS_TOO_LARGE ||
@@ -118,14 +120,14 @@ static bool is_due_to_the_card(const struct vp_device *device, const struct vp_o
            oom->facts.others.bytes <= 0;
 }
 
-void vp_own_find_failure(const struct vp_process *process, const struct vp_device *device,
+void vp_own_find_failure(const struct vp_process *process, const struct vp_model_device *device,
                          struct vp_workload *workload, struct vp_model *model)
 {
     const struct vp_oom *last = find_final_refusal(process, device, workload);
     workload->error_count = count_errors(device);
     workload->died_for_its_card =
         last && process->exit_status > 0 && is_due_to_the_card(device, last);
-    for (const struct vp_device *other = process->devices; other; other = other->next) {
+    for (const struct vp_model_device *other = process->devices; other; other = other->next) {
         if (other != device && count_errors(other))
             workload->failure = vp_model_text(model, "ran out of memory on GPU %d", other->ordinal);
     }

@@ -114,7 +114,7 @@ void vp_own_trace_hear_tensor(struct vp_own_trace *trace, const struct vp_proces
     vp_stretch_add(device->stretch, *event);
 }
 
-static void describe_tensors(struct vp_workload *workload, const struct vp_device *device,
+static void describe_tensors(struct vp_workload *workload, const struct vp_model_device *device,
                              struct vp_model *model)
 {
     const struct vp_figures *run = &device->figures;
@@ -134,7 +134,7 @@ static void describe_tensors(struct vp_workload *workload, const struct vp_devic
                                        vp_label_bytes(run->peak_tensor_bytes).text));
 }
 
-static void describe_allocations(struct vp_own_device *own, const struct vp_device *device,
+static void describe_allocations(struct vp_own_device *own, const struct vp_model_device *device,
                                  struct vp_model *model)
 {
     struct vp_workload *workload = own->workload;
@@ -160,7 +160,7 @@ static struct vp_workload *make_workload(struct vp_own_trace *trace, int ordinal
     struct vp_own_device *own = &trace->devices[ordinal];
     if (!own->stretch && !own->opening && !(own->workload && own->workload->buffer_count))
         return NULL;
-    const struct vp_device *device = vp_process_device(model->processes, ordinal);
+    const struct vp_model_device *device = vp_process_device(model->processes, ordinal);
     struct vp_cache_bounds cache = vp_own_cache_bounds(device, own->workload);
     struct vp_stretch **stretch = own->stretch ? &own->stretch : &own->opening;
     struct vp_workload *workload = NULL;

@@ -81,7 +81,7 @@ void vp_habit_leave(struct vp_past_site *site)
     site->habit = NULL;
 }
 
-static void note_step(struct vp_growth *growth, struct vp_held held, struct vp_instant now)
+static void note_step(struct vp_site_growth *growth, struct vp_held held, struct vp_instant now)
 {
     if (vp_sane(held.bytes) <= (int64_t)growth->highest.bytes ||
         held.count <= growth->highest.count)
@@ -105,7 +105,7 @@ static void note_step(struct vp_growth *growth, struct vp_held held, struct vp_i
 
 static void note_fall(struct vp_habit *habit, struct vp_instant now)
 {
-    struct vp_growth *growth = &habit->growth;
+    struct vp_site_growth *growth = &habit->growth;
     bool is_low = vp_sane(habit->now.bytes) < (int64_t)(growth->highest.bytes / 4 * 3);
     if (is_low && !growth->has_fallen)
         growth->fall = now;
@@ -114,10 +114,10 @@ static void note_fall(struct vp_habit *habit, struct vp_instant now)
 
 static void note_unmapped(struct vp_habit *leaf, double time_s)
 {
-    struct vp_stretch *stretch = &leaf->unmapped;
+    struct vp_unmapped_time *stretch = &leaf->unmapped;
     uint64_t bytes = vp_excess((uint64_t)vp_sane(leaf->now.bytes), leaf->mapped_bytes);
     if (!stretch->least_bytes) {
-        *stretch = (struct vp_stretch){time_s, 0, bytes};
+        *stretch = (struct vp_unmapped_time){time_s, 0, bytes};
         return;
     }
     stretch->length_s = time_s - stretch->start_s;

@@ -20,7 +20,7 @@ struct vp_instant {
 };
 
 /* The steps by which a habit came to hold more blocks and more bytes than ever before. */
-struct vp_growth {
+struct vp_site_growth {
     struct vp_held highest; /* these two first, since every event reads them */
     bool has_fallen;        /* below three quarters of the highest */
     uint64_t steps, steps_after_frees;
@@ -31,7 +31,7 @@ struct vp_growth {
 };
 
 /* A stretch of time during which some of a habit's handles were mapped nowhere. */
-struct vp_stretch {
+struct vp_unmapped_time {
     double start_s, length_s;
     uint64_t least_bytes; /* 0 outside one */
 };
@@ -51,16 +51,16 @@ struct vp_habit {
     bool is_one_call;             /* it is a leaf's parent */
 
     struct vp_held now;
-    struct vp_growth growth;
+    struct vp_site_growth growth;
 
     /* Of leaves alone. */
     uint64_t allocs, hits, frees, ooms, allocated_bytes, mapped_bytes;
     uint64_t calls, call_bytes; /* stalled frees, or copies of pageable memory */
     double call_s;
-    struct vp_stretch unmapped, longest_unmapped;
+    struct vp_unmapped_time unmapped, longest_unmapped;
 
     /* For leaks.c. */
-    struct vp_verdict {
+    struct vp_site_verdict {
         const char *ending; /* NULL unless it is reported as a leak */
         bool ran_out;
         const struct vp_habit *example; /* the leaf that grew most often */

@@ -165,7 +165,8 @@ void vp_history_restore(struct vp_history *history)
 }
 
 /* `past` is NULL for a device that the trace does not have. */
-static bool is_behind_the_log(const struct vp_past_device *past, const struct vp_device *device)
+static bool is_behind_the_log(const struct vp_past_device *past,
+                              const struct vp_model_device *device)
 {
     struct vp_memory_counts counts =
         past ? past->books.account.window_counts : (struct vp_memory_counts){0};
@@ -179,7 +180,7 @@ static void find_the_end(struct vp_history *history)
     struct vp_process *process = history->process;
     double stop_s = history->is_in_gap ? history->gap_start_s : history->now_s;
     bool stops = false;
-    for (struct vp_device *device = process->devices; device; device = device->next) {
+    for (struct vp_model_device *device = process->devices; device; device = device->next) {
         const struct vp_past_device *past =
             device->ordinal < VP_TRACE_DEVICES ? history->devices[device->ordinal] : NULL;
         if (history->is_in_gap || (!history->exited && is_behind_the_log(past, device))) {
@@ -198,7 +199,7 @@ static void find_the_end(struct vp_history *history)
 /* Holders of an earlier moment must not pass for those of the peak. */
 static void drop_stale_peak(const struct vp_past_device *past)
 {
-    struct vp_device *device = past->device;
+    struct vp_model_device *device = past->device;
     if (vp_sane(past->books.account.peaks.live) < device->figures.peak_live_bytes) {
         vp_holders_free(&device->at_peak);
         device->live_peak_time_s = NAN;
@@ -237,7 +238,7 @@ static void complete_figures(const struct vp_history *history, const struct vp_p
 
 static void finish_device(struct vp_history *history, struct vp_past_device *past)
 {
-    struct vp_device *device = past->device;
+    struct vp_model_device *device = past->device;
     vp_holders_free(&device->at_peak);
     vp_holders_free(&device->at_end);
     device->traced = true;

@@ -23,7 +23,7 @@ struct vp_past_site {
 };
 
 struct vp_past_device {
-    struct vp_device *device;
+    struct vp_model_device *device;
     struct vp_books books, staged;
     uint64_t staged_by;
     struct vp_timeline *levels;

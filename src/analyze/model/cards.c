@@ -23,12 +23,13 @@ struct vp_uses vp_uses_by_card(const struct vp_process *first, const struct vp_p
 {
     size_t most = 1;
     for (const struct vp_process *process = first; process != end; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next)
+        for (const struct vp_model_device *device = process->devices; device; device = device->next)
             most++;
     }
     struct vp_uses uses = {vp_model_allocate(most * sizeof *uses.of), 0};
     for (const struct vp_process *process = first; process != end; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             if (device->uuid)
                 uses.of[uses.count++] = (struct vp_use){process, device};
         }

@@ -6,7 +6,7 @@
 
 struct vp_use {
     const struct vp_process *process;
-    const struct vp_device *device;
+    const struct vp_model_device *device;
 };
 
 struct vp_uses {

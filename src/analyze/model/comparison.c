@@ -36,7 +36,7 @@ bool vp_process_died(const struct vp_process *process)
     return !process->file && (process->ended == VP_ENDED_KILLED || process->exit_status > 0);
 }
 
-int64_t vp_device_error_count(const struct vp_device *device)
+int64_t vp_device_error_count(const struct vp_model_device *device)
 {
     const struct vp_figures *run = &device->figures;
     int64_t listed = 0;
@@ -54,7 +54,8 @@ static int64_t figure_of(const struct vp_model *model, const struct metric *metr
 {
     int64_t figure = VP_UNKNOWN;
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             int64_t own = vp_figure_at(&device->figures, metric->offset);
             if (own != VP_UNKNOWN)
                 figure = metric->is_sum ? vp_sum(MAX(figure, 0), own) : MAX(figure, own);
@@ -64,7 +65,7 @@ static int64_t figure_of(const struct vp_model *model, const struct metric *metr
 }
 
 struct summary {
-    const struct vp_device *fullest, *fullest_of_tensors;
+    const struct vp_model_device *fullest, *fullest_of_tensors;
     int64_t deaths, errors;
 };
 
@@ -74,7 +75,8 @@ static struct summary summarize(const struct vp_model *model)
     int64_t most_live = VP_UNKNOWN, most_tensors = VP_UNKNOWN;
     for (const struct vp_process *process = model->processes; process; process = process->next) {
         run.deaths += vp_process_died(process);
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             run.errors = vp_sum(run.errors, MAX(vp_device_error_count(device), 0));
             if (device->figures.peak_live_bytes > most_live) {
                 most_live = device->figures.peak_live_bytes;
@@ -177,7 +179,7 @@ static struct vp_differences without_moves(struct vp_differences lines)
     return lines;
 }
 
-static bool has_holders(const struct vp_device *device)
+static bool has_holders(const struct vp_model_device *device)
 {
     return device && device->traced && (device->at_peak.count || isnan(device->trace_stop_s));
 }

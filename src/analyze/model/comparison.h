@@ -36,7 +36,7 @@ const char *vp_metric_name(int index);
 bool vp_process_died(const struct vp_process *process);
 
 /* Errors that reached the program, as far as the files tell; VP_UNKNOWN if they do not. */
-int64_t vp_device_error_count(const struct vp_device *device);
+int64_t vp_device_error_count(const struct vp_model_device *device);
 
 struct vp_comparison vp_compare(const struct vp_model *before, const struct vp_model *after);
 void vp_comparison_free(struct vp_comparison *comparison);

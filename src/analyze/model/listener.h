@@ -28,7 +28,8 @@ struct vp_workload;
 
 struct vp_listener {
     void *self;
-    void (*sample)(void *self, const struct vp_process *process, const struct vp_device *device);
+    void (*sample)(void *self, const struct vp_process *process,
+                   const struct vp_model_device *device);
     void (*memory)(void *self, const struct vp_process *process, const struct vp_memory_event *);
     /* Some of those that came before this time are not in the files. */
     void (*gap)(void *self, const struct vp_process *process, double until_s);

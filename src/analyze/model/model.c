@@ -16,8 +16,8 @@ struct vp_kept {
     max_align_t bytes[];
 };
 
-struct vp_held {
-    struct vp_held *next;
+struct vp_model_chunk {
+    struct vp_model_chunk *next;
     size_t left; /* it fills from the end */
     void *words[];
 };
@@ -69,7 +69,7 @@ const void *vp_model_hold(struct vp_model *model, const void *bytes, size_t leng
     size_t words = (length + sizeof(void *) - 1) / sizeof(void *);
     if (!model->held || words > model->held->left) {
         size_t room = vp_max(words, HELD_BLOCK_WORDS);
-        struct vp_held *block = vp_model_allocate(sizeof *block + room * sizeof(void *));
+        struct vp_model_chunk *block = vp_model_allocate(sizeof *block + room * sizeof(void *));
         block->left = room;
         LL_PREPEND(model->held, block);
     }
@@ -97,15 +97,15 @@ struct vp_process *vp_model_add_process(struct vp_model *model, const char *log)
     return process;
 }
 
-struct vp_device *vp_process_device(struct vp_process *process, int ordinal)
+struct vp_model_device *vp_process_device(struct vp_process *process, int ordinal)
 {
-    struct vp_device **place = &process->devices;
+    struct vp_model_device **place = &process->devices;
     while (*place && (*place)->ordinal < ordinal)
         place = &(*place)->next;
     if (*place && (*place)->ordinal == ordinal)
         return *place;
 
-    struct vp_device *device = vp_model_allocate(sizeof *device);
+    struct vp_model_device *device = vp_model_allocate(sizeof *device);
     device->ordinal = ordinal;
     device->total_bytes = device->limit_bytes = device->peak_reserved_bytes = VP_UNKNOWN;
     device->peak_step = device->other_bytes = device->given_bytes = VP_UNKNOWN;
@@ -186,14 +186,14 @@ double vp_process_start_s(const struct vp_process *process)
 
 bool vp_process_is_simulated(const struct vp_process *process)
 {
-    for (const struct vp_device *device = process->devices; device; device = device->next) {
+    for (const struct vp_model_device *device = process->devices; device; device = device->next) {
         if (device->simulated)
             return true;
     }
     return false;
 }
 
-const char *vp_ending_name(enum vp_ending ending)
+const char *vp_ending_name(enum vp_process_ending ending)
 {
     static const char *const names[] = {"exit", "killed", "running"};
     return names[ending];
@@ -208,7 +208,7 @@ const char *vp_diagnosis_name(enum vp_diagnosis diagnosis)
 
 static void free_process(struct vp_process *process)
 {
-    for (struct vp_device *device = process->devices, *next; device; device = next) {
+    for (struct vp_model_device *device = process->devices, *next; device; device = next) {
         next = device->next;
         for (int i = 0; i < device->listed_ooms; i++) {
             vp_holders_free(&device->ooms[i].holders);
@@ -273,7 +273,7 @@ void vp_model_free(struct vp_model *model)
         next = kept->hh.next;
         free(kept);
     }
-    for (struct vp_held *block = model->held, *next; block; block = next) {
+    for (struct vp_model_chunk *block = model->held, *next; block; block = next) {
         next = block->next;
         free(block);
     }

@@ -49,7 +49,7 @@ struct vp_oom {
     struct vp_oom_facts facts;
 };
 
-struct vp_device {
+struct vp_model_device {
     int ordinal;
     char *name, *uuid, *compute_capability;
     int64_t total_bytes, limit_bytes;
@@ -86,7 +86,7 @@ struct vp_device {
     const char **notes;
     size_t note_count;
 
-    struct vp_device *next;
+    struct vp_model_device *next;
 };
 
 struct vp_mark {
@@ -95,7 +95,7 @@ struct vp_mark {
     struct vp_mark *prev, *next;
 };
 
-enum vp_ending {
+enum vp_process_ending {
     VP_ENDED_EXIT,
     VP_ENDED_KILLED,
     VP_ENDED_RUNNING
@@ -106,11 +106,11 @@ struct vp_process {
     const char *file, *file_format; /* NULL unless it stands for another tool's file */
     char *time;                     /* of the start: UTC, in ISO 8601 */
     int64_t pid, rank, start_ticks, driver_version;
-    json_t *command, *settings; /* a list of strings and an object, or NULL */
-    enum vp_ending ended;       /* unknown if it has a `file` */
-    int64_t exit_status;        /* VP_UNKNOWN unless it exited */
-    double duration_s;          /* to its last record */
-    struct vp_device *devices;
+    json_t *command, *settings;   /* a list of strings and an object, or NULL */
+    enum vp_process_ending ended; /* unknown if it has a `file` */
+    int64_t exit_status;          /* VP_UNKNOWN unless it exited */
+    double duration_s;            /* to its last record */
+    struct vp_model_device *devices;
     struct vp_mark *marks; /* the first ones; the last place holds the latest */
     int64_t mark_count;
     struct vp_process *prev, *next;
@@ -145,7 +145,7 @@ struct vp_model {
     struct vp_problem *doubts; /* about files that were read in full */
     struct vp_finding *findings;
     struct vp_kept *kept;
-    struct vp_held *held;
+    struct vp_model_chunk *held;
     struct vp_symbols *symbols; /* without it, native frames get no names */
     const struct vp_listener *listener;
     const char *module; /* to take from an XLA profile; without it, the largest */
@@ -168,7 +168,8 @@ const char *vp_model_text(struct vp_model *model, const char *format, ...)
 const void *vp_model_hold(struct vp_model *model, const void *bytes, size_t length);
 
 struct vp_process *vp_model_add_process(struct vp_model *model, const char *log);
-struct vp_device *vp_process_device(struct vp_process *process, int ordinal); /* adds it if new */
+struct vp_model_device *vp_process_device(struct vp_process *process,
+                                          int ordinal); /* adds it if new */
 void vp_process_add_mark(struct vp_process *process, double time_s, const char *name);
 void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line,
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
@@ -182,7 +183,7 @@ int vp_text_compare(const char *a, const char *b);
 int vp_process_compare(const struct vp_process *a, const struct vp_process *b);
 void vp_model_sort(struct vp_model *model);
 
-static inline const struct vp_timeline *vp_device_levels(const struct vp_device *device)
+static inline const struct vp_timeline *vp_model_device_levels(const struct vp_model_device *device)
 {
     return device->traced_levels ? device->traced_levels : &device->sampled;
 }
@@ -192,7 +193,7 @@ double vp_process_start_s(const struct vp_process *process);
 
 bool vp_process_is_simulated(const struct vp_process *process);
 const char *vp_diagnosis_name(enum vp_diagnosis diagnosis); /* NULL for VP_NO_DIAGNOSIS */
-const char *vp_ending_name(enum vp_ending ending);
+const char *vp_ending_name(enum vp_process_ending ending);
 
 void vp_model_free(struct vp_model *model);
 

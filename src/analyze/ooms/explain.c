@@ -38,7 +38,7 @@ static bool is_repeat(const struct vp_oom_verdict *verdict, const struct vp_oom_
 }
 
 static void explain_device(struct vp_model *model, const struct vp_process *process,
-                           struct vp_device *device)
+                           struct vp_model_device *device)
 {
     struct vp_oom_verdict told[MOST_FINDINGS];
     int count = 0;
@@ -67,6 +67,6 @@ static void explain_device(struct vp_model *model, const struct vp_process *proc
 
 void vp_ooms_explain(struct vp_model *model, struct vp_process *process)
 {
-    for (struct vp_device *device = process->devices; device; device = device->next)
+    for (struct vp_model_device *device = process->devices; device; device = device->next)
         explain_device(model, process, device);
 }

@@ -93,7 +93,7 @@ static void gather(struct vp_oom_verdict *verdict)
 {
     const struct vp_oom *oom = verdict->oom;
     const struct vp_oom_facts *facts = &oom->facts;
-    const struct vp_device *device = verdict->device;
+    const struct vp_model_device *device = verdict->device;
     verdict->cause = cause_of(oom);
     verdict->requested_bytes = size_of(oom->requested_bytes);
     verdict->code_bytes = size_of(facts->code_bytes);
@@ -257,7 +257,7 @@ static bool is_too_large(struct vp_oom_verdict *verdict)
 }
 
 struct vp_oom_verdict vp_oom_judge(struct vp_model *model, const struct vp_process *process,
-                                   const struct vp_device *device, const struct vp_oom *oom)
+                                   const struct vp_model_device *device, const struct vp_oom *oom)
 {
     struct vp_oom_verdict verdict = {.device = device, .oom = oom};
     gather(&verdict);

@@ -6,7 +6,7 @@
 
 /* A size is 0 where nothing is known, unless it says otherwise. */
 struct vp_oom_verdict {
-    const struct vp_device *device;
+    const struct vp_model_device *device;
     const struct vp_oom *oom;
     enum vp_diagnosis diagnosis;
     enum vp_oom_cause cause;
@@ -36,7 +36,7 @@ struct vp_oom_verdict {
 };
 
 struct vp_oom_verdict vp_oom_judge(struct vp_model *model, const struct vp_process *process,
-                                   const struct vp_device *device, const struct vp_oom *oom);
+                                   const struct vp_model_device *device, const struct vp_oom *oom);
 
 /* For the judge: names the stack at fault for fragmentation, if the segments are known. */
 void vp_oom_find_pins(struct vp_model *model, struct vp_oom_verdict *verdict);

@@ -14,9 +14,10 @@ struct arena {
     uint32_t count;
 };
 
-static bool any_lives_with(const struct vp_span *spans, uint32_t count, const struct block *block)
+static bool any_lives_with(const struct vp_plan_span *spans, uint32_t count,
+                           const struct block *block)
 {
-    for (const struct vp_span *span = spans; span < spans + count; span++) {
+    for (const struct vp_plan_span *span = spans; span < spans + count; span++) {
         if (span->begin < block->end && block->begin < span->end)
             return true;
     }
@@ -24,9 +25,9 @@ static bool any_lives_with(const struct vp_span *spans, uint32_t count, const st
 }
 
 static uint64_t find_gap(const struct arena *arena, const struct vp_piece *piece,
-                         const struct vp_span *spans, enum vp_gap choice)
+                         const struct vp_plan_span *spans, enum vp_gap choice)
 {
-    const struct vp_span hull = piece->hull;
+    const struct vp_plan_span hull = piece->hull;
     uint64_t floor = 0, best = VP_NO_OFFSET, best_room = UINT64_MAX;
     for (const struct block *block = arena->blocks; block < arena->blocks + arena->count; block++) {
         if ((block->end <= hull.begin) | (hull.end <= block->begin))
@@ -44,7 +45,7 @@ static uint64_t find_gap(const struct arena *arena, const struct vp_piece *piece
     return best == VP_NO_OFFSET ? floor : best;
 }
 
-static void insert(struct arena *arena, uint64_t offset, const struct vp_span *span)
+static void insert(struct arena *arena, uint64_t offset, const struct vp_plan_span *span)
 {
     uint32_t low = 0;
     for (uint32_t high = arena->count; low < high;) {
@@ -66,9 +67,9 @@ bool vp_place_in_gaps(const struct vp_puzzle *puzzle, const uint32_t *order, enu
     uint32_t at = 0;
     for (; at < puzzle->piece_count && !vp_is_late(deadline, at); at++) {
         const struct vp_piece *piece = &puzzle->pieces[order[at]];
-        const struct vp_span *spans = vp_piece_spans(puzzle, order[at]);
+        const struct vp_plan_span *spans = vp_piece_spans(puzzle, order[at]);
         offsets[order[at]] = find_gap(&arena, piece, spans, choice);
-        for (const struct vp_span *span = spans; span < spans + piece->span_count; span++)
+        for (const struct vp_plan_span *span = spans; span < spans + piece->span_count; span++)
             insert(&arena, offsets[order[at]], span);
     }
     free(arena.blocks);

@@ -19,7 +19,7 @@ void vp_order_by(const uint64_t *keys, uint32_t count, uint32_t *order)
 }
 
 /* The workload's limits keep each product within 2^63. */
-static uint64_t key_of(const struct vp_span *hull, enum vp_order kind)
+static uint64_t key_of(const struct vp_plan_span *hull, enum vp_order kind)
 {
     uint64_t length = hull->end - hull->begin;
     switch (kind) {

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 /* Empty buffers take no part, so they open no section. */
-static struct vp_span *spans_by_buffer(const struct vp_workload *workload, uint64_t alignment,
-                                       uint32_t *section_count)
+static struct vp_plan_span *spans_by_buffer(const struct vp_workload *workload, uint64_t alignment,
+                                            uint32_t *section_count)
 {
-    struct vp_span *spans = vp_plan_array(workload->buffer_count, sizeof *spans);
+    struct vp_plan_span *spans = vp_plan_array(workload->buffer_count, sizeof *spans);
     uint32_t sections = 0;
     bool growing = false;
     for (uint32_t at = 0; at < workload->step_count; at++) {
@@ -19,7 +19,7 @@ static struct vp_span *spans_by_buffer(const struct vp_workload *workload, uint6
         if (step->frees)
             spans[step->buffer].end = sections;
         else
-            spans[step->buffer] = (struct vp_span){size, sections - 1, VP_NEVER};
+            spans[step->buffer] = (struct vp_plan_span){size, sections - 1, VP_NEVER};
     }
     for (uint32_t at = 0; at < workload->buffer_count; at++) {
         if (spans[at].end == VP_NEVER)
@@ -42,7 +42,7 @@ static void number_pieces(const struct vp_workload *workload, struct vp_puzzle *
         puzzle->piece_of[at] = puzzle->piece_of[buffers[at].canonical];
 }
 
-static void add_span(struct vp_puzzle *puzzle, struct vp_piece *piece, struct vp_span span)
+static void add_span(struct vp_puzzle *puzzle, struct vp_piece *piece, struct vp_plan_span span)
 {
     if (!piece->span_count)
         piece->hull = span;
@@ -55,7 +55,7 @@ struct vp_puzzle vp_puzzle_make(const struct vp_workload *workload, uint64_t ali
 {
     uint32_t count = workload->buffer_count;
     struct vp_puzzle puzzle = {.piece_of = vp_plan_array(count, sizeof *puzzle.piece_of)};
-    struct vp_span *spans = spans_by_buffer(workload, alignment, &puzzle.section_count);
+    struct vp_plan_span *spans = spans_by_buffer(workload, alignment, &puzzle.section_count);
     number_pieces(workload, &puzzle);
 
     puzzle.pieces = vp_plan_array(puzzle.piece_count, sizeof *puzzle.pieces);

@@ -8,20 +8,20 @@
 #define VP_NO_PIECE UINT32_MAX
 
 /* So many bytes over the sections [begin, end). */
-struct vp_span {
+struct vp_plan_span {
     uint64_t size;
     uint32_t begin, end;
 };
 
 struct vp_piece {
-    struct vp_span hull; /* the smallest span that holds all of its own, which may overlap */
+    struct vp_plan_span hull; /* the smallest span that holds all of its own, which may overlap */
     uint32_t first_span, span_count;
 };
 
 struct vp_puzzle {
-    struct vp_piece *pieces; /* in the order of their first allocations */
-    struct vp_span *spans;   /* none is empty */
-    uint32_t *piece_of;      /* for each buffer; VP_NO_PIECE if it and its sharers are empty */
+    struct vp_piece *pieces;    /* in the order of their first allocations */
+    struct vp_plan_span *spans; /* none is empty */
+    uint32_t *piece_of;         /* for each buffer; VP_NO_PIECE if it and its sharers are empty */
     uint32_t piece_count, span_count, section_count;
 };
 
@@ -31,7 +31,8 @@ void vp_puzzle_free(struct vp_puzzle *puzzle);
 /* The arena that pieces at these offsets need. */
 uint64_t vp_puzzle_height(const struct vp_puzzle *puzzle, const uint64_t *offsets);
 
-static inline const struct vp_span *vp_piece_spans(const struct vp_puzzle *puzzle, uint32_t piece)
+static inline const struct vp_plan_span *vp_piece_spans(const struct vp_puzzle *puzzle,
+                                                        uint32_t piece)
 {
     return puzzle->spans + puzzle->pieces[piece].first_span;
 }

@@ -65,7 +65,7 @@ static double cost_of(const struct search *search, const uint64_t *offsets, uint
     uint64_t bound = search->limits->bound;
     double sum = 0;
     for (uint32_t at = 0; at < puzzle->piece_count; at++) {
-        const struct vp_span *hull = &puzzle->pieces[at].hull;
+        const struct vp_plan_span *hull = &puzzle->pieces[at].hull;
         sum += (hull->end - hull->begin) * (squared_excess(offsets[at] + hull->size, bound) -
                                             squared_excess(offsets[at], bound));
     }

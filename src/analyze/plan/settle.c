@@ -8,7 +8,8 @@ struct level {
     uint64_t everywhere, somewhere; /* heights reached in its range */
 };
 
-static uint64_t height_under(const struct level *tree, uint32_t leaves, const struct vp_span *span)
+static uint64_t height_under(const struct level *tree, uint32_t leaves,
+                             const struct vp_plan_span *span)
 {
     uint32_t first = leaves + span->begin, last = leaves + span->end - 1;
     uint64_t height = 0;
@@ -28,7 +29,7 @@ static void cover(struct level *node, uint64_t height)
     *node = (struct level){vp_max(node->everywhere, height), vp_max(node->somewhere, height)};
 }
 
-static void raise_to(struct level *tree, uint32_t leaves, const struct vp_span *span,
+static void raise_to(struct level *tree, uint32_t leaves, const struct vp_plan_span *span,
                      uint64_t height)
 {
     uint32_t first = leaves + span->begin, last = leaves + span->end - 1;
@@ -53,12 +54,12 @@ void vp_settle(const struct vp_puzzle *puzzle, uint64_t *offsets)
         leaves *= 2;
     struct level *tree = vp_plan_array(2 * (size_t)leaves, sizeof *tree);
     for (uint32_t at = 0; at < puzzle->piece_count; at++) {
-        const struct vp_span *spans = vp_piece_spans(puzzle, order[at]);
+        const struct vp_plan_span *spans = vp_piece_spans(puzzle, order[at]);
         uint32_t count = puzzle->pieces[order[at]].span_count;
         uint64_t offset = 0;
-        for (const struct vp_span *span = spans; span < spans + count; span++)
+        for (const struct vp_plan_span *span = spans; span < spans + count; span++)
             offset = vp_max(offset, height_under(tree, leaves, span));
-        for (const struct vp_span *span = spans; span < spans + count; span++)
+        for (const struct vp_plan_span *span = spans; span < spans + count; span++)
             raise_to(tree, leaves, span, offset + span->size);
         offsets[order[at]] = offset;
     }

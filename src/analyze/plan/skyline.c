@@ -85,7 +85,7 @@ bool vp_place_on_skyline(struct vp_skyline *skyline, const uint32_t *order, int6
                              vp_min(ledges[hollow.previous].height, ledges[hollow.end].height));
             continue;
         }
-        const struct vp_span *hull = &puzzle->pieces[piece].hull;
+        const struct vp_plan_span *hull = &puzzle->pieces[piece].hull;
         split(ledges, ledge, hull->end);
         split(ledges, ledge, hull->begin);
         ledge = raise_to(ledges, hull->begin, hollow.height + hull->size);

@@ -65,7 +65,7 @@ void vp_waiting_fill(struct vp_waiting *waiting, const uint32_t *order)
 {
     waiting->order = order;
     for (uint32_t rank = 0; rank < waiting->puzzle->piece_count; rank++) {
-        const struct vp_span *hull = &waiting->puzzle->pieces[order[rank]].hull;
+        const struct vp_plan_span *hull = &waiting->puzzle->pieces[order[rank]].hull;
         waiting->tree[waiting->leaf_of[order[rank]]] =
             (struct node){rank, hull->begin, hull->end, hull->begin, hull->end};
     }

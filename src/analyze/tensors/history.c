@@ -26,7 +26,7 @@ struct wish {
 };
 
 struct vp_tensor_history {
-    struct vp_device *device;
+    struct vp_model_device *device;
     struct vp_tensor_leaks *leaks;
     struct vp_tensor_chart *chart;
     struct vp_first_steps first_steps;
@@ -59,7 +59,7 @@ struct vp_tensor_history {
 
 struct vp_tensor_history *vp_tensor_history_begin(struct vp_model *model,
                                                   const struct vp_process *process,
-                                                  struct vp_device *device)
+                                                  struct vp_model_device *device)
 {
     struct vp_tensor_history *history = vp_model_allocate(sizeof *history);
     history->device = device;
@@ -497,7 +497,7 @@ void vp_tensor_history_finish(struct vp_tensor_history *history,
                               const struct vp_tensor_levels *levels,
                               struct vp_tensor_moment kept[static VP_MOST_OOMS])
 {
-    struct vp_device *device = history->device;
+    struct vp_model_device *device = history->device;
     if (history->has_events)
         grant_wishes_before(history, INFINITY);
     capture_now(history, END, NULL);

@@ -10,7 +10,7 @@ struct vp_tensor_history;
 
 struct vp_tensor_history *vp_tensor_history_begin(struct vp_model *model,
                                                   const struct vp_process *process,
-                                                  struct vp_device *device);
+                                                  struct vp_model_device *device);
 
 /* Opens a stretch, unless the events so far lead up to this very state. */
 void vp_tensor_history_restart(struct vp_tensor_history *history,

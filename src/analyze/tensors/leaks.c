@@ -14,7 +14,7 @@
 struct vp_tensor_leaks {
     struct vp_model *model;
     const struct vp_process *process;
-    const struct vp_device *device;
+    const struct vp_model_device *device;
 
     struct vp_leak_site *sites;
     struct vp_region *regions;
@@ -33,7 +33,7 @@ struct vp_tensor_leaks {
 
 struct vp_tensor_leaks *vp_tensor_leaks_begin(struct vp_model *model,
                                               const struct vp_process *process,
-                                              const struct vp_device *device)
+                                              const struct vp_model_device *device)
 {
     struct vp_tensor_leaks *leaks = vp_model_allocate(sizeof *leaks);
     *leaks = (struct vp_tensor_leaks){.model = model, .process = process, .device = device};
@@ -283,7 +283,7 @@ void vp_tensor_leaks_restart(struct vp_tensor_leaks *leaks, const struct vp_tens
 /* Work that is done in place allocates nothing, and shows only in the samples. */
 static bool device_worked_on(const struct vp_tensor_leaks *leaks)
 {
-    const struct vp_device *device = leaks->device;
+    const struct vp_model_device *device = leaks->device;
     if (!(device->last_operation_s > leaks->last_alloc_s))
         return false;
     const struct vp_timeline *samples = &device->sampled;

@@ -10,7 +10,7 @@ struct vp_tensor_leaks;
 
 struct vp_tensor_leaks *vp_tensor_leaks_begin(struct vp_model *model,
                                               const struct vp_process *process,
-                                              const struct vp_device *device);
+                                              const struct vp_model_device *device);
 
 /* A new stretch of events opens. */
 void vp_tensor_leaks_restart(struct vp_tensor_leaks *leaks, const struct vp_tensor_state *state);

@@ -174,11 +174,11 @@ static bool grew_by_pass(struct trial *trial)
 /* The turns of a loop without backward passes. */
 struct loop {
     const struct vp_rise *first, *last;
-    enum vp_turn turn;
+    enum vp_loop_turn turn;
     int64_t longest_pass_gap;
 };
 
-static struct loop find_turns(struct trial *trial, enum vp_turn turn)
+static struct loop find_turns(struct trial *trial, enum vp_loop_turn turn)
 {
     const struct vp_rise *rises = trial->site->rises;
     struct series *series = &trial->series;
@@ -229,7 +229,7 @@ static bool other_work_followed(const struct trial *trial, const struct loop *lo
            (site->fell_at >= 0 && site->fell_at < trial->now->allocs);
 }
 
-static bool grew_by_turn(struct trial *trial, enum vp_turn turn, bool *is_bare)
+static bool grew_by_turn(struct trial *trial, enum vp_loop_turn turn, bool *is_bare)
 {
     struct loop loop = find_turns(trial, turn);
     bool is_one_stack = turn == VP_TURN_ALLOC;
@@ -258,7 +258,7 @@ static enum vp_repeat find_repeat(struct trial *trial, bool *is_bare)
         return VP_NO_REPEAT;
     bool may_loop_alone = site->errand == VP_ERRAND_NONE ||
                           (site->errand == VP_ERRAND_FORWARD && site->region->opener == site);
-    for (enum vp_turn turn = 0; turn < (may_loop_alone ? VP_TURNS : VP_TURN_ALLOC); turn++) {
+    for (enum vp_loop_turn turn = 0; turn < (may_loop_alone ? VP_TURNS : VP_TURN_ALLOC); turn++) {
         if (grew_by_turn(trial, turn, is_bare))
             return VP_BY_TURN;
     }

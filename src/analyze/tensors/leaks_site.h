@@ -27,7 +27,7 @@ struct vp_odometer {
 };
 
 /* What may mark a new turn of a loop, from the best evidence to the worst. */
-enum vp_turn {
+enum vp_loop_turn {
     VP_TURN_ENTRY,  /* into the stack's region, after an allocation elsewhere */
     VP_TURN_RETURN, /* to the stack that opened the region, if a loop does nothing but call a model
                      */

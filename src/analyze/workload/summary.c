@@ -20,7 +20,7 @@ struct walk {
     const struct vp_workload *workload;
     struct vp_model *model;
     struct vp_process *process;
-    struct vp_device *device;
+    struct vp_model_device *device;
     struct vp_sharers sharers;
     int64_t live_bytes;
 };
@@ -101,7 +101,7 @@ static void take_step(struct walk *walk, uint32_t index)
 
 static void take_refusals(const struct walk *walk, uint32_t steps_done)
 {
-    struct vp_device *device = walk->device;
+    struct vp_model_device *device = walk->device;
     while (device->listed_ooms < vp_workload_listed_refusals(walk->workload)) {
         const struct vp_refusal *refusal = &walk->workload->refusals[device->listed_ooms];
         if (refusal->steps_before > steps_done)
@@ -122,7 +122,7 @@ static void take_refusals(const struct walk *walk, uint32_t steps_done)
 static void describe(const struct walk *walk, struct vp_workload_peak peak)
 {
     const struct vp_workload *workload = walk->workload;
-    struct vp_device *device = walk->device;
+    struct vp_model_device *device = walk->device;
     struct vp_figures *figures = &device->figures;
     device->total_bytes = workload->total_bytes;
     device->other_bytes = workload->other_bytes;
@@ -160,7 +160,7 @@ static int64_t growth_by(const struct vp_tensor_event *event)
 static void summarize_tensors(const struct walk *walk)
 {
     const struct vp_stretch *stretch = walk->workload->tensors;
-    struct vp_device *device = walk->device;
+    struct vp_model_device *device = walk->device;
     struct vp_tensor_history *history = vp_tensor_history_begin(walk->model, walk->process, device);
     struct vp_tensor_moment kept[VP_MOST_OOMS] = {0};
     int64_t refusals = 0, reserved_bytes = stretch->state.reserved_bytes;
@@ -195,7 +195,8 @@ static void summarize_tensors(const struct walk *walk)
 static void summarize(struct walk walk)
 {
     const struct vp_workload *workload = walk.workload;
-    struct vp_device *device = walk.device = vp_process_device(walk.process, workload->device);
+    struct vp_model_device *device = walk.device =
+        vp_process_device(walk.process, workload->device);
     struct vp_workload_peak peak = vp_workload_peak(workload);
     walk.sharers = vp_sharers_open(workload);
     device->traced_levels = vp_model_allocate(sizeof *device->traced_levels);

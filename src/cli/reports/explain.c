@@ -12,7 +12,7 @@ static void help(void)
          "summary. Use 'vrampool report' instead.");
 }
 
-static void print_line(const struct vp_device *device, const char *sentence)
+static void print_line(const struct vp_model_device *device, const char *sentence)
 {
     if (!sentence)
         return;
@@ -22,7 +22,7 @@ static void print_line(const struct vp_device *device, const char *sentence)
     putchar('\n');
 }
 
-static void print_last_error(const struct vp_device *device)
+static void print_last_error(const struct vp_model_device *device)
 {
     for (int at = device->listed_ooms - 1; at >= 0; at--) {
         const struct vp_oom *oom = &device->ooms[at];
@@ -50,7 +50,7 @@ static int explain(int argc, char **argv)
     bool succeeded = vp_input_read(&input, argv + optind, 1);
     for (const struct vp_process *process = input.model.processes; process;
          process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next)
+        for (const struct vp_model_device *device = process->devices; device; device = device->next)
             print_last_error(device);
     }
     vp_input_close(&input);

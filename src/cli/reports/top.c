@@ -38,7 +38,7 @@ static void help(void)
 }
 
 /* What only some devices have goes on a line of its own, so that the table fits the screen. */
-static void describe(const struct vp_device *device, struct vp_text *text)
+static void describe(const struct vp_model_device *device, struct vp_text *text)
 {
     const struct vp_figures *run = &device->figures;
     if (run->offloaded_bytes > 0)
@@ -52,7 +52,7 @@ static void describe(const struct vp_device *device, struct vp_text *text)
 }
 
 static void print_row(const struct vp_page *page, const struct vp_process *process,
-                      const struct vp_device *device)
+                      const struct vp_model_device *device)
 {
     const struct vp_figures *run = &device->figures;
     char pid[24], rate[16] = "-";
@@ -88,7 +88,8 @@ static bool draw(const struct vp_follower *follower, int most_lines, bool is_on_
     for (size_t at = 0; at < follower->count; at++) {
         const struct vp_process *process = follower->running[at];
         simulated |= vp_process_is_simulated(process);
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             char buffer[256];
             struct vp_text more = vp_text_over(buffer, sizeof buffer);
             describe(device, &more);

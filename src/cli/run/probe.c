@@ -121,7 +121,7 @@ static void check_pool(const char *logs, struct vp_probe_device *device)
 {
     struct vp_model model = {0};
     vp_sources_read(logs, NULL, &model);
-    const struct vp_device *logged = model.processes ? model.processes->devices : NULL;
+    const struct vp_model_device *logged = model.processes ? model.processes->devices : NULL;
     if (!logged)
         vp_outcome_fail(&device->outcome, VP_VERDICT_FAULT, library_advice,
                         "the library logged none of the calls");

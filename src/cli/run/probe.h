@@ -11,7 +11,7 @@
 #define VP_PROBE_MOST_DEVICES 64
 #define VP_PROBE_SURVEY (-1) /* the task of describing the driver; the others are ordinals */
 
-enum vp_verdict {
+enum vp_probe_verdict {
     VP_VERDICT_OK,
     VP_VERDICT_NO_DRIVER,
     VP_VERDICT_NO_DEVICE,
@@ -27,7 +27,7 @@ enum vp_check {
 };
 
 struct vp_outcome {
-    enum vp_verdict verdict;
+    enum vp_probe_verdict verdict;
     char problem[512], advice[512];
 };
 
@@ -55,7 +55,7 @@ struct vp_probe {
 };
 
 /* Keeps the first failure. Returns false. */
-bool vp_outcome_fail(struct vp_outcome *outcome, enum vp_verdict verdict, const char *advice,
+bool vp_outcome_fail(struct vp_outcome *outcome, enum vp_probe_verdict verdict, const char *advice,
                      const char *format, ...) __attribute__((format(printf, 4, 5)));
 
 /* The outcome that the current task answers for. */

@@ -52,7 +52,7 @@ static const char device_advice[] =
     "may open /dev/nvidia*. Without a GPU, 'vrampool run --simulate' still works.";
 static const char upgrade_advice[] = "Install a driver for CUDA 12.0 or newer (release 525 on).";
 
-bool vp_outcome_fail(struct vp_outcome *outcome, enum vp_verdict verdict, const char *advice,
+bool vp_outcome_fail(struct vp_outcome *outcome, enum vp_probe_verdict verdict, const char *advice,
                      const char *format, ...)
 {
     if (outcome->verdict != VP_VERDICT_OK)

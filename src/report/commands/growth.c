@@ -16,7 +16,7 @@
 #define SECONDS(value) vp_label_seconds(value).text
 
 static void print_total(const struct vp_page *page, const char *label,
-                        const struct vp_change_since *change, const struct vp_device *device,
+                        const struct vp_change_since *change, const struct vp_model_device *device,
                         double since_s)
 {
     int64_t growth = change->after_bytes - change->before_bytes;
@@ -47,7 +47,7 @@ static void print_total(const struct vp_page *page, const char *label,
 }
 
 static void print_device(const struct vp_page *page, const struct vp_process *process,
-                         const struct vp_device *device, const struct vp_device_growth *grown)
+                         const struct vp_model_device *device, const struct vp_device_growth *grown)
 {
     vp_page_heading(page, true, "%s, GPU %d", vp_process_title(process).text, device->ordinal);
     if (isnan(grown->since_s)) {
@@ -75,7 +75,8 @@ void vp_report_growth_text(const struct vp_model *model, struct vp_growth *growt
     page.in_full = in_full;
     vp_page_text(&page, 0, "What has grown: the change in all, and the holders that gained");
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             struct vp_device_growth grown = vp_growth_of(growth, process, device);
             print_device(&page, process, device, &grown);
             vp_device_growth_free(&grown);
@@ -115,7 +116,8 @@ void vp_report_growth_json(const struct vp_model *model, struct vp_growth *growt
     for (const struct vp_process *process = model->processes; process; process = process->next) {
         json_t *object = json_array_get(json_object_get(document, "processes"), index++);
         size_t place = 0;
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             struct vp_device_growth grown = vp_growth_of(growth, process, device);
             vp_json_put(json_array_get(json_object_get(object, "devices"), place++), "since",
                         growth_json(&grown));

@@ -90,7 +90,8 @@ static void end_with_figures(const struct vp_figures *figures, bool as_names, FI
     fputc('\n', out);
 }
 
-static void take_sample(void *out, const struct vp_process *process, const struct vp_device *device)
+static void take_sample(void *out, const struct vp_process *process,
+                        const struct vp_model_device *device)
 {
     begin_row(process, device->ordinal, out);
     end_with_figures(&device->latest, false, out);
@@ -167,7 +168,8 @@ void vp_csv_holders(const struct vp_model *model, FILE *out)
 {
     fputs(HOLDER "\n", out);
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             print_holders(process, device->ordinal, "peak", device->live_peak_time_s,
                           &device->at_peak, false, out);
             for (int at = 0; at < device->listed_ooms; at++)
@@ -191,7 +193,8 @@ void vp_csv_tensor_holders(const struct vp_model *model, FILE *out)
 {
     fputs(HOLDER ",category,inner,node\n", out);
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             print_tensors(process, device->ordinal, "peak", &device->tensors_at_peak, out);
             for (int at = 0; at < device->listed_ooms; at++)
                 print_tensors(process, device->ordinal, "oom", &device->ooms[at].tensors, out);

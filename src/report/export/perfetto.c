@@ -102,7 +102,7 @@ static void emit_instant(struct vp_perfetto *perfetto, const char *name, double 
     emit(perfetto, object, arguments);
 }
 
-static void emit_tensors(struct vp_perfetto *perfetto, const struct vp_device *device)
+static void emit_tensors(struct vp_perfetto *perfetto, const struct vp_model_device *device)
 {
     const struct vp_tensor_timeline *timeline = device->tensor_timeline;
     for (int at = 0; timeline && at < timeline->count; at++) {
@@ -128,7 +128,7 @@ static void leave_process(struct vp_perfetto *perfetto)
     const struct vp_process *process = perfetto->process;
     for (int device = 0; device < VP_TRACE_DEVICES; device++)
         close_counter(perfetto, device);
-    for (const struct vp_device *device = process ? process->devices : NULL; device;
+    for (const struct vp_model_device *device = process ? process->devices : NULL; device;
          device = device->next) {
         emit_tensors(perfetto, device);
         for (int at = 0; at < device->listed_ooms; at++)
@@ -182,7 +182,7 @@ static json_t *gauges_json(const struct vp_figures *figures, const struct vp_gau
 }
 
 static void take_sample(void *self, const struct vp_process *process,
-                        const struct vp_device *device)
+                        const struct vp_model_device *device)
 {
     struct vp_perfetto *perfetto = enter(self, process);
     const struct vp_figures *window = &device->latest;

@@ -35,13 +35,13 @@ struct metric {
 /* clang-format off */
 static const struct metric metrics[] = {
     {"running", "1 while the process runs", IS_RUNNING, 0, 1},
-    {"card_bytes", "The card's memory", CARD, offsetof(struct vp_device, total_bytes), 1},
-    {"limit_bytes", "VRAMPOOL_LIMIT", CARD, offsetof(struct vp_device, limit_bytes), 1},
+    {"card_bytes", "The card's memory", CARD, offsetof(struct vp_model_device, total_bytes), 1},
+    {"limit_bytes", "VRAMPOOL_LIMIT", CARD, offsetof(struct vp_model_device, limit_bytes), 1},
     FIGURE("untracked_bytes", untracked_bytes, "In use beyond owned bytes, says the driver"),
     {"tensor_category_bytes", "Tensors by what they are for", BY_CATEGORY,
-     offsetof(struct vp_device, tensors_at_end), 1},
+     offsetof(struct vp_model_device, tensors_at_end), 1},
     {"peak_tensor_category_bytes", "Tensors at their peak, by what they were for", BY_CATEGORY,
-     offsetof(struct vp_device, tensors_at_peak), 1},
+     offsetof(struct vp_model_device, tensors_at_peak), 1},
     FIGURE("allocations_total", alloc_count, "Allocations that succeeded"),
     FIGURE("frees_total", free_count, "Allocations that ended"),
     FIGURE("pool_hits_total", pool_hits, "Allocations served without the driver"),
@@ -72,8 +72,8 @@ static void print_label(const char *name, const char *value, FILE *out)
     }
 }
 
-static void print_process_labels(const struct vp_process *process, const struct vp_device *device,
-                                 FILE *out)
+static void print_process_labels(const struct vp_process *process,
+                                 const struct vp_model_device *device, FILE *out)
 {
     fprintf(out, ",pid=\"%" PRId64 "\"", process->pid);
     if (process->rank != VP_UNKNOWN)
@@ -103,7 +103,7 @@ static double category_bytes(const struct vp_tensor_moment *moment, enum vp_cate
 
 /* `way` is a direction or a category. */
 static double value_of(const struct metric *metric, const struct vp_process *process,
-                       const struct vp_device *device, int way)
+                       const struct vp_model_device *device, int way)
 {
     double real;
     switch (metric->source) {
@@ -124,7 +124,7 @@ static double value_of(const struct metric *metric, const struct vp_process *pro
 }
 
 static void print_series(const struct metric *metric, const struct vp_process *process,
-                         const struct vp_device *device, FILE *out)
+                         const struct vp_model_device *device, FILE *out)
 {
     int ways = metric->source == BY_DIRECTION  ? VP_DIRECTIONS
                : metric->source == BY_CATEGORY ? VP_CATEGORIES
@@ -168,7 +168,7 @@ static void print_metric(const struct metric *metric, const struct vp_process *c
     fprintf(out, "# HELP vrampool_%s %s.\n# TYPE vrampool_%s %s\n", metric->name, metric->help,
             metric->name, strstr(metric->name, "_total") ? "counter" : "gauge");
     for (size_t at = 0; at < count; at++) {
-        const struct vp_device *device =
+        const struct vp_model_device *device =
             is_superseded(processes, count, at) ? NULL : processes[at]->devices;
         for (; device; device = device->next)
             print_series(metric, processes[at], device, out);

@@ -29,7 +29,8 @@ static size_t listed_holders(const struct vp_model *model, size_t most)
 {
     size_t count = 0;
     for (const struct vp_process *process = model->processes; process; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             count += vp_min(device->at_peak.count, most) + vp_min(device->at_end.count, most);
             count += vp_min(device->tensors_at_peak.holders.count, most) +
                      vp_min(device->tensors_at_end.holders.count, most);

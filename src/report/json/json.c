@@ -268,7 +268,7 @@ static json_t *reconciliation_json(const struct vp_reconciliation *reconciliatio
     return object;
 }
 
-static void add_file_figures(const struct vp_device *device, json_t *object)
+static void add_file_figures(const struct vp_model_device *device, json_t *object)
 {
     json_t *notes = json_array(), *timeline = json_object_get(object, "timeline");
     for (size_t at = 0; at < device->note_count; at++)
@@ -285,7 +285,7 @@ static void add_file_figures(const struct vp_device *device, json_t *object)
     }
 }
 
-static json_t *device_json(const struct writer *writer, const struct vp_device *device)
+static json_t *device_json(const struct writer *writer, const struct vp_model_device *device)
 {
     json_t *object = json_object();
     vp_json_put(object, "device", json_integer(device->ordinal));
@@ -318,7 +318,7 @@ static json_t *device_json(const struct writer *writer, const struct vp_device *
         vp_json_put(object, "tensor_timeline",
                     tensor_timeline_json(device->tensor_timeline, writer->budget->slots));
         vp_json_put(object, "timeline",
-                    timeline_json(vp_device_levels(device), writer->budget->slots, false));
+                    timeline_json(vp_model_device_levels(device), writer->budget->slots, false));
         vp_json_put(object, "activity",
                     timeline_json(&device->sampled, writer->budget->slots, true));
     }
@@ -365,7 +365,7 @@ static json_t *process_json(const struct writer *writer, const struct vp_process
     vp_json_put(object, "marks", marks);
 
     json_t *devices = json_array();
-    for (const struct vp_device *device = process->devices; device; device = device->next) {
+    for (const struct vp_model_device *device = process->devices; device; device = device->next) {
         json_t *figures = device_json(writer, device);
         if (process->file)
             add_file_figures(device, figures);
@@ -430,7 +430,7 @@ static json_t *cards_json(const struct vp_model *model)
         vp_json_put(card, "run_id", vp_string_json(first->process->run_id));
         vp_json_put(card, "total_bytes", vp_integer_json(first->device->total_bytes));
         for (size_t end = at + vp_card_use_count(&uses, at); at < end; at++) {
-            const struct vp_device *device = uses.of[at].device;
+            const struct vp_model_device *device = uses.of[at].device;
             json_t *user = whose_json(uses.of[at].process, device->ordinal);
             vp_json_put(user, "peak_owned_bytes",
                         vp_integer_json(device->figures.peak_owned_bytes));

@@ -66,16 +66,16 @@ static int64_t tensors_within(const struct vp_tensor_timeline *tensors, double f
 }
 
 /* A file of another tool's has nothing but tensors, and they are its live bytes. */
-static bool shows_tensors(const struct vp_device *device)
+static bool shows_tensors(const struct vp_model_device *device)
 {
     return device->tensor_timeline && device->tensor_timeline->count &&
            device->figures.peak_owned_bytes != VP_UNKNOWN && isnan(device->trace_stop_s);
 }
 
 /* Tensors take the place of live bytes, which are mostly their cache. */
-static struct vp_levels column_levels(const struct vp_device *device, int column)
+static struct vp_levels column_levels(const struct vp_model_device *device, int column)
 {
-    const struct vp_timeline *timeline = vp_device_levels(device);
+    const struct vp_timeline *timeline = vp_model_device_levels(device);
     struct vp_levels levels = vp_timeline_part(timeline, column, COLUMNS).levels;
     double width_s = (timeline->end_s - timeline->start_s) / COLUMNS;
     double from_s = timeline->start_s + column * width_s;
@@ -85,7 +85,7 @@ static struct vp_levels column_levels(const struct vp_device *device, int column
 }
 
 static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
-                     const struct vp_device *device, int64_t top, int row)
+                     const struct vp_model_device *device, int64_t top, int row)
 {
     bool marked = row == ROWS - 1 || row == ROWS / 2 - 1;
     struct vp_label level = vp_label_bytes(row == ROWS - 1 ? top : top / 2);
@@ -101,9 +101,9 @@ static void draw_row(const struct vp_page *page, const struct glyphs *glyphs,
 }
 
 static void draw_timeline(const struct vp_page *page, const struct glyphs *glyphs,
-                          const struct vp_device *device)
+                          const struct vp_model_device *device)
 {
-    const struct vp_timeline *timeline = vp_device_levels(device);
+    const struct vp_timeline *timeline = vp_model_device_levels(device);
     int64_t top = highest(vp_timeline_part(timeline, 0, 1).levels);
     for (int row = ROWS - 1; row >= 0; row--)
         draw_row(page, glyphs, device, top, row);
@@ -134,13 +134,13 @@ static void draw_bar(const struct vp_page *page, const char *name, const char *g
     fprintf(page->out, "%s%s\n", length ? " " : "", vp_label_bytes(bytes).text);
 }
 
-void vp_chart_draw(const struct vp_page *page, const struct vp_device *device)
+void vp_chart_draw(const struct vp_page *page, const struct vp_model_device *device)
 {
     const struct glyphs *glyphs = page->unicode ? &unicode : &ascii;
     const struct vp_figures *run = &device->figures;
     struct vp_levels peaks = {run->peak_live_bytes, run->peak_owned_bytes, run->peak_mapped_bytes};
     if ((device->sample_count >= FEWEST_SAMPLES || device->traced_levels) &&
-        highest(vp_timeline_part(vp_device_levels(device), 0, 1).levels) > 0) {
+        highest(vp_timeline_part(vp_model_device_levels(device), 0, 1).levels) > 0) {
         draw_timeline(page, glyphs, device);
     } else if (highest(peaks) > 0) {
         draw_bar(page, "Peak live", glyphs->live[EIGHTHS - 1], peaks.live, highest(peaks));

@@ -19,7 +19,7 @@ static const char *plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
-const struct vp_oom *vp_last_error(const struct vp_device *device)
+const struct vp_oom *vp_last_error(const struct vp_model_device *device)
 {
     for (int at = device->listed_ooms - 1; at >= 0; at--) {
         if (device->ooms[at].outcome == VP_OUTCOME_ERROR)
@@ -54,7 +54,8 @@ const struct vp_oom *vp_print_first_error(const struct vp_page *page,
     int ordinal = 0, others = -1;
     double chosen_s = NAN;
     for (const struct vp_process *process = first; process != end; process = process->next) {
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             const struct vp_oom *error = vp_last_error(device);
             if (!error)
                 continue;
@@ -93,7 +94,7 @@ static void print_refusal(const struct vp_page *page, const struct vp_oom *oom)
                   strcmp(oom->cause, "limit") == 0 ? ", by the limit" : "");
 }
 
-static void print_some(const struct vp_page *page, const struct vp_device *device,
+static void print_some(const struct vp_page *page, const struct vp_model_device *device,
                        enum vp_oom_outcome outcome, int listed)
 {
     for (int at = 0, seen = 0; at < device->listed_ooms; at++) {
@@ -102,7 +103,7 @@ static void print_some(const struct vp_page *page, const struct vp_device *devic
     }
 }
 
-void vp_print_refusals(const struct vp_page *page, const struct vp_device *device)
+void vp_print_refusals(const struct vp_page *page, const struct vp_model_device *device)
 {
     int listed[VP_OUTCOME_UNKNOWN + 1] = {0};
     for (int at = 0; at < device->listed_ooms; at++)

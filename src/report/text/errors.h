@@ -6,7 +6,7 @@
 #include "report/text/page.h"
 
 /* The last one that reached the program, or NULL. */
-const struct vp_oom *vp_last_error(const struct vp_device *device);
+const struct vp_oom *vp_last_error(const struct vp_model_device *device);
 
 /* What a reader who has lost a run looks for first: what happened, what the memory was, why, and
  * what to change. It takes the processes from `first` up to `end`, and of their devices the one
@@ -19,6 +19,6 @@ const struct vp_oom *vp_print_first_error(const struct vp_page *page,
 void vp_print_error(const struct vp_page *page, const struct vp_oom *error);
 
 /* The count of a device's errors and refusals, and a few of them. */
-void vp_print_refusals(const struct vp_page *page, const struct vp_device *device);
+void vp_print_refusals(const struct vp_page *page, const struct vp_model_device *device);
 
 #endif

@@ -102,7 +102,7 @@ static void add_library(const struct vp_holder *largest, const struct vp_holders
     vp_holders_free(&places);
 }
 
-struct vp_headline vp_headline(const struct vp_device *device)
+struct vp_headline vp_headline(const struct vp_model_device *device)
 {
     struct vp_headline headline;
     struct vp_text text = vp_text_over(headline.text, sizeof headline.text);
@@ -163,13 +163,13 @@ struct vp_holders vp_holders_beside_pytorch(const struct vp_holders *holders)
     return others;
 }
 
-static bool has_tensors(const struct vp_device *device)
+static bool has_tensors(const struct vp_model_device *device)
 {
     return device->tensors_at_peak.holders.count || device->tensors_at_end.holders.count;
 }
 
 /* Where tensors are listed, PyTorch's cache would say the same again, and less well. */
-static void print_moment(const struct vp_page *page, const struct vp_device *device,
+static void print_moment(const struct vp_page *page, const struct vp_model_device *device,
                          const char *when, const struct vp_holders *all)
 {
     bool is_beside = has_tensors(device) && !page->in_full, is_peak = all == &device->at_peak;
@@ -195,7 +195,7 @@ static void print_moment(const struct vp_page *page, const struct vp_device *dev
     vp_holders_free(&holders);
 }
 
-void vp_print_holders(const struct vp_page *page, const struct vp_device *device)
+void vp_print_holders(const struct vp_page *page, const struct vp_model_device *device)
 {
     char when[128];
     vp_print_tensors(page, device);
@@ -224,7 +224,7 @@ void vp_print_holders(const struct vp_page *page, const struct vp_device *device
 /* The last error is explained on its own, and a finding of fragmentation comes with its error's. */
 static bool repeats_error(const struct vp_finding *finding)
 {
-    const struct vp_device *device = finding->process->devices;
+    const struct vp_model_device *device = finding->process->devices;
     while (device && device->ordinal != finding->device)
         device = device->next;
     const struct vp_oom *last = device ? vp_last_error(device) : NULL;

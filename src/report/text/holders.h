@@ -9,7 +9,7 @@
 struct vp_headline {
     char text[1024];
 };
-struct vp_headline vp_headline(const struct vp_device *device);
+struct vp_headline vp_headline(const struct vp_model_device *device);
 
 /* A row for each of the largest `most`, and one for the rest. A cache gets one row, with no line.
  */
@@ -20,7 +20,7 @@ void vp_print_holder_rows(const struct vp_page *page, const struct vp_holders *h
 struct vp_holders vp_holders_beside_pytorch(const struct vp_holders *holders);
 
 /* Each ends with a blank line, if it prints anything. */
-void vp_print_holders(const struct vp_page *page, const struct vp_device *device);
+void vp_print_holders(const struct vp_page *page, const struct vp_model_device *device);
 void vp_print_findings(const struct vp_page *page, const struct vp_model *model,
                        const struct vp_process *process, int device);
 

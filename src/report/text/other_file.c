@@ -21,7 +21,7 @@ static const char *title_of(const char *format)
     return format;
 }
 
-static void print_figures(const struct vp_page *page, const struct vp_device *device)
+static void print_figures(const struct vp_page *page, const struct vp_model_device *device)
 {
     const struct vp_figures *run = &device->figures;
     struct vp_headline headline = vp_headline(device);
@@ -50,7 +50,7 @@ void vp_print_other_file(const struct vp_page *page, const struct vp_model *mode
                          const struct vp_process *process)
 {
     vp_page_text(page, 0, "%s: %s", process->file, title_of(process->file_format));
-    for (const struct vp_device *device = process->devices; device; device = device->next) {
+    for (const struct vp_model_device *device = process->devices; device; device = device->next) {
         if (process->devices->next || device->ordinal)
             vp_page_heading(page, false, "GPU %d", device->ordinal);
         else

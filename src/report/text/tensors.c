@@ -70,7 +70,7 @@ static void describe_moment(const struct vp_tensor_moment *moment, bool has_time
 }
 
 /* `first` is the moment that was listed before, or NULL. */
-static void print_moment(const struct vp_page *page, const struct vp_device *device,
+static void print_moment(const struct vp_page *page, const struct vp_model_device *device,
                          const char *when, const struct vp_tensor_moment *moment,
                          const struct vp_tensor_moment *first)
 {
@@ -90,7 +90,7 @@ static void print_moment(const struct vp_page *page, const struct vp_device *dev
     fputc('\n', page->out);
 }
 
-void vp_print_tensors(const struct vp_page *page, const struct vp_device *device)
+void vp_print_tensors(const struct vp_page *page, const struct vp_model_device *device)
 {
     const struct vp_oom *error = vp_last_error(device);
     const struct vp_tensor_moment *peak = &device->tensors_at_peak;

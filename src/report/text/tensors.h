@@ -13,6 +13,6 @@ void vp_print_tensor_rows(const struct vp_page *page, const struct vp_holders *t
                           size_t most);
 
 /* At the peak, at an error and at the end. Each list ends with a blank line. */
-void vp_print_tensors(const struct vp_page *page, const struct vp_device *device);
+void vp_print_tensors(const struct vp_page *page, const struct vp_model_device *device);
 
 #endif

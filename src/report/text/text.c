@@ -35,7 +35,7 @@ static const char *plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
-static void print_headline(const struct vp_page *page, const struct vp_device *device)
+static void print_headline(const struct vp_page *page, const struct vp_model_device *device)
 {
     char buffer[256];
     struct vp_text line = vp_text_over(buffer, sizeof buffer);
@@ -67,7 +67,7 @@ static void print_gauge(const struct vp_page *page, const char *name, const char
     fprintf(page->out, "    %-11s%12s %12s   %s\n", name, peak, BYTES(last), meaning);
 }
 
-static void print_memory(const struct vp_page *page, const struct vp_device *device)
+static void print_memory(const struct vp_page *page, const struct vp_model_device *device)
 {
     const struct vp_figures *run = &device->figures;
     fprintf(page->out, "  %-13s%12s %12s\n", "Memory", "peak",
@@ -224,7 +224,7 @@ static void print_transfers(const struct vp_page *page, const struct vp_figures 
 
 /* `explained` is the error that the report opened with. */
 static void print_device(const struct vp_page *page, const struct vp_model *model,
-                         const struct vp_process *process, const struct vp_device *device,
+                         const struct vp_process *process, const struct vp_model_device *device,
                          const struct vp_oom *explained)
 {
     bool sized = device->total_bytes != VP_UNKNOWN;
@@ -330,7 +330,7 @@ static void print_process(const struct vp_page *page, const struct vp_model *mod
     print_marks(page, process);
     if (!process->devices)
         vp_page_entry(page, "Devices", "none in the log");
-    for (const struct vp_device *device = process->devices; device; device = device->next)
+    for (const struct vp_model_device *device = process->devices; device; device = device->next)
         print_device(page, model, process, device, explained);
 }
 
@@ -345,7 +345,8 @@ static void print_overview(const struct vp_page *page, const struct vp_process *
         char pid[24] = "-";
         if (process->pid != VP_UNKNOWN)
             snprintf(pid, sizeof pid, "%" PRId64, process->pid);
-        for (const struct vp_device *device = process->devices; device; device = device->next) {
+        for (const struct vp_model_device *device = process->devices; device;
+             device = device->next) {
             const struct vp_figures *run = &device->figures;
             vp_page_text(page, 2, OVERVIEW_ROW, COUNT(process->rank), pid, COUNT(device->ordinal),
                          BYTES(run->peak_live_bytes), BYTES(run->peak_owned_bytes),
@@ -386,7 +387,7 @@ static const struct vp_process *print_run(const struct vp_page *page, const stru
     for (; end && !end->file && strcmp(or_else(end->run_id, ""), run_id) == 0; end = end->next) {
         processes++;
         simulated |= vp_process_is_simulated(end);
-        for (const struct vp_device *device = end->devices; device; device = device->next)
+        for (const struct vp_model_device *device = end->devices; device; device = device->next)
             devices++;
     }
     vp_page_text(page, 0, "Run %s: %d process%s", or_else(run_id, "without an id"), processes,
