@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "scenes", "puppet", "watch")
+pytest.register_assert_rewrite("harness", "scenarios", "scripted", "watch")
 
 from harness import ROOT, Build, Sandbox  # noqa: E402
-from puppet import Puppet  # noqa: E402
-from scenes import Scenes  # noqa: E402
+from scenarios import Scenarios  # noqa: E402
+from scripted import ScriptedProgram  # noqa: E402
 from watch import WATCHED  # noqa: E402
 
 
@@ -31,8 +31,8 @@ def sandbox(build, tmp_path):
 
 
 @pytest.fixture
-def scenes(sandbox):
-    return Scenes(sandbox)
+def scenarios(sandbox):
+    return Scenarios(sandbox)
 
 
 @pytest.fixture
@@ -40,9 +40,9 @@ def launch(sandbox):
     """Starts a program that has not called the driver yet. Keywords go to its environment."""
     launched = []
 
-    def launch_one(argv=("puppet",), **environment):
+    def launch_one(argv=("scripted",), **environment):
         errors = sandbox.folder / f"stderr.{len(launched)}"
-        launched.append(Puppet(sandbox, errors, argv, WATCHED | environment))
+        launched.append(ScriptedProgram(sandbox, errors, argv, WATCHED | environment))
         return launched[-1]
 
     yield launch_one

@@ -112,7 +112,7 @@ def flags_of(name: str) -> list[str]:
 
 
 def plugin(name: str) -> Path:
-    """Its calls of the runtime are left for the preloaded stand-in."""
+    """Its calls of the runtime are left for the preloaded stub."""
     source, folder = SOURCES / f"peers/{name}.cpp", HOME / name
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     options = ["-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-fno-semantic-interposition"]

@@ -16,7 +16,7 @@
 #define VP_CONTROL_VERSION "vrampool 1"
 
 /* How long running work is waited for, unless the request says. */
-#define VP_CONTROL_PATIENCE (60 * VP_SECOND)
+#define VP_CONTROL_TIMEOUT (60 * VP_SECOND)
 
 #define VP_CONTROL_REQUEST_BYTES 128
 #define VP_CONTROL_REPORT_BYTES 16384

@@ -47,10 +47,10 @@ static char *end_of_folder(char *from)
     return strchr(from + strspn(from, "/"), '/');
 }
 
-/* Returns the first real obstacle, if any. It matters only if the file then cannot be made. */
+/* Returns the first real error, if any. It matters only if the file then cannot be made. */
 static int make_folders(char *path, int *made)
 {
-    int obstacle = 0, left = 0;
+    int folder_error = 0, left = 0;
     for (char *slash = path; (slash = end_of_folder(slash));)
         left++;
     for (char *slash = path; (slash = end_of_folder(slash)); left--) {
@@ -59,11 +59,11 @@ static int make_folders(char *path, int *made)
         *slash = '\0';
         if (mkdir(path, 0700) == 0)
             *made = *made > left ? *made : left;
-        else if (errno != EEXIST && !obstacle)
-            obstacle = errno;
+        else if (errno != EEXIST && !folder_error)
+            folder_error = errno;
         *slash = '/';
     }
-    return obstacle;
+    return folder_error;
 }
 
 static bool stat_folder_of(char *path, struct stat *out)
@@ -78,13 +78,13 @@ static bool stat_folder_of(char *path, struct stat *out)
 
 int vp_own_file_create(struct vp_own_file *file)
 {
-    int fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL), obstacle = 0, made = 1;
+    int fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL), folder_error = 0, made = 1;
     if (fd == -ENOENT) {
-        obstacle = make_folders(file->path, &made);
+        folder_error = make_folders(file->path, &made);
         fd = vp_quiet_open(file->path, FLAGS | O_CREAT | O_EXCL);
     }
     if (fd < 0)
-        return fd == -ENOENT && obstacle ? obstacle : -fd;
+        return fd == -ENOENT && folder_error ? folder_error : -fd;
     if (!own_folders)
         own_folders = made;
     file->fd = vp_quiet_move_aside(fd);

@@ -115,7 +115,7 @@ VP_APART static int change_state(bool sleeps)
     char buffer[REPORT_BYTES];
     struct vp_text report = vp_text_over(buffer, sizeof buffer);
     vp_hook_depth++;
-    status = sleeps ? vp_sleep(VP_CONTROL_PATIENCE, &report) : vp_wake(&report);
+    status = sleeps ? vp_sleep(VP_CONTROL_TIMEOUT, &report) : vp_wake(&report);
     vp_hook_depth--;
     warn_once(&said[sleeps], status, sleeps ? "sleep" : "wake", &report);
     return status;

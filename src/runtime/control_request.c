@@ -46,7 +46,7 @@ static const char *parse(char *request, size_t length, int64_t *patience_ns)
 
 const char *vp_control_perform(char *request, size_t length, struct vp_text *report)
 {
-    int64_t patience_ns = VP_CONTROL_PATIENCE;
+    int64_t patience_ns = VP_CONTROL_TIMEOUT;
     const char *verb = parse(request, length, &patience_ns);
     patience_ns = patience_ns < LONGEST_PATIENCE ? patience_ns : LONGEST_PATIENCE;
     if (verb && strcmp(verb, "trim") == 0)

@@ -55,7 +55,7 @@ sim_nvml = shared_library(
                 command: [generate, header_path['nvml.h']]),
   kwargs: sim_library)
 
-# Each stand-in has the real library's name, and a symbol version of that name.
+# Each stub has the real library's name, and a symbol version of that name.
 foreach name, majors : {'cudart': [12, 13], 'cublas': [12, 13], 'cublasLt': [12, 13],
                         'nvrtc': [12, 13], 'cudnn': [9]}
   if name == 'cudart'

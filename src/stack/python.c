@@ -227,14 +227,14 @@ static size_t to_utf8(struct span text, unsigned char out[static VP_MOST_PYTHON_
 }
 
 /* Given the real object, PyCode_Addr2Line would use a tracer's tables, which the thread that has
- * the GIL may be building. The stand-in has only the fields that never change. */
+ * the GIL may be building. The copy has only the fields that never change. */
 static uint32_t line_at(const void *code, int offset)
 {
-    _Alignas(void *) char stand_in[MOST_CODE_SIZE] = {0};
-    memcpy(stand_in, code, layout.object_length + sizeof(size_t));
-    memcpy(stand_in + layout.code_lines, &AT(char, code, layout.code_lines), sizeof(void *));
-    memcpy(stand_in + layout.code_first_line, &AT(char, code, layout.code_first_line), sizeof(int));
-    int line = python.line_of(stand_in, offset);
+    _Alignas(void *) char copy[MOST_CODE_SIZE] = {0};
+    memcpy(copy, code, layout.object_length + sizeof(size_t));
+    memcpy(copy + layout.code_lines, &AT(char, code, layout.code_lines), sizeof(void *));
+    memcpy(copy + layout.code_first_line, &AT(char, code, layout.code_first_line), sizeof(int));
+    int line = python.line_of(copy, offset);
     return line > 0 ? (uint32_t)line : 0;
 }
 

@@ -60,13 +60,13 @@ void pause_ms(int ms);
 /* A kernel that runs until the gate is opened, or opens by itself after a time. */
 struct gate {
     atomic_uint *flags; /* pinned: the kernel has started; it may end */
-    int patience_ms;
+    int timeout_ms;
     pthread_t opener;
 };
 #define EXPECT_A_WAIT 100
 #define EXPECT_NO_WAIT 20000
 #define EXPECT_EITHER 500
-void gate_close(struct gate *gate, CUstream stream, int patience_ms);
+void gate_close(struct gate *gate, CUstream stream, int timeout_ms);
 /* Says whether what came since the closing waited for the kernel, and opens the gate. */
 void gate_open(struct gate *gate, const char *what);
 

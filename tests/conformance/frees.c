@@ -60,13 +60,14 @@ CASE(free_waits_for_a_host_function)
     VP_CHECK(cuCtxSynchronize());
 }
 
-static void free_beside_busy_device(CUcontext owner, CUcontext busy, int patience, const char *what)
+static void free_beside_busy_device(CUcontext owner, CUcontext busy, int timeout_ms,
+                                    const char *what)
 {
     struct gate gate;
     VP_CHECK(cuCtxSetCurrent(owner));
     CUdeviceptr block = vp_alloc(LARGE);
     VP_CHECK(cuCtxSetCurrent(busy));
-    gate_close(&gate, new_stream(), patience);
+    gate_close(&gate, new_stream(), timeout_ms);
     VP_CHECK(cuMemFree(block));
     gate_open(&gate, what);
     VP_CHECK(cuCtxSynchronize());

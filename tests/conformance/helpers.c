@@ -97,15 +97,15 @@ void pause_ms(int ms)
 static void *open_in_time(void *self)
 {
     struct gate *gate = self;
-    for (int waited = 0; waited < gate->patience_ms && !gate->flags[1]; waited++)
+    for (int waited = 0; waited < gate->timeout_ms && !gate->flags[1]; waited++)
         pause_ms(1);
     gate->flags[1] = 1;
     return NULL;
 }
 
-void gate_close(struct gate *gate, CUstream stream, int patience_ms)
+void gate_close(struct gate *gate, CUstream stream, int timeout_ms)
 {
-    gate->patience_ms = patience_ms;
+    gate->timeout_ms = timeout_ms;
     VP_CHECK(cuMemHostAlloc((void **)&gate->flags, 2 * sizeof *gate->flags,
                             CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
     gate->flags[0] = 0;

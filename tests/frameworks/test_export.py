@@ -23,9 +23,9 @@ print(viz["segsum"](snapshot), viz["trace"](snapshot))
 
 
 class Run:
-    def __init__(self, scenes, major, steps, ending, *flags, **environment):
-        self.scenes = scenes
-        self.python = Python(scenes.sandbox, major)
+    def __init__(self, scenarios, major, steps, ending, *flags, **environment):
+        self.scenarios = scenarios
+        self.python = Python(scenarios.sandbox, major)
         done = self.python.run(
             *[HERE / "export_case.py", steps, ending],
             flags=["--simulate=1G", "--devices=2", *flags],
@@ -36,16 +36,22 @@ class Run:
         self.peaks, self.reserved, self.last = zip(*lines, strict=True)
 
     def ask(self, command, *flags):
-        return json.loads(self.scenes.command(command, "--json", self.scenes.logs, *flags).stdout)
+        return json.loads(
+            self.scenarios.command(command, "--json", self.scenarios.logs, *flags).stdout
+        )
 
     def fits(self, *cards):
         return [self.ask("replay", f"--device-memory={card}")["fits"] for card in cards]
 
     def export(self):
         """Its messages, what PyTorch's tools make of it, and its devices as we read them back."""
-        done = self.scenes.command("export", "--format=snapshot", "-oout.pickle", self.scenes.logs)
-        viewed = self.scenes.sandbox.run(self.python.home / "bin/python", "-c", VIEW, preload=False)
-        (process,) = self.scenes.report("out.pickle")["processes"]
+        done = self.scenarios.command(
+            "export", "--format=snapshot", "-oout.pickle", self.scenarios.logs
+        )
+        viewed = self.scenarios.sandbox.run(
+            self.python.home / "bin/python", "-c", VIEW, preload=False
+        )
+        (process,) = self.scenarios.report("out.pickle")["processes"]
         return done.stderr, viewed.stdout, process["devices"]
 
 
@@ -53,9 +59,9 @@ def column(devices, name):
     return tuple(device[name] for device in devices)
 
 
-def test_a_run_that_got_over_a_full_cache(scenes):
-    run = Run(scenes, 12, 3, "exit")
-    assert scenes.report()["processes"][0]["devices"][0]["oom_count"] > 0
+def test_a_run_that_got_over_a_full_cache(scenarios):
+    run = Run(scenarios, 12, 3, "exit")
+    assert scenarios.report()["processes"][0]["devices"][0]["oom_count"] > 0
     peak, reserved = run.peaks[0], run.reserved[0]
     assert run.fits(peak - 1, peak, reserved - 1, reserved) == [False, None, None, True]
     for device, peak in enumerate(run.peaks):
@@ -67,8 +73,8 @@ def test_a_run_that_got_over_a_full_cache(scenes):
     assert {"parameter", "optimizer", "activation"} <= set(devices[1]["tensor_peak"]["categories"])
 
 
-def test_a_run_that_died_with_expandable_segments(scenes):
-    run = Run(scenes, 13, 3, "oom", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+def test_a_run_that_died_with_expandable_segments(scenarios):
+    run = Run(scenarios, 13, 3, "oom", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     assert run.fits("100M", "1G", "80G") == [False, False, None]
     _, viewed, devices = run.export()
     assert "OutOfMemoryError" in viewed
@@ -76,8 +82,8 @@ def test_a_run_that_died_with_expandable_segments(scenes):
     assert devices[0]["ooms"][0]["requested_bytes"] == 1024 * MIB
 
 
-def test_a_long_run_that_was_killed(scenes):
-    run = Run(scenes, 13, 800, "kill", "--disk=1M")
+def test_a_long_run_that_was_killed(scenarios):
+    run = Run(scenarios, 13, 800, "kill", "--disk=1M")
     assert run.fits(run.peaks[0] - 1, "80G") == [False, None]
     stderr, _, devices = run.export()
     assert "GPU 0: the whole run's peak" in stderr

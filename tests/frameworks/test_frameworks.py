@@ -143,11 +143,11 @@ def test_a_limit_is_the_cards_size_and_ends_in_pytorchs_own_error(python, sandbo
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
-def test_the_report_names_the_leaking_line(python, scenes, allocator):
+def test_the_report_names_the_leaking_line(python, scenarios, allocator):
     python.run(CASES, "leak", flags=["--simulate=4G"], status=None, **ALLOCATORS[allocator])
     source = CASES.read_text().splitlines()
     line = next(number for number, text in enumerate(source, 1) if "kept.append" in text)
-    report = scenes.report()
+    report = scenarios.report()
     (device,) = report["processes"][0]["devices"]
     assert device["headline"].startswith("At the peak, tensors held")
     assert device["headline"].endswith(f"allocated under torch_cases.py:{line}")

@@ -34,8 +34,8 @@ def run_cases(python, *cases, wrapper=(), **environment):
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
 
 
-def with_devices(scenes, results):
-    report = scenes.report()
+def with_devices(scenarios, results):
+    report = scenarios.report()
     devices = {process["pid"]: process["devices"] for process in report["processes"]}
     assert len(devices) == len(results) > 0
     assert report["problems"] == []
@@ -43,20 +43,20 @@ def with_devices(scenes, results):
     return [(result, devices[result["pid"]]) for result in results]
 
 
-def check_categories(scenes, results):
-    for result, (device, *_) in with_devices(scenes, results):
+def check_categories(scenarios, results):
+    for result, (device, *_) in with_devices(scenarios, results):
         ours = {name: device["tensor_peak"]["categories"].get(name, 0) for name in result["said"]}
         assert ours == approx(result["said"], rel=0.03), result["case"]
 
 
 @pytest.mark.parametrize("allocator", ["default", "expandable"])
 @pytest.mark.parametrize("major", [12, 13])
-def test_peaks_are_pytorchs_own_and_the_program_is_unchanged(sandbox, scenes, major, allocator):
+def test_peaks_are_pytorchs_own_and_the_program_is_unchanged(sandbox, scenarios, major, allocator):
     python, settings = Python(sandbox, major), ALLOCATORS[allocator]
     bare = run_cases(python, *FEATURES, wrapper=["sh", "-c", WITHOUT_US, "sh"], **settings)
     results = run_cases(python, *FEATURES, **settings)
     assert [r | {"pid": 0} for r in results] == [r | {"pid": 0} for r in bare]
-    for result, devices in with_devices(scenes, results):
+    for result, devices in with_devices(scenarios, results):
         peaks = [peak for peak in result["peaks"] if peak]
         assert [device["peak_tensor_bytes"] for device in devices] == peaks, result["case"]
         assert [sum(h["bytes"] for h in d["tensors_at_peak"]) for d in devices] == peaks
@@ -68,24 +68,26 @@ def test_peaks_are_pytorchs_own_and_the_program_is_unchanged(sandbox, scenes, ma
 
 @pytest.mark.parametrize("group", ["ways_to_make", "optimizers", "ways_to_train"])
 @pytest.mark.parametrize("major", [12, 13])
-def test_categories_are_within_3_percent_of_pythons_sums(sandbox, scenes, major, group):
-    check_categories(scenes, run_cases(Python(sandbox, major), group))
+def test_categories_are_within_3_percent_of_pythons_sums(sandbox, scenarios, major, group):
+    check_categories(scenarios, run_cases(Python(sandbox, major), group))
 
 
 @pytest.mark.parametrize("allocator", ["async", "uncached"])
 @pytest.mark.parametrize("major", [12, 13])
-def test_without_pytorchs_cache_the_drivers_calls_give_the_same(sandbox, scenes, major, allocator):
+def test_without_pytorchs_cache_the_drivers_calls_give_the_same(
+    sandbox, scenarios, major, allocator
+):
     cases = ["moved", "assigned", "momentum", "accumulated"]
     results = run_cases(Python(sandbox, major), *cases, **ALLOCATORS[allocator])
-    check_categories(scenes, results)
-    for result, (device,) in with_devices(scenes, results) if allocator == "async" else ():
+    check_categories(scenarios, results)
+    for result, (device,) in with_devices(scenarios, results) if allocator == "async" else ():
         assert device["peak_tensor_bytes"] == approx(result["peaks"][0], rel=0.001)
 
 
 @pytest.mark.parametrize("major", [12, 13])
-def test_a_tensor_of_the_backward_pass_has_the_users_line_and_its_node(sandbox, scenes, major):
+def test_a_tensor_of_the_backward_pass_has_the_users_line_and_its_node(sandbox, scenarios, major):
     results = run_cases(Python(sandbox, major), "one_pass", "cached_decoding")
-    (_, (device,)), (decoding, (decoder,)) = with_devices(scenes, results)
+    (_, (device,)), (decoding, (decoder,)) = with_devices(scenarios, results)
     holders = device["tensors_at_peak"]
     gradients = [h for h in holders if h["category"] == "gradient"]
     assert {h["where"] for h in gradients} == {place_of("the backward pass")}
@@ -98,10 +100,10 @@ def test_a_tensor_of_the_backward_pass_has_the_users_line_and_its_node(sandbox, 
     assert cached == approx(decoding["said"]["kv_cache"], rel=0.03)
 
 
-def test_fifty_kills_leave_exact_holders(sandbox, scenes):
+def test_fifty_kills_leave_exact_holders(sandbox, scenarios):
     results = run_cases(Python(sandbox, 13), "killed=50")
     assert len(results) == 50
-    for result, (device,) in with_devices(scenes, results):
+    for result, (device,) in with_devices(scenarios, results):
         held = [
             sum(h["bytes"] for h in device["tensors_at_end"] if h["where"] == place)
             for place in map(place_of, ("maker 0", "maker 1", "maker 2"))

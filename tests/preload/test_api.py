@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness import MIB, ROOT, output_of
-from puppet import CAPTURE_GLOBAL, OUT
+from scripted import CAPTURE_GLOBAL, OUT
 
 OK, ABSENT, UNUSED, INVALID, BUSY, REFUSED = range(6)
 UNKNOWN = 2**64 - 1

@@ -15,8 +15,8 @@ POOLS = ["off", "cache", "vmm"]
 
 
 @pytest.fixture
-def offline(scenes):
-    return lambda *argv: json.loads(scenes.command("replay", "--json", *argv).stdout)
+def offline(scenarios):
+    return lambda *argv: json.loads(scenarios.command("replay", "--json", *argv).stdout)
 
 
 @pytest.fixture
@@ -88,18 +88,18 @@ def test_it_follows_the_cache_setting(offline, live, tmp_path, most_idle):
 
 
 @pytest.mark.parametrize("pool", POOLS)
-def test_our_own_trace_replays_to_its_own_figures(offline, live, scenes, pool):
+def test_our_own_trace_replays_to_its_own_figures(offline, live, scenarios, pool):
     true = live(GPT2, pool, "24G")
-    figures = offline(scenes.trace(), "--pool", pool, "--decay", "1h")
+    figures = offline(scenarios.trace(), "--pool", pool, "--decay", "1h")
     assert {name: figures[name] for name in true} == true
     assert (figures["device_memory_bytes"], len(figures["pools"])) == (24 * GIB, 1)
 
 
 @pytest.mark.parametrize("pool", ["cache", "vmm"])
-def test_a_traces_pauses_let_idle_memory_decay(offline, scenes, pool):
-    scenes.play("use_scratch=1", "sleep_ms=300", "use_scratch=1")
+def test_a_traces_pauses_let_idle_memory_decay(offline, scenarios, pool):
+    scenarios.play("use_scratch=1", "sleep_ms=300", "use_scratch=1")
     hits = [
-        offline(scenes.trace(), "--pool", pool, "--decay", t)["pool_hits"] for t in ("0.1", "1h")
+        offline(scenarios.trace(), "--pool", pool, "--decay", t)["pool_hits"] for t in ("0.1", "1h")
     ]
     assert hits == [0, 1]
 
@@ -111,8 +111,8 @@ def test_the_head_of_the_json_is_the_default_pools(offline):
     assert figures["needed_bytes"] == figures["peak_live_bytes"] == GPT2_PEAK
 
 
-def test_the_text_says_which_pool_fits(scenes):
-    text = scenes.command("replay", GPT2, "--device-memory", tight_card(GPT2)).stdout
+def test_the_text_says_which_pool_fits(scenarios):
+    text = scenarios.command("replay", GPT2, "--device-memory", tight_card(GPT2)).stdout
     assert re.search(r"no pool +cache +vmm\nFits +no +no +yes\n", text)
     assert "is refused" in text and "simulated" in text
 
@@ -121,17 +121,19 @@ def test_the_text_says_which_pool_fits(scenes):
     "flags",
     [["--pool=best"], ["--device-memory=0"], ["--device-memory=5T"], ["--device=x"], [GPT2]],
 )
-def test_wrong_usage(scenes, flags):
-    assert "replay --help" in scenes.command("replay", GPT2, *flags, status=2).stderr
+def test_wrong_usage(scenarios, flags):
+    assert "replay --help" in scenarios.command("replay", GPT2, *flags, status=2).stderr
 
 
-def test_what_a_rotated_trace_lacks_counts_in_the_answer_with_the_rest(offline, scenes):
-    scenes.play("load_weights=100", "use_scratch=60000", VRAMPOOL_DISK="1M")
-    figures = offline(scenes.logs)
+def test_what_a_rotated_trace_lacks_counts_in_the_answer_with_the_rest(offline, scenarios):
+    scenarios.play("load_weights=100", "use_scratch=60000", VRAMPOOL_DISK="1M")
+    figures = offline(scenarios.logs)
     alone, whole = figures["smallest_device_bytes"], figures["smallest_device_with_other_bytes"]
-    assert whole == alone + figures["other_bytes"] >= scenes.device()["peak_live_bytes"]
+    assert whole == alone + figures["other_bytes"] >= scenarios.device()["peak_live_bytes"]
     for card, answer in ((alone, False), (whole, True)):
-        figures = offline(scenes.logs, "--device-memory", card)
+        figures = offline(scenarios.logs, "--device-memory", card)
         assert (figures["fits"], figures["fits_with_other"]) == (True, answer)
-    text = scenes.command("replay", scenes.logs, "--device-memory", alone, "--pool=cache").stdout
+    text = scenarios.command(
+        "replay", scenarios.logs, "--device-memory", alone, "--pool=cache"
+    ).stdout
     assert re.search(r"Fits +yes\n +with the rest +no\n", text)

@@ -12,9 +12,9 @@ pytestmark = pytest.mark.viewers
 
 
 @pytest.fixture
-def show(scenes, browser, tmp_path):
+def show(scenarios, browser, tmp_path):
     def show(source, view):
-        scenes.command("export", "--format=snapshot", "-o", "out.pickle", source)
+        scenarios.command("export", "--format=snapshot", "-o", "out.pickle", source)
         page = write_page(tmp_path / "viewer.html", (tmp_path / "out.pickle").read_bytes(), view)
         return browser.open(page)
 
@@ -55,7 +55,7 @@ def test_a_snapshot_that_began_mid_run_and_has_an_error(show):
     assert browser.console_errors() == []
 
 
-def test_a_run_that_was_killed(show, scenes, sandbox):
+def test_a_run_that_was_killed(show, scenarios, sandbox):
     """The mock of PyTorch makes three tensors of 1,536 bytes in `maker_1`, and frees one."""
     operations = [(0, 1, slot, 1536) for slot in range(3)] + [(1, 0, 1, 0)]
     script = sandbox.folder / "script"
@@ -72,10 +72,10 @@ def test_a_run_that_was_killed(show, scenes, sandbox):
         process.stdout.readline()
         process.kill()
 
-    browser = show(scenes.logs, VIEWS[0])
+    browser = show(scenarios.logs, VIEWS[0])
     shown = [text for text in point_at(browser, "polygon") if "maker_1" in text]
     assert len({text for text in shown if "Size: 1.5KiB" in text}) == 3
     assert browser.console_errors() == []
-    browser = show(scenes.logs, VIEWS[1])
+    browser = show(scenarios.logs, VIEWS[1])
     assert "(3.0KiB (3072 bytes) allocated / 256.0MiB" in browser.text()
     assert browser.console_errors() == []

@@ -18,14 +18,14 @@ def event(action, address, size, name="f", file="/srv/train.py", line=1):
 
 
 @pytest.fixture
-def open_snapshot(scenes, browser, tmp_path):
+def open_snapshot(scenarios, browser, tmp_path):
     """Gives the page, and the data of its device."""
 
     def open_page(trace, segments=()):
         timed = [each | {"time_us": 10**15 + 10 * at} for at, each in enumerate(trace)]
         snapshot = {"segments": list(segments), "device_traces": [timed]}
         (tmp_path / "s.pickle").write_bytes(pickle.dumps(snapshot))
-        scenes.command("report", "--html=page.html", "s.pickle")
+        scenarios.command("report", "--html=page.html", "s.pickle")
         page = browser.open(tmp_path / "page.html")
         return page, json.loads(page.texts("#data")[0])["processes"][0]["devices"][0]
 

@@ -85,9 +85,9 @@ def soak(sandbox, pool, operations):
         ) as program,
     ):
         try:
-            patience_s = TIMEOUT_S + operations / ROUNDS / 10_000
+            timeout_s = TIMEOUT_S + operations / ROUNDS / 10_000
             while True:
-                ready, _, _ = select.select([program.stdout], [], [], patience_s)
+                ready, _, _ = select.select([program.stdout], [], [], timeout_s)
                 assert ready, f"it hangs after round {len(samples)}\n{errors.read_text()}"
                 if not (line := program.stdout.readline()):
                     break

@@ -170,7 +170,7 @@ static void replace_stream(struct worker *worker)
     worker->stream = vp_stream(CU_STREAM_NON_BLOCKING);
 }
 
-static void *stand_in(void *self)
+static void *substitute(void *self)
 {
     struct worker *worker = self;
     vp_use_device(worker->device);
@@ -184,7 +184,7 @@ static void *stand_in(void *self)
 static void use_short_lived_thread(struct worker *worker)
 {
     pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, stand_in, worker) == 0);
+    REQUIRE(pthread_create(&thread, NULL, substitute, worker) == 0);
     pthread_join(thread, NULL);
 }
 

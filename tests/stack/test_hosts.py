@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import MIB, ROOT, output_of
-from scenes import held_by
+from scenarios import held_by
 
 
 @pytest.fixture
@@ -21,11 +21,11 @@ def unsanitized(build):
 
 @pytest.mark.usefixtures("unsanitized")
 @pytest.mark.parametrize("case", ["coroutine", "coroutine_in_thread"])
-def test_a_program_lives_on_a_stack_of_4_kib(sandbox, scenes, host, case):
+def test_a_program_lives_on_a_stack_of_4_kib(sandbox, scenarios, host, case):
     """From its first call on, through warnings, an error and new segments of the trace."""
     settings = {"VRAMPOOL_DISK": "1M", "VRAMPOOL_VERBOSITY": "debug", "VRAMPOOL_DECAY": "soon"}
     assert "warning" in sandbox.run(host, case, **settings).stderr
-    device = scenes.device()
+    device = scenarios.device()
     assert device["oom_count"] == 1
     assert held_by("hold_a_block", device["at_end"]) == (MIB, 1)
     assert held_by("whole_life", device["at_end"]) == (MIB, 1)
@@ -39,13 +39,13 @@ def test_every_hook_answers_on_a_stack_of_4_kib(sandbox, host):
 
 
 @pytest.mark.usefixtures("unsanitized")
-def test_an_allocation_fits_in_4_kib_cut_from_the_threads_own_stack(sandbox, scenes, host):
+def test_an_allocation_fits_in_4_kib_cut_from_the_threads_own_stack(sandbox, scenarios, host):
     assert int(sandbox.run(host, "coroutine_in_array").stdout) <= 4096
-    assert held_by("hold_a_block", scenes.device()["at_end"]) == (MIB, 1)
+    assert held_by("hold_a_block", scenarios.device()["at_end"]) == (MIB, 1)
 
 
 @pytest.mark.usefixtures("unsanitized")
-def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenes, build, host):
+def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenarios, build, host):
     if build.emulator:
         pytest.skip("QEMU has no /proc/self/map_files of the program's own")
     spy = build.program("stack/libopen_spy.so")
@@ -53,7 +53,7 @@ def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenes, build,
     before, during = done.stdout.split("begin\n")
     assert "/maps" in before, "the spy sees nothing"
     assert "/maps" not in during
-    holders = scenes.device()["at_end"]
+    holders = scenarios.device()["at_end"]
     assert held_by("work_briefly", holders) == (100 * MIB, 100)
     assert held_by("hold_a_block", holders) == (201 * MIB, 201)
 
@@ -62,7 +62,7 @@ def test_new_threads_and_coroutines_do_not_read_the_maps(sandbox, scenes, build,
 @pytest.mark.parametrize("closing", ["linked", "by_handle"])
 @pytest.mark.parametrize("library", ["libholder.so", "libholder_without_id.so"])
 def test_copies_of_a_library_at_one_address_keep_their_own_names(
-    sandbox, scenes, build, host, closing, library
+    sandbox, scenarios, build, host, closing, library
 ):
     if build.emulator:
         pytest.skip("QEMU does not reuse the address")
@@ -72,7 +72,7 @@ def test_copies_of_a_library_at_one_address_keep_their_own_names(
     )
     done = sandbox.run(host, "plugins", closing, first, second, first, second)
     assert len(set(done.stdout.split())) == 1, "the loader did not reuse the address"
-    held = {h["library"]: h["bytes"] // MIB for h in scenes.device()["at_end"]}
+    held = {h["library"]: h["bytes"] // MIB for h in scenarios.device()["at_end"]}
     assert held == {"host": 1, "liba.so": 2 + 4, "libb.so": 3 + 5}
 
 
@@ -95,12 +95,12 @@ def build_sanitized(build, folder, compiler, *flags):
     "how",
     ["gcc", "gcc -DOWN_DEFAULTS", "gcc -static-libasan", "clang-14", "clang-14 -shared-libasan"],
 )
-def test_a_program_built_with_the_address_sanitizer_is_recorded(sandbox, scenes, build, how):
+def test_a_program_built_with_the_address_sanitizer_is_recorded(sandbox, scenarios, build, how):
     program = build_sanitized(build, sandbox.folder, *how.split())
     run = [build.command, "run", "--simulate=1G", "--", *program]
     plain = {"preload": False, "simulate": False, "TMPDIR": sandbox.folder}
     sandbox.run(*run, ASAN_OPTIONS="exitcode=77", **plain)
-    assert held_by("main", scenes.device()["at_end"]) == (MIB, 1)
+    assert held_by("main", scenarios.device()["at_end"]) == (MIB, 1)
     done = sandbox.run(*run, "overflow", status=77, ASAN_OPTIONS="exitcode=77", **plain)
     assert "heap-buffer-overflow" in done.stderr
 

@@ -18,11 +18,11 @@ outer()
 
 
 @pytest.mark.parametrize("minor", range(9, 15))
-def test_frames_are_merged_in_the_order_of_the_calls(build, sandbox, scenes, minor):
+def test_frames_are_merged_in_the_order_of_the_calls(build, sandbox, scenarios, minor):
     script = sandbox.folder / "train.py"
     script.write_text(PROGRAM.format(holder=str(build.program("support/libholder.so"))))
     sandbox.run(fetched(f"python-3.{minor}") / "bin/python", script)
-    (holder,) = scenes.device()["at_end"]
+    (holder,) = scenarios.device()["at_end"]
     assert (holder["bytes"], holder["library"], holder["where"]) == (
         MIB,
         "libholder.so",

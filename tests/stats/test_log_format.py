@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 from harness import GIB, KIB, MIB, ROOT, Log
-from puppet import OUT, OUT_OF_MEMORY
+from scripted import OUT, OUT_OF_MEMORY
 from watch import DIRECTIONS, Span, pick
 
 PAGE = (ROOT / "docs/log-format.md").read_text()
@@ -96,7 +96,7 @@ def test_each_record_has_exactly_its_documented_fields(start):
 
 def test_the_start_record_describes_the_process(build, start):
     before = datetime.now(timezone.utc).replace(microsecond=0)
-    program = start(["puppet", "--epochs", "3"], VPSIM_DRIVER_VERSION=12040, TZ="XXX-9")
+    program = start(["scripted", "--epochs", "3"], VPSIM_DRIVER_VERSION=12040, TZ="XXX-9")
     pid = program.process.pid
     ticks = int(Path(f"/proc/{pid}/stat").read_text().split()[21])
     record = start_record(program)
@@ -104,7 +104,7 @@ def test_the_start_record_describes_the_process(build, start):
     project = json.loads((build.root / "meson-info/intro-projectinfo.json").read_text())
     assert pick(record, "format", "version", "driver_version") == (1, project["version"], 12040)
     assert pick(record, "host", "pid", "start_ticks") == (socket.gethostname(), pid, ticks)
-    assert pick(record, "program", "command") == ("puppet", ["puppet", "--epochs", "3"])
+    assert pick(record, "program", "command") == ("scripted", ["scripted", "--epochs", "3"])
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", record["time"])
     written = datetime.strptime(record["time"], "%Y-%m-%dT%H:%M:%S.%f%z")
     assert before <= written <= datetime.now(timezone.utc)
@@ -210,13 +210,13 @@ def test_the_file_is_named_for_program_host_and_pid(sandbox, start):
     program = start()
     program.alloc(KIB)
     program.end()
-    name = f"puppet.{socket.gethostname()}.{program.process.pid}.jsonl"
+    name = f"scripted.{socket.gethostname()}.{program.process.pid}.jsonl"
     assert sandbox.log().path == sandbox.folder / "vrampool-logs" / name
 
 
 def test_a_name_that_is_taken_gets_a_suffix(sandbox, launch):
     program = launch()
-    stem = f"puppet.{socket.gethostname()}.{program.process.pid}"
+    stem = f"scripted.{socket.gethostname()}.{program.process.pid}"
     sandbox.log_dir.mkdir()
     taken = sandbox.log_dir / f"{stem}.jsonl"
     taken.write_text("precious")
@@ -249,10 +249,10 @@ def test_hostile_arguments_stay_text(sandbox, start):
 
 @pytest.mark.parametrize("argument", ["\x01" * 100_000, "€" * 30_000], ids=["control", "wide"])
 def test_a_huge_command_is_cut(sandbox, start, argument):
-    name, kept, *rest = start_record(start(["puppet", argument, argument]))["command"]
+    name, kept, *rest = start_record(start(["scripted", argument, argument]))["command"]
     assert_strict_json_lines(sandbox.log().path)
     kept = kept.rstrip("\ufffd")
-    assert (name, rest) == ("puppet", [])
+    assert (name, rest) == ("scripted", [])
     assert argument.startswith(kept)
     assert 15 * KIB < len(kept.encode()) <= 16 * KIB
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import GIB, KIB, MIB
-from puppet import OUT
+from scripted import OUT
 from watch import wait_for
 
 NVLINK = {"nvlink_tx_gb_s", "nvlink_rx_gb_s"}

@@ -1,4 +1,4 @@
-"""For tests that act on a program of `scenes` while it runs."""
+"""For tests that act on a program of `scenarios` while it runs."""
 
 import os
 import signal

@@ -11,12 +11,12 @@ cuda_program = declare_dependency(
 traced_args = ['-g', '-fno-optimize-sibling-calls']
 
 if not get_option('tests').disabled()
-  executable('puppet', 'puppet.c', dependencies: [cuda_program, libdl])
+  executable('scripted', 'scripted.c', dependencies: [cuda_program, libdl])
   holder = shared_library('holder', 'holder.c', c_args: traced_args, dependencies: cuda_program,
                           link_args: '-Wl,--build-id')
   shared_library('holder_without_id', 'holder.c', c_args: traced_args, dependencies: cuda_program,
                  link_args: '-Wl,--build-id=none')
-  executable('scenes', 'scenes.c', c_args: traced_args, link_with: holder,
+  executable('scenarios', 'scenarios.c', c_args: traced_args, link_with: holder,
              dependencies: [cuda_program, libdl], include_directories: api_include)
 endif
 

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 
 from harness import KIB, MIB
-from puppet import ON_DEVICE, ON_HOST, OUT, OUT_OF_MEMORY, SUCCESS, allocation_properties
+from scripted import ON_DEVICE, ON_HOST, OUT, OUT_OF_MEMORY, SUCCESS, allocation_properties
 
 DEVICES = (0, 1)
 GRANULE = 2 * MIB

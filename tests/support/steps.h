@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SCENE __attribute__((noinline)) static void
+#define SCENARIO __attribute__((noinline)) static void
 /* clang-format off */
 #define STEP(name) {#name, name}
 /* clang-format on */
@@ -19,12 +19,12 @@ struct step {
     void (*run)(long);
 };
 
-SCENE sleep_ms(long ms)
+SCENARIO sleep_ms(long ms)
 {
     usleep((useconds_t)ms * 1000);
 }
 
-SCENE die(long unused)
+SCENARIO die(long unused)
 {
     (void)unused;
     raise(SIGKILL);

@@ -12,14 +12,14 @@ import pytest
 
 from harness import MIB, ROOT, TIMEOUT_S, Log
 from living import go_on
-from scenes import held_by, total
+from scenarios import held_by, total
 
 THREADS = 4
 SAMPLES = ROOT / "tests/samples"
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_completed_allocation_is_lost_to_a_kill(scenes, tmp_path, seed):
+def test_no_completed_allocation_is_lost_to_a_kill(scenarios, tmp_path, seed):
     chance, counter = random.Random(seed), tmp_path / "completed"
 
     def completed():
@@ -28,12 +28,12 @@ def test_no_completed_allocation_is_lost_to_a_kill(scenes, tmp_path, seed):
     for attempt in range(26):
         counter.write_bytes(bytes(8))
         folder, disk = tmp_path / str(attempt), chance.choice(["1M", "256M"])
-        with scenes.running("race", VRAMPOOL_DIR=folder, VRAMPOOL_DISK=disk) as process:
+        with scenarios.running("race", VRAMPOOL_DIR=folder, VRAMPOOL_DISK=disk) as process:
             while not completed():
                 assert process.poll() is None
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, 0.05))
-        device = scenes.device(folder)
+        device = scenarios.device(folder)
         kept = [h for h in device["at_end"] if not held_by("use_scratch", [h])[0]]
         size, count = held_by("race_on", kept)
         assert completed() <= count <= completed() + THREADS
@@ -42,19 +42,19 @@ def test_no_completed_allocation_is_lost_to_a_kill(scenes, tmp_path, seed):
 
 
 @pytest.mark.parametrize("ending", [[], ["die"]], ids=["exit", "kill"])
-def test_rotation_keeps_totals_peaks_and_holders_exact(scenes, ending):
+def test_rotation_keeps_totals_peaks_and_holders_exact(scenarios, ending):
     steps = ["load_weights=5", "spike=500", "be_refused=2", "use_library=3"]
     steps += ["use_scratch=15000", "sleep_ms=250"] * 4
-    scenes.play(*steps, *ending, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms")
-    files = list(scenes.logs.iterdir())
+    scenarios.play(*steps, *ending, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms")
+    files = list(scenarios.logs.iterdir())
     assert sum(path.stat().st_size for path in files) <= MIB
     assert not [path for path in files if path.suffix == ".1"]
-    for path in scenes.logs.glob("*.jsonl.*"):
+    for path in scenarios.logs.glob("*.jsonl.*"):
         start, device, totals = Log(path).records[:3]
         assert (start["segment"], device["type"]) == (int(path.suffix[1:]), "device")
         assert totals["type"] == "totals"
 
-    report = scenes.report()
+    report = scenarios.report()
     (device,) = report["processes"][0]["devices"]
     assert report["problems"] == []
     assert (device["alloc_count"], device["free_count"], device["oom_count"]) == (60007, 60001, 2)
@@ -63,39 +63,39 @@ def test_rotation_keeps_totals_peaks_and_holders_exact(scenes, ending):
     assert held_by("holder_take", device["at_end"]) == (3 * MIB, 1)
     assert (device["peak_live_bytes"], total(device["at_end"])) == (510 * MIB, 13 * MIB)
 
-    for path in scenes.logs.glob("*.trace*"):
+    for path in scenarios.logs.glob("*.trace*"):
         path.unlink()
-    by_log = scenes.device()
+    by_log = scenarios.device()
     assert (by_log["alloc_count"], by_log["peak_live_bytes"]) == (60007, 510 * MIB)
 
 
-def test_a_missing_segment_is_named_and_costs_no_bytes(scenes):
-    scenes.play("use_scratch=4000", "load_weights=5", "use_scratch=6000", VRAMPOOL_DISK="1M")
-    next(scenes.logs.glob("*.trace.2")).unlink()
-    assert "segment that is missing" in scenes.report()["problems"][0]["message"]
-    assert held_by("load_weights", scenes.device()["at_end"]) == (10 * MIB, 5)
+def test_a_missing_segment_is_named_and_costs_no_bytes(scenarios):
+    scenarios.play("use_scratch=4000", "load_weights=5", "use_scratch=6000", VRAMPOOL_DISK="1M")
+    next(scenarios.logs.glob("*.trace.2")).unlink()
+    assert "segment that is missing" in scenarios.report()["problems"][0]["message"]
+    assert held_by("load_weights", scenarios.device()["at_end"]) == (10 * MIB, 5)
 
 
-def test_more_holders_than_a_segment_has_room_for_lose_frames_and_not_bytes(scenes):
-    assert scenes.play("many_stacks=3000", "use_scratch=30000", VRAMPOOL_DISK="1M").stderr == ""
-    holders = scenes.device()["at_end"]
+def test_more_holders_than_a_segment_has_room_for_lose_frames_and_not_bytes(scenarios):
+    assert scenarios.play("many_stacks=3000", "use_scratch=30000", VRAMPOOL_DISK="1M").stderr == ""
+    holders = scenarios.device()["at_end"]
     assert total(holders) == 3000 * 512
     assert 1000 < held_by("many_stacks", holders)[1] < 3000
 
 
-def test_a_disk_setting_too_small_for_the_bytes_alone_ends_the_trace(scenes):
-    done = scenes.play("many_stacks=12000", VRAMPOOL_DISK="1M")
+def test_a_disk_setting_too_small_for_the_bytes_alone_ends_the_trace(scenarios):
+    done = scenarios.play("many_stacks=12000", VRAMPOOL_DISK="1M")
     assert done.stderr.count("VRAMPOOL_DISK is too small") == 1
-    assert scenes.device()["live_bytes"] == 12000 * 512
+    assert scenarios.device()["live_bytes"] == 12000 * 512
 
 
-def test_a_trace_that_someone_empties_starts_again(scenes):
-    with scenes.running("load_weights=5", "hold", "use_library=3") as process:
+def test_a_trace_that_someone_empties_starts_again(scenarios):
+    with scenarios.running("load_weights=5", "hold", "use_library=3") as process:
         time.sleep(0.002)
-        os.truncate(scenes.trace(), 0)
+        os.truncate(scenarios.trace(), 0)
         assert process.communicate("\n", TIMEOUT_S)[1] == ""
         assert process.returncode == 0
-    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
+    assert [h["bytes"] // MIB for h in scenarios.device()["at_end"]] == [10, 3]
 
 
 def limit(process, setting):
@@ -105,49 +105,49 @@ def limit(process, setting):
 @pytest.mark.parametrize(
     ("fault", "cure"), [("fsize=8", "fsize=unlimited"), ("nofile=3", "nofile=1024")]
 )
-def test_a_fault_at_a_rotation_costs_no_old_segment_and_passes(scenes, fault, cure):
+def test_a_fault_at_a_rotation_costs_no_old_segment_and_passes(scenarios, fault, cure):
     steps = ["load_weights=5", "use_scratch=9000", "hold", "use_scratch=5000", "sleep_ms=3300"]
     steps += ["hold", "sleep_ms=50", "use_library=3"]
-    with scenes.running(*steps, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms") as process:
+    with scenarios.running(*steps, VRAMPOOL_DISK="1M", VRAMPOOL_INTERVAL="1ms") as process:
         if fault.startswith("fsize"):
             time.sleep(0.002)
-            os.truncate(scenes.trace(), 100)  # so that a new segment is due
+            os.truncate(scenarios.trace(), 100)  # so that a new segment is due
         limit(process, fault)
         go_on(process)
-        assert held_by("load_weights", scenes.device()["at_end"]) == (10 * MIB, 5)
+        assert held_by("load_weights", scenarios.device()["at_end"]) == (10 * MIB, 5)
         limit(process, cure)
         assert len(process.communicate("\n", TIMEOUT_S)[1].splitlines()) == 1
-    (process,) = scenes.report()["processes"]
+    (process,) = scenarios.report()["processes"]
     assert process["ended"] == "exit"
     assert [h["bytes"] // MIB for h in process["devices"][0]["at_end"]] == [10, 3]
 
 
-def test_after_a_full_disk_the_trace_goes_on_with_exact_holders(scenes):
+def test_after_a_full_disk_the_trace_goes_on_with_exact_holders(scenarios):
     steps = ["hold", "use_scratch=9000", "load_weights=5", "hold", "use_library=3"]
-    with scenes.running(*steps, VRAMPOOL_INTERVAL="1h") as process:
+    with scenarios.running(*steps, VRAMPOOL_INTERVAL="1h") as process:
         limit(process, "fsize=70000")
         go_on(process)
         limit(process, "fsize=unlimited")
         (warning,) = process.communicate("\n", TIMEOUT_S)[1].splitlines()
     assert "cannot write the trace" in warning
-    assert "could not be written" in scenes.report()["problems"][0]["message"]
-    assert [h["bytes"] // MIB for h in scenes.device()["at_end"]] == [10, 3]
+    assert "could not be written" in scenarios.report()["problems"][0]["message"]
+    assert [h["bytes"] // MIB for h in scenarios.device()["at_end"]] == [10, 3]
 
 
 @pytest.fixture
-def written(scenes):
-    scenes.play("load_weights=20", "use_library=3", "use_scratch=20")
-    return scenes.trace().read_bytes()
+def written(scenarios):
+    scenarios.play("load_weights=20", "use_library=3", "use_scratch=20")
+    return scenarios.trace().read_bytes()
 
 
-def read_variants(scenes, variants):
+def read_variants(scenarios, variants):
     """For each: its problems, and its live bytes or None. One command reads them all."""
-    folder = scenes.sandbox.folder / "variants"
+    folder = scenarios.sandbox.folder / "variants"
     folder.mkdir()
     paths = [folder / f"{number}.trace" for number in range(len(variants))]
     for path, content in zip(paths, variants, strict=True):
         path.write_bytes(content)
-    report = scenes.report(folder, status=None)
+    report = scenarios.report(folder, status=None)
     problems, live = {}, {}
     for problem in report["problems"]:
         problems[problem["path"]] = problem["message"]
@@ -156,14 +156,14 @@ def read_variants(scenes, variants):
     return [(problems.get(str(path), ""), live.get(str(path))) for path in paths]
 
 
-def test_a_trace_cut_at_any_byte_gives_what_came_before_and_says_so(scenes, written):
-    *cut, whole = read_variants(scenes, [written[:size] for size in range(len(written) + 1)])
+def test_a_trace_cut_at_any_byte_gives_what_came_before_and_says_so(scenarios, written):
+    *cut, whole = read_variants(scenarios, [written[:size] for size in range(len(written) + 1)])
     assert whole == ("", 43 * MIB)
     assert all("cut off" in problem for problem, _ in cut)
     assert {(live or 0) // MIB for _, live in cut} == {*range(0, 41, 2), 43}
 
 
-def test_damage_anywhere_is_named_and_the_rest_is_read(scenes, written):
+def test_damage_anywhere_is_named_and_the_rest_is_read(scenarios, written):
     chance, variants = random.Random(1), []
     for at in range(16, len(written), 7):
         junk = bytes([written[at] ^ chance.randint(1, 255)]) + chance.randbytes(
@@ -173,40 +173,40 @@ def test_damage_anywhere_is_named_and_the_rest_is_read(scenes, written):
     variants += [
         written[:at] + bytes(100) + written[at + 100 :] for at in range(16, len(written) - 120, 50)
     ]
-    results = read_variants(scenes, variants)
+    results = read_variants(scenarios, variants)
     assert all("damaged" in problem or "cut off" in problem for problem, _ in results)
     assert sum((live or 0) >= 37 * MIB for _, live in results) > 0.7 * len(results)
 
 
-def test_a_newer_format_and_a_stranger_are_refused_by_name(scenes, written):
+def test_a_newer_format_and_a_stranger_are_refused_by_name(scenarios, written):
     newer = written[:8] + struct.pack("I", 3) + written[12:]
-    (first, _), (second, _) = read_variants(scenes, [newer, b"\xff\xff\xff" + written])
+    (first, _), (second, _) = read_variants(scenarios, [newer, b"\xff\xff\xff" + written])
     assert "format 3" in first and "newer vrampool" in first
     assert "not a vrampool trace" in second
 
 
-def test_the_sample_of_format_1_opens_whole(scenes):
-    report = scenes.report(SAMPLES / "format-1-traced.trace")
+def test_the_sample_of_format_1_opens_whole(scenarios):
+    report = scenarios.report(SAMPLES / "format-1-traced.trace")
     expected = json.loads((SAMPLES / "format-1-traced.expected.json").read_text())
     (device,) = report["processes"][0]["devices"]
     assert [p for p in report["problems"] if "--symbols" not in p["message"]] == []
     assert {key: device[key] for key in expected} == expected
 
 
-def test_the_sample_of_a_later_log_segment_opens_whole(scenes):
+def test_the_sample_of_a_later_log_segment_opens_whole(scenarios):
     path = SAMPLES / "format-1-segment.jsonl"
     (totals,) = Log(path).of("totals")
-    assert scenes.report(path)["problems"] == []
-    assert scenes.device(path)["alloc_count"] == totals["alloc_count"] == 6
+    assert scenarios.report(path)["problems"] == []
+    assert scenarios.device(path)["alloc_count"] == totals["alloc_count"] == 6
 
 
-def peak_memory_of_report(scenes, folder, **streams):
+def peak_memory_of_report(scenarios, folder, **streams):
     argv = [
         "/usr/bin/time",
         "-f%M",
         "-o",
         folder / "kib",
-        scenes.sandbox.build.command,
+        scenarios.sandbox.build.command,
         "report",
         folder,
     ]
@@ -215,17 +215,17 @@ def peak_memory_of_report(scenes, folder, **streams):
 
 
 def test_memory_does_not_grow_with_events_and_a_terminal_gets_a_progress_bar(
-    build, scenes, tmp_path
+    build, scenarios, tmp_path
 ):
     if build.sanitized:
         pytest.skip("a sanitizer holds on to freed memory")
-    scenes.play("use_scratch=1000", VRAMPOOL_DIR="few")
-    scenes.play("use_scratch=300000", VRAMPOOL_DIR="many")
+    scenarios.play("use_scratch=1000", VRAMPOOL_DIR="few")
+    scenarios.play("use_scratch=300000", VRAMPOOL_DIR="many")
     screen, terminal = pty.openpty()
-    many = peak_memory_of_report(scenes, tmp_path / "many", stderr=terminal)
-    assert many < peak_memory_of_report(scenes, tmp_path / "few") + 1024
+    many = peak_memory_of_report(scenarios, tmp_path / "many", stderr=terminal)
+    assert many < peak_memory_of_report(scenarios, tmp_path / "few") + 1024
     shown = os.read(screen, 65536)
     assert b"[###" in shown and shown.endswith(b"\r\x1b[K")
-    assert scenes.command("report", "many").stderr == ""
+    assert scenarios.command("report", "many").stderr == ""
     os.close(screen)
     os.close(terminal)

@@ -12,17 +12,17 @@ import pytest
 
 from harness import MIB
 from living import finish, go_on, journals_of, kill, only_device, wait_until
-from scenes import held_by, total
+from scenarios import held_by, total
 
 SIZES = 1009  # as in trainer.c
 SMALL = {"VRAMPOOL_DISK": "4M"}
 
 
 @pytest.fixture
-def trainer(build, scenes):
-    scenes.program = build.program("trace/week_trainer")
-    reset(scenes)
-    return scenes
+def trainer(build, scenarios):
+    scenarios.program = build.program("trace/week_trainer")
+    reset(scenarios)
+    return scenarios
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -133,9 +133,9 @@ def test_another_machine_finds_the_chapters_in_a_remote_folder(build, trainer, r
     assert ["the last 100 ms" in problem["message"] for problem in report["problems"]] == [True]
 
 
-def test_a_program_without_tensors_pays_no_disk_for_chapters(scenes):
-    with scenes.running("use_scratch=40000", "hold", **SMALL):
-        assert [path.suffix for path in scenes.logs.glob(".*")] == [".tail"]
+def test_a_program_without_tensors_pays_no_disk_for_chapters(scenarios):
+    with scenarios.running("use_scratch=40000", "hold", **SMALL):
+        assert [path.suffix for path in scenarios.logs.glob(".*")] == [".tail"]
 
 
 @pytest.mark.parametrize("keeps_first", [True, False])

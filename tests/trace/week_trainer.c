@@ -21,7 +21,7 @@ static void report(uintptr_t address, int64_t bytes)
     levels[2]++;
 }
 
-SCENE make_weights(long count)
+SCENARIO make_weights(long count)
 {
     static uintptr_t next = RESERVED;
     while (count--)
@@ -29,7 +29,7 @@ SCENE make_weights(long count)
 }
 
 /* Each size differs from those around it, so a lost event shows in the total. */
-SCENE train(long steps)
+SCENARIO train(long steps)
 {
     static int64_t step;
     for (; steps--; step++) {
@@ -38,13 +38,13 @@ SCENE train(long steps)
     }
 }
 
-SCENE use_scratch(long times)
+SCENARIO use_scratch(long times)
 {
     while (times--)
         VP_CHECK(cuMemFree(vp_alloc(4096)));
 }
 
-SCENE hold(long unused)
+SCENARIO hold(long unused)
 {
     (void)unused;
     puts("holding");

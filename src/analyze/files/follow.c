@@ -1,6 +1,6 @@
 #include "analyze/files/follow.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 #include "analyze/files/lines.h"
 #include "analyze/files/log.h"
 #include "analyze/files/records.h"

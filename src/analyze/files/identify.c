@@ -41,11 +41,11 @@ static bool is_same_segment(const struct vp_member *a, const struct vp_member *b
 }
 
 /* Not if they share a segment: those are copies, which the user may want side by side. */
-static bool belongs_to(const struct vp_members *members, size_t first, size_t end, size_t family)
+static bool belongs_to(const struct vp_members *members, size_t first, size_t end, size_t file_set)
 {
     bool shares_process = false;
-    for (const struct vp_member *old = members->of + family; old < members->of + first; old++) {
-        for (size_t at = first; old->family == family && at < end; at++) {
+    for (const struct vp_member *old = members->of + file_set; old < members->of + first; old++) {
+        for (size_t at = first; old->file_set == file_set && at < end; at++) {
             if (is_same_segment(old, &members->of[at]))
                 return false;
             shares_process |= is_same_process(old, &members->of[at]);
@@ -54,16 +54,16 @@ static bool belongs_to(const struct vp_members *members, size_t first, size_t en
     return shares_process;
 }
 
-/* Only the earliest family that has one of its processes is asked. */
-static void join_earlier_family(struct vp_members *members, size_t first, size_t end)
+/* Only the earliest file set that has one of its processes is asked. */
+static void join_earlier_file_set(struct vp_members *members, size_t first, size_t end)
 {
     for (const struct vp_member *old = members->of; old < members->of + first; old++) {
         for (size_t at = first; at < end; at++) {
             if (!is_same_process(old, &members->of[at]))
                 continue;
-            bool joins = belongs_to(members, first, end, old->family);
+            bool joins = belongs_to(members, first, end, old->file_set);
             for (at = first; joins && at < end; at++)
-                members->of[at].family = old->family;
+                members->of[at].file_set = old->file_set;
             return;
         }
     }
@@ -74,7 +74,7 @@ static void join_earlier_family(struct vp_members *members, size_t first, size_t
 static int in_order_of_writing(const void *first, const void *second)
 {
     const struct vp_member *a = first, *b = second;
-    int order = ORDER(a->family, b->family);
+    int order = ORDER(a->file_set, b->file_set);
     order = order ? order : ORDER(a->is_trace, b->is_trace);
     order = order ? order : ORDER(a->segment, b->segment);
     order = order ? order : ORDER(a->is_live, b->is_live);
@@ -86,15 +86,15 @@ void vp_members_identify(struct vp_members *members)
     for (size_t at = 0; at < members->count; at++)
         read_start(&members->of[at]);
     for (size_t first = 0, end; first < members->count; first = end) {
-        end = first + vp_family_size(members, first);
-        join_earlier_family(members, first, end);
+        end = first + vp_file_set_size(members, first);
+        join_earlier_file_set(members, first, end);
     }
     qsort(members->of, members->count, sizeof *members->of, in_order_of_writing);
 
     size_t kept = 0;
     for (struct vp_member *member = members->of; member < members->of + members->count; member++) {
         const struct vp_member *next = member + 1;
-        if (next < members->of + members->count && next->family == member->family &&
+        if (next < members->of + members->count && next->file_set == member->file_set &&
             is_same_segment(member, next))
             vp_member_free(member);
         else

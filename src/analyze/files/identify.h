@@ -2,9 +2,9 @@
 #ifndef VP_ANALYZE_FILES_IDENTIFY_H
 #define VP_ANALYZE_FILES_IDENTIFY_H
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 
-/* Reads each member's start record. Then the files of one process are one family whatever their
+/* Reads each member's start record. Then the files of one process are one file set whatever their
  * stems, they lie in the order in which they were written, and older copies are left out. */
 void vp_members_identify(struct vp_members *members);
 

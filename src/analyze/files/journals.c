@@ -1,6 +1,6 @@
 #include "analyze/files/journals.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 #include "analyze/model/model.h"
 #include "base/clock.h"
 #include "trace/journal_format.h"

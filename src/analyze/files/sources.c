@@ -1,6 +1,6 @@
 #include "analyze/files/sources.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 #include "analyze/files/identify.h"
 #include "analyze/files/log.h"
 #include "analyze/files/trace_file.h"
@@ -43,7 +43,7 @@ static bool already_read(const struct vp_model *model, const char *path)
     return false;
 }
 
-struct family_reader {
+struct file_set_reader {
     struct vp_records records;
     struct vp_trace_file *trace;
     bool found_workloads, has_later_log;
@@ -60,7 +60,7 @@ static int peek(FILE *stream)
     return first;
 }
 
-static struct vp_trace_file *trace_of(struct family_reader *reader)
+static struct vp_trace_file *trace_of(struct file_set_reader *reader)
 {
     struct vp_process *logged = reader->records.process;
     if (reader->trace)
@@ -73,7 +73,7 @@ static struct vp_trace_file *trace_of(struct family_reader *reader)
 
 /* After the log, so that the trace is never behind it. A running process goes on rotating, so the
  * segments are opened at the moment at which its journals are copied. */
-static void begin_traces(struct family_reader *reader, const struct vp_member *first,
+static void begin_traces(struct file_set_reader *reader, const struct vp_member *first,
                          const struct vp_member *last)
 {
     const struct vp_process *logged = reader->records.process;
@@ -92,7 +92,7 @@ static void begin_traces(struct family_reader *reader, const struct vp_member *f
         reader->opened[back] = fopen(last[-back].path, "re");
 }
 
-static FILE *open_member(struct family_reader *reader, const struct vp_member *member,
+static FILE *open_member(struct file_set_reader *reader, const struct vp_member *member,
                          const struct vp_member *last)
 {
     if (last - member < MOST_OPENED_EARLY && reader->opened[last - member])
@@ -109,7 +109,7 @@ static bool has_problem(const struct vp_model *model, const char *path)
 }
 
 /* A log that could not be written may have had no room to say so. */
-static void compare_ends(const struct family_reader *reader)
+static void compare_ends(const struct file_set_reader *reader)
 {
     struct vp_process *process = reader->records.process;
     if (!process || !reader->trace || has_problem(reader->records.model, process->log))
@@ -126,7 +126,7 @@ static void compare_ends(const struct family_reader *reader)
                              vp_label_seconds(reader->logged_s).text);
 }
 
-static void read_ours(struct family_reader *reader, FILE *stream, bool is_named_trace)
+static void read_ours(struct file_set_reader *reader, FILE *stream, bool is_named_trace)
 {
     int first = peek(stream);
     if (first == VP_TRACE_MAGIC[0] || (is_named_trace && first != '{'))
@@ -151,7 +151,7 @@ static bool take_workloads(struct vp_workload *list, struct vp_model *model)
 }
 
 /* What no other format claims may be a file of ours whose start is damaged. */
-static void read_any(struct family_reader *reader, FILE *stream, bool is_named_trace)
+static void read_any(struct file_set_reader *reader, FILE *stream, bool is_named_trace)
 {
     struct vp_model *model = reader->records.model;
     struct vp_content content = {.path = vp_model_text(model, "%s", reader->records.path)};
@@ -183,12 +183,12 @@ static bool may_be_anothers(FILE *stream)
            memcmp(head, VP_TRACE_MAGIC, length) != 0;
 }
 
-static bool read_family(const struct vp_member *members, size_t count, struct vp_model *model)
+static bool read_file_set(const struct vp_member *members, size_t count, struct vp_model *model)
 {
     if (already_read(model, members[count - 1].path))
         return true;
     struct vp_process *last_before = model->processes ? model->processes->prev : NULL;
-    struct family_reader reader = {.records.model = model};
+    struct file_set_reader reader = {.records.model = model};
     for (const struct vp_member *member = members; member < members + count; member++) {
         if (member->is_trace && (member == members || !member[-1].is_trace))
             begin_traces(&reader, member, &members[count - 1]);
@@ -261,7 +261,7 @@ static enum vp_found read_entries(const char *folder, const struct entry *entrie
     for (const struct entry *entry = entries; entry < entries + count; entry++) {
         if (is_chosen(entry, run, latest)) {
             chose = true;
-            found |= read_family(entry->members, entry->count, model);
+            found |= read_file_set(entry->members, entry->count, model);
         }
     }
     if (!chose)
@@ -281,7 +281,7 @@ static enum vp_found read_folder(const char *folder, const char *run, struct vp_
     struct entry *entries = vp_model_allocate((members.count + 1) * sizeof *entries);
     int count = 0;
     for (size_t i = 0; i < members.count; i += entries[count++].count)
-        entries[count] = describe(&members.of[i], vp_family_size(&members, i));
+        entries[count] = describe(&members.of[i], vp_file_set_size(&members, i));
 
     enum vp_found found =
         count ? read_entries(folder, entries, count, run, model) : VP_FOUND_NO_FILES;
@@ -293,14 +293,14 @@ static enum vp_found read_folder(const char *folder, const char *run, struct vp_
 static bool read_file(const char *path, bool is_plain, struct vp_model *model)
 {
     struct vp_member named;
-    struct vp_members family = {0};
+    struct vp_members file_set = {0};
     char *copy = vp_model_copy(path), *folder = vp_model_copy(path);
     *basename(folder) = '\0';
-    if (vp_member_name(copy, &named) && is_plain && vp_members_list(folder, &named, &family))
-        vp_members_identify(&family);
-    bool found =
-        family.count ? read_family(family.of, family.count, model) : read_family(&named, 1, model);
-    vp_members_free(&family);
+    if (vp_member_name(copy, &named) && is_plain && vp_members_list(folder, &named, &file_set))
+        vp_members_identify(&file_set);
+    bool found = file_set.count ? read_file_set(file_set.of, file_set.count, model)
+                                : read_file_set(&named, 1, model);
+    vp_members_free(&file_set);
     free(folder);
     free(copy);
     return found;

@@ -191,7 +191,7 @@ static void take_site(struct vp_trace_file *trace, struct vp_record *record)
     free(site->frames);
     site->frames = vp_model_allocate((count + 1) * sizeof(struct vp_raw_frame *));
     site->stack = NULL;
-    vp_habit_leave(site);
+    vp_site_totals_leave(site);
     while (count--) {
         struct frame *frame = find_frame(trace, vp_decode(record));
         if (frame)
@@ -344,10 +344,10 @@ static void take_event(struct vp_trace_file *trace, struct vp_record *record)
     } else if (record->type == VP_RECORD_OOM || record->type == VP_RECORD_OOM_CODE) {
         vp_traced_ooms_take(history, site, thread, record);
     } else {
-        struct vp_habit *habit = vp_habit_of(history, site);
-        habit->calls++;
-        habit->call_s += (double)vp_decode(record) / NS_A_SECOND;
-        habit->call_bytes += vp_decode(record);
+        struct vp_site_totals *totals = vp_site_totals_of(history, site);
+        totals->calls++;
+        totals->call_s += (double)vp_decode(record) / NS_A_SECOND;
+        totals->call_bytes += vp_decode(record);
     }
 }
 

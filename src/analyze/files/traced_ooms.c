@@ -123,7 +123,7 @@ static void take_oom(struct vp_history *history, struct vp_past_site *site, uint
     if (event != VP_OOM_REFUSED)
         return;
     account->window_counts.ooms++;
-    vp_habit_of(history, site)->ooms++;
+    vp_site_totals_of(history, site)->ooms++;
     if (VP_LISTENS(history->model, memory))
         vp_history_tell(history, site,
                         (struct vp_memory_event){.thread = thread,

@@ -27,9 +27,9 @@
 #define COUNT(value) vp_label_count(vp_sane(value)).text
 #define SECONDS(value) vp_label_seconds(value).text
 
-/* A habit, and how much of the run the trace covers. */
+/* A call site's totals, and how much of the run the trace covers. */
 struct subject {
-    const struct vp_habit *habit;
+    const struct vp_site_totals *totals;
     double span_s;
 };
 
@@ -43,88 +43,88 @@ typedef double judge_fn(const struct subject *subject, struct evidence *evidence
 
 static const struct vp_model_device *device_of(const struct subject *subject)
 {
-    return subject->habit->key.device->device;
+    return subject->totals->key.device->device;
 }
 
 static double judge_leak(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_habit *habit = subject->habit;
-    const struct vp_site_growth *growth = &habit->growth;
-    if (!habit->verdict.ending)
+    const struct vp_site_totals *totals = subject->totals;
+    const struct vp_site_growth *growth = &totals->growth;
+    if (!totals->verdict.ending)
         return 0;
-    const char *memory = habit->key.kind == VP_KIND_PINNED    ? " of pinned host memory"
-                         : habit->key.kind == VP_KIND_MANAGED ? " of managed memory"
-                                                              : "";
+    const char *memory = totals->key.kind == VP_KIND_PINNED    ? " of pinned host memory"
+                         : totals->key.kind == VP_KIND_MANAGED ? " of managed memory"
+                                                               : "";
     struct vp_held most =
-        vp_sane(habit->now.bytes) > (int64_t)growth->highest.bytes ? habit->now : growth->highest;
+        vp_sane(totals->now.bytes) > (int64_t)growth->highest.bytes ? totals->now : growth->highest;
     vp_text_add(&evidence->text, "grew to %s%s (%s bytes in %s allocations", BYTES(most.bytes),
                 memory, COUNT(most.bytes), COUNT(most.count));
-    if (habit->verdict.stacks > 1)
-        vp_text_add(&evidence->text, " by %s stacks", COUNT(habit->verdict.stacks));
+    if (totals->verdict.stacks > 1)
+        vp_text_add(&evidence->text, " by %s stacks", COUNT(totals->verdict.stacks));
     vp_text_add(&evidence->text, "), in %s steps over %s, %s", COUNT(growth->steps),
-                SECONDS(growth->last.time_s - growth->first.time_s), habit->verdict.ending);
+                SECONDS(growth->last.time_s - growth->first.time_s), totals->verdict.ending);
     evidence->bytes = most.bytes;
     return (double)growth->highest.bytes;
 }
 
 static double judge_churn(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_habit *habit = subject->habit;
-    if (habit->key.cache || habit->key.kind == VP_KIND_STREAM_ORDERED ||
-        habit->key.kind == VP_KIND_GRAPH || habit->allocs < FEWEST_CHURNED ||
-        habit->frees < habit->allocs / 10 * 9 ||
-        (double)habit->allocs < SLOWEST_CHURN_A_SECOND * subject->span_s)
+    const struct vp_site_totals *totals = subject->totals;
+    if (totals->key.cache || totals->key.kind == VP_KIND_STREAM_ORDERED ||
+        totals->key.kind == VP_KIND_GRAPH || totals->allocs < FEWEST_CHURNED ||
+        totals->frees < totals->allocs / 10 * 9 ||
+        (double)totals->allocs < SLOWEST_CHURN_A_SECOND * subject->span_s)
         return 0;
     vp_text_add(&evidence->text,
                 "allocated %s times in %s, %s in all, and freed nearly all of it; the pool served "
                 "%s of them",
-                COUNT(habit->allocs), SECONDS(subject->span_s), BYTES(habit->allocated_bytes),
-                COUNT(habit->hits));
-    evidence->bytes = habit->allocated_bytes;
-    return (double)habit->allocs;
+                COUNT(totals->allocs), SECONDS(subject->span_s), BYTES(totals->allocated_bytes),
+                COUNT(totals->hits));
+    evidence->bytes = totals->allocated_bytes;
+    return (double)totals->allocs;
 }
 
 static double judge_stall(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_habit *habit = subject->habit;
-    if (device_of(subject)->simulated || habit->key.kind != VP_KIND_BLOCK ||
-        habit->call_s < fmax(SHORTEST_STALLS_S, LEAST_STALLED_SHARE * subject->span_s))
+    const struct vp_site_totals *totals = subject->totals;
+    if (device_of(subject)->simulated || totals->key.kind != VP_KIND_BLOCK ||
+        totals->call_s < fmax(SHORTEST_STALLS_S, LEAST_STALLED_SHARE * subject->span_s))
         return 0;
     vp_text_add(&evidence->text,
                 "made blocks whose frees kept the host waiting for %s of %s, in %s calls",
-                SECONDS(habit->call_s), SECONDS(subject->span_s), COUNT(habit->calls));
-    evidence->bytes = habit->call_bytes;
-    return habit->call_s;
+                SECONDS(totals->call_s), SECONDS(subject->span_s), COUNT(totals->calls));
+    evidence->bytes = totals->call_bytes;
+    return totals->call_s;
 }
 
 /* A model goes to the device once and stays, so its upload moves no more than the device holds, or
  * twice that if its weights are narrowed there. */
-static bool is_repeated(const struct vp_habit *habit)
+static bool is_repeated(const struct vp_site_totals *totals)
 {
     size_t call;
-    return habit->calls >= FEWEST_PAGEABLE_COPIES &&
-           habit->call_bytes / 2 > habit->key.device->books.account.peaks.live &&
-           vp_errand_of(habit->stack, &call) != VP_ERRAND_BUILD_MODEL;
+    return totals->calls >= FEWEST_PAGEABLE_COPIES &&
+           totals->call_bytes / 2 > totals->key.device->books.account.peaks.live &&
+           vp_errand_of(totals->stack, &call) != VP_ERRAND_BUILD_MODEL;
 }
 
 static double judge_pageable(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_habit *habit = subject->habit;
-    if (habit->key.kind != VP_KIND_COPY || habit->call_bytes < FEWEST_PAGEABLE_BYTES ||
-        !is_repeated(habit))
+    const struct vp_site_totals *totals = subject->totals;
+    if (totals->key.kind != VP_KIND_COPY || totals->call_bytes < FEWEST_PAGEABLE_BYTES ||
+        !is_repeated(totals))
         return 0;
     vp_text_add(&evidence->text, "copied %s from or to pageable host memory in %s calls",
-                BYTES(habit->call_bytes), COUNT(habit->calls));
+                BYTES(totals->call_bytes), COUNT(totals->calls));
     if (!device_of(subject)->simulated)
-        vp_text_add(&evidence->text, ", which held the host for %s", SECONDS(habit->call_s));
-    evidence->bytes = habit->call_bytes;
-    return (double)habit->call_bytes;
+        vp_text_add(&evidence->text, ", which held the host for %s", SECONDS(totals->call_s));
+    evidence->bytes = totals->call_bytes;
+    return (double)totals->call_bytes;
 }
 
 static double judge_unmapped(const struct subject *subject, struct evidence *evidence)
 {
-    const struct vp_unmapped_time *stretch = &subject->habit->longest_unmapped;
-    if (subject->habit->key.cache ||
+    const struct vp_unmapped_time *stretch = &subject->totals->longest_unmapped;
+    if (subject->totals->key.cache ||
         stretch->length_s < fmin(fmax(SHORTEST_UNMAPPED_S, subject->span_s / 2), LONG_UNMAPPED_S))
         return 0;
     vp_text_add(&evidence->text,
@@ -161,7 +161,7 @@ static void add(struct vp_model *model, struct vp_finding finding, const char *m
 
 struct candidate {
     double weight;
-    const struct vp_habit *habit;
+    const struct vp_site_totals *totals;
 };
 
 static void rank(struct candidate best[static MOST_OF_A_KIND], struct candidate candidate)
@@ -176,22 +176,22 @@ static void rank(struct candidate best[static MOST_OF_A_KIND], struct candidate 
 }
 
 /* The error that ended a leak's growth is the first after it, or else the last of all. */
-static double error_after(const struct vp_habit *habit)
+static double error_after(const struct vp_site_totals *totals)
 {
-    const struct vp_past_device *past = habit->key.device;
+    const struct vp_past_device *past = totals->key.device;
     double time_s = 0;
-    for (int at = 0; habit->verdict.ran_out && at < past->listed_ooms; at++) {
+    for (int at = 0; totals->verdict.ran_out && at < past->listed_ooms; at++) {
         time_s = past->ooms[at].time_s;
-        if (time_s >= habit->growth.last.time_s)
+        if (time_s >= totals->growth.last.time_s)
             break;
     }
     return time_s;
 }
 
-static void add_habit(const struct vp_history *history, const struct subject *subject, size_t rule)
+static void add_totals(const struct vp_history *history, const struct subject *subject, size_t rule)
 {
-    const struct vp_habit *habit = subject->habit;
-    const struct vp_stack *stack = habit->verdict.example->stack;
+    const struct vp_site_totals *totals = subject->totals;
+    const struct vp_stack *stack = totals->verdict.example->stack;
     char message[MESSAGE_BYTES];
     struct evidence evidence = {vp_text_over(message, sizeof message), 0};
     vp_text_add(&evidence.text, "%.400s ", stack->where ? stack->where : "Code without a stack");
@@ -205,7 +205,7 @@ static void add_habit(const struct vp_history *history, const struct subject *su
                             .stack = stack,
                             .where = stack->where,
                             .bytes = vp_sane(evidence.bytes),
-                            .error_s = rules[rule].judge == judge_leak ? error_after(habit) : 0},
+                            .error_s = rules[rule].judge == judge_leak ? error_after(totals) : 0},
         message);
 }
 
@@ -215,17 +215,18 @@ void vp_findings_in_trace(const struct vp_history *history, const struct vp_past
     char message[MESSAGE_BYTES];
     for (size_t rule = 0; rule < sizeof rules / sizeof *rules; rule++) {
         struct candidate best[MOST_OF_A_KIND] = {0};
-        for (const struct vp_habit *habit = history->habits; habit; habit = habit->hh.next) {
+        for (const struct vp_site_totals *totals = history->all_totals; totals;
+             totals = totals->hh.next) {
             struct evidence unused = {vp_text_over(message, sizeof message), 0};
-            subject.habit = habit;
-            if (habit->key.device == past)
-                rank(best, (struct candidate){rules[rule].judge(&subject, &unused), habit});
+            subject.totals = totals;
+            if (totals->key.device == past)
+                rank(best, (struct candidate){rules[rule].judge(&subject, &unused), totals});
         }
-        for (int at = 0; at < MOST_OF_A_KIND && best[at].habit &&
+        for (int at = 0; at < MOST_OF_A_KIND && best[at].totals &&
                          best[at].weight > best[0].weight * LEAST_SHARE;
              at++) {
-            subject.habit = best[at].habit;
-            add_habit(history, &subject, rule);
+            subject.totals = best[at].totals;
+            add_totals(history, &subject, rule);
         }
     }
 }

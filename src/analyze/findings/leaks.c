@@ -15,7 +15,7 @@
 #define MOST_TOLD_APART 5
 
 struct suspect {
-    const struct vp_habit *habit;
+    const struct vp_site_totals *totals;
     const struct vp_site_growth *growth;
     const struct vp_past_device *past;
     double run_s, growing_s, rest_s; /* the last: from its last step to the end */
@@ -92,7 +92,7 @@ static bool looped_until_a_refusal(const struct suspect *suspect)
 {
     const struct vp_past_device *past = suspect->past;
     return past->listed_ooms && is_in_a_loop(suspect) &&
-           (suspect->habit->ooms ||
+           (suspect->totals->ooms ||
             fabs(past->ooms[past->listed_ooms - 1].time_s - suspect->growth->last.time_s) <=
                 fmax(SAME_STEP_S, suspect->growing_s / 3));
 }
@@ -100,7 +100,7 @@ static bool looped_until_a_refusal(const struct suspect *suspect)
 /* An arena is filled until it is refused, too, but quickly, and the program goes on. */
 static bool ran_out(const struct suspect *suspect)
 {
-    bool was_refused = suspect->habit->ooms, looped = looped_until_a_refusal(suspect);
+    bool was_refused = suspect->totals->ooms, looped = looped_until_a_refusal(suspect);
     if (!was_refused && !looped)
         return false;
     if (looped && suspect->growing_s >= SHORTEST_LOOP_S)
@@ -127,10 +127,11 @@ static bool fell_at_exit(const struct suspect *suspect)
 /* Many stacks that each allocate once may only share a helper. */
 static bool grew_enough(const struct suspect *suspect)
 {
-    const struct vp_habit *habit = suspect->habit;
-    uint64_t fewest = vp_min(vp_max(FEWEST_STEPS, 2 * habit->verdict.stacks), STEPS_FOR_ANY_STACKS);
-    return habit->growth.steps >= fewest &&
-           (habit->stack || suspect->growing_s >= SHORTEST_GROWTH_S);
+    const struct vp_site_totals *totals = suspect->totals;
+    uint64_t fewest =
+        vp_min(vp_max(FEWEST_STEPS, 2 * totals->verdict.stacks), STEPS_FOR_ANY_STACKS);
+    return totals->growth.steps >= fewest &&
+           (totals->stack || suspect->growing_s >= SHORTEST_GROWTH_S);
 }
 
 static const char until_it_ran_out[] = "until memory ran out";
@@ -156,14 +157,15 @@ static const char *judge(const struct suspect *suspect)
                         : "and kept it";
 }
 
-static struct suspect suspect_of(const struct vp_history *history, const struct vp_habit *habit)
+static struct suspect suspect_of(const struct vp_history *history,
+                                 const struct vp_site_totals *totals)
 {
-    const struct vp_past_device *past = habit->key.device;
+    const struct vp_past_device *past = totals->key.device;
     const struct vp_timeline *samples = &past->device->sampled;
-    double first_s = habit->growth.first.time_s, last_s = habit->growth.last.time_s;
+    double first_s = totals->growth.first.time_s, last_s = totals->growth.last.time_s;
     return (struct suspect){
-        .habit = habit,
-        .growth = &habit->growth,
+        .totals = totals,
+        .growth = &totals->growth,
         .past = past,
         .run_s = history->end_s - history->first_s,
         .growing_s = last_s - first_s,
@@ -173,23 +175,23 @@ static struct suspect suspect_of(const struct vp_history *history, const struct 
 }
 
 /* The narrower leaks say more, unless they are splinters of one or leave much of it out. */
-static bool says_more(const struct vp_habit *habit)
+static bool says_more(const struct vp_site_totals *totals)
 {
-    const struct vp_site_growth *growth = &habit->growth;
-    const struct vp_leaks_below *below = &habit->verdict.below;
+    const struct vp_site_growth *growth = &totals->growth;
+    const struct vp_leaks_below *below = &totals->verdict.below;
     if (!below->count)
         return true;
     uint64_t earlier_steps = vp_excess(below->first_alloc, growth->first.allocs); /* at most */
     if (vp_excess(growth->steps, earlier_steps + below->steps) > below->steps / 4)
         return true;
-    return below->count > (habit->is_one_call ? 1 : MOST_TOLD_APART) &&
+    return below->count > (totals->is_one_call ? 1 : MOST_TOLD_APART) &&
            below->bytes >= growth->highest.bytes / 4 * 3;
 }
 
-static void pass_up(const struct vp_habit *habit, struct vp_site_verdict *parent)
+static void pass_up(const struct vp_site_totals *totals, struct vp_site_verdict *parent)
 {
-    const struct vp_site_verdict *own = &habit->verdict;
-    const struct vp_site_growth *growth = &habit->growth;
+    const struct vp_site_verdict *own = &totals->verdict;
+    const struct vp_site_growth *growth = &totals->growth;
     struct vp_leaks_below leaks =
         own->ending
             ? (struct vp_leaks_below){1, growth->steps, growth->highest.bytes, growth->first.allocs}
@@ -206,34 +208,35 @@ static void pass_up(const struct vp_habit *habit, struct vp_site_verdict *parent
 
 /* A cache's growth says nothing about what it holds. Where PyTorch ran, a stack that does not show
  * which library asked may be its cache's too. */
-static bool may_be_a_cache(const struct vp_habit *habit)
+static bool may_be_a_cache(const struct vp_site_totals *totals)
 {
-    bool has_tensors = habit->key.device->device->figures.peak_tensor_bytes > 0;
-    return habit->key.cache || (has_tensors && !habit->verdict.example->stack->library);
+    bool has_tensors = totals->key.device->device->figures.peak_tensor_bytes > 0;
+    return totals->key.cache || (has_tensors && !totals->verdict.example->stack->library);
 }
 
 void vp_leaks_find(struct vp_history *history)
 {
-    struct vp_habit *last = history->habits;
+    struct vp_site_totals *last = history->all_totals;
     while (last && last->hh.next)
         last = last->hh.next;
-    for (struct vp_habit *habit = last; habit; habit = habit->hh.prev) {
-        if (habit->stack)
-            habit->verdict =
-                (struct vp_site_verdict){.example = habit, .stacks = habit->growth.steps > 0};
-        if (habit->key.kind != VP_KIND_GRAPH && habit->growth.steps >= FEWEST_STEPS &&
-            !may_be_a_cache(habit) && says_more(habit)) {
-            struct suspect suspect = suspect_of(history, habit);
-            habit->verdict.ending = judge(&suspect);
-            habit->verdict.ran_out = habit->verdict.ending == until_it_ran_out;
+    for (struct vp_site_totals *totals = last; totals; totals = totals->hh.prev) {
+        if (totals->stack)
+            totals->verdict =
+                (struct vp_site_verdict){.example = totals, .stacks = totals->growth.steps > 0};
+        if (totals->key.kind != VP_KIND_GRAPH && totals->growth.steps >= FEWEST_STEPS &&
+            !may_be_a_cache(totals) && says_more(totals)) {
+            struct suspect suspect = suspect_of(history, totals);
+            totals->verdict.ending = judge(&suspect);
+            totals->verdict.ran_out = totals->verdict.ending == until_it_ran_out;
         }
-        if (habit->key.parent)
-            pass_up(habit, &habit->key.parent->verdict);
+        if (totals->key.parent)
+            pass_up(totals, &totals->key.parent->verdict);
     }
-    for (struct vp_habit *habit = history->habits; habit; habit = habit->hh.next) {
-        for (const struct vp_habit *above = habit->key.parent; above; above = above->key.parent) {
+    for (struct vp_site_totals *totals = history->all_totals; totals; totals = totals->hh.next) {
+        for (const struct vp_site_totals *above = totals->key.parent; above;
+             above = above->key.parent) {
             if (above->verdict.ending)
-                habit->verdict.ending = NULL;
+                totals->verdict.ending = NULL;
         }
     }
 }

@@ -4,7 +4,7 @@
 
 #include "analyze/history/history.h"
 
-/* Gives each habit its verdict, once. No bytes are in two leaks. */
+/* Gives each call site its verdict, once. No bytes are in two leaks. */
 void vp_leaks_find(struct vp_history *history);
 
 #endif

@@ -85,12 +85,12 @@ void vp_history_change(struct vp_history *history, struct vp_past_site *site, ui
 {
     struct vp_past_device *past = site->device;
     const struct vp_stake before = site->stake;
-    vp_habit_of(history, site);
+    vp_site_totals_of(history, site);
     chart_until(past, history->now_s);
     vp_remember(&site->stake, &site->last_oom, past->oom_moment);
     vp_books_apply(&past->books, &site->stake, change, (int64_t)(history->now_s * NS_A_SECOND));
     chart_until(past, history->now_s);
-    vp_habit_change(site, &before, change, history->now_s);
+    vp_site_totals_change(site, &before, change, history->now_s);
     if (VP_LISTENS(history->model, memory))
         tell_change(history, site, thread, change);
 }
@@ -155,13 +155,13 @@ void vp_history_restore(struct vp_history *history)
     }
     for (struct vp_past_site *site = history->sites; site; site = site->hh.next) {
         vp_remember(&site->stake, &site->last_oom, site->device->oom_moment);
-        vp_habit_leave(site);
+        vp_site_totals_leave(site);
         site->stake = site->staged_by == history->snapshots ? site->staged : (struct vp_stake){0};
         site->stake.peak.moment = site->device->books.peak_moment;
         if (site->stake.now.bytes)
-            vp_habit_of(history, site);
+            vp_site_totals_of(history, site);
     }
-    vp_habits_advance(history, history->now_s);
+    vp_site_totals_advance(history, history->now_s);
 }
 
 /* `past` is NULL for a device that the trace does not have. */
@@ -276,7 +276,7 @@ void vp_history_finish(struct vp_history *history)
                          : vp_process_is_running(process) ? VP_ENDED_RUNNING
                                                           : VP_ENDED_KILLED;
     find_the_end(history);
-    vp_habits_advance(history, history->end_s);
+    vp_site_totals_advance(history, history->end_s);
     vp_tensor_records_finish(history);
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++) {
         if (history->devices[ordinal])
@@ -293,7 +293,7 @@ void vp_history_finish(struct vp_history *history)
 
     for (int ordinal = 0; ordinal < VP_TRACE_DEVICES; ordinal++)
         free(history->devices[ordinal]);
-    vp_habits_free(history);
+    vp_site_totals_free(history);
     struct vp_past_site *site = history->sites;
     HASH_CLEAR(hh, history->sites);
     for (struct vp_past_site *next; site; site = next) {

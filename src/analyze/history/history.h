@@ -2,7 +2,7 @@
 #ifndef VP_ANALYZE_HISTORY_HISTORY_H
 #define VP_ANALYZE_HISTORY_HISTORY_H
 
-#include "analyze/history/habits.h"
+#include "analyze/history/site_totals.h"
 #include "analyze/model/listener.h"
 #include "analyze/stacks/stacks.h"
 
@@ -12,8 +12,8 @@ struct vp_past_site {
     enum vp_kind kind;
     size_t frame_count;
     struct vp_raw_frame **frames;
-    const struct vp_stack *stack; /* once it has been asked for */
-    struct vp_habit *habit;       /* likewise */
+    const struct vp_stack *stack;  /* once it has been asked for */
+    struct vp_site_totals *totals; /* likewise */
 
     struct vp_stake stake;
     struct vp_memory_of last_oom;
@@ -49,7 +49,7 @@ struct vp_history {
     double gap_start_s;
     struct vp_past_device *devices[VP_TRACE_DEVICES];
     struct vp_past_site *sites;
-    struct vp_habit *habits;
+    struct vp_site_totals *all_totals;
     struct vp_tensor_records *tensor_records; /* NULL until there is one */
     uint64_t tensors_known_to_end;            /* a bit a device */
 };

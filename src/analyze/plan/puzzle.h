@@ -21,7 +21,7 @@ struct vp_piece {
 struct vp_puzzle {
     struct vp_piece *pieces;    /* in the order of their first allocations */
     struct vp_plan_span *spans; /* none is empty */
-    uint32_t *piece_of;         /* for each buffer; VP_NO_PIECE if it and its sharers are empty */
+    uint32_t *piece_of;         /* for each buffer; VP_NO_PIECE if it and its groups are empty */
     uint32_t piece_count, span_count, section_count;
 };
 

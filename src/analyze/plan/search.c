@@ -82,7 +82,7 @@ static bool place(struct search *search, enum placer placer, int64_t deadline)
                                 trial->offsets);
     if (!vp_place_on_skyline(search->skyline, trial->order, deadline, trial->offsets))
         return false;
-    /* Hulls of sharers leave room that their spans do not need. */
+    /* Hulls of groups leave room that their spans do not need. */
     if (puzzle->span_count > puzzle->piece_count)
         vp_settle(puzzle, trial->offsets);
     return true;

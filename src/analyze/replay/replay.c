@@ -1,6 +1,6 @@
 #include "analyze/replay/replay.h"
 
-#include "analyze/workload/sharers.h"
+#include "analyze/workload/alias_groups.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,7 @@ struct vp_replay vp_replay(const struct vp_workload *workload, struct vp_card_se
     struct vp_card *card = vp_card_open(setup);
     struct vp_card_block **blocks =
         vp_model_allocate((workload->buffer_count + 1) * sizeof(struct vp_card_block *));
-    struct vp_sharers sharers = vp_sharers_open(workload);
+    struct vp_alias_groups groups = vp_alias_groups_open(workload);
     uint32_t at = 0;
     for (; at < workload->step_count; at++) {
         const struct vp_step *step = &workload->steps[at];
@@ -31,14 +31,14 @@ struct vp_replay vp_replay(const struct vp_workload *workload, struct vp_card_se
         double time_s = step->time_s - workload->steps[0].time_s;
         if (time_s >= 0 && time_s < LONGEST_RUN_S)
             vp_card_advance(card, (int64_t)(time_s * 1e9));
-        if (!take_step(card, buffer, vp_sharers_step(&sharers), &blocks[buffer->canonical]))
+        if (!take_step(card, buffer, vp_alias_groups_step(&groups), &blocks[buffer->canonical]))
             break;
     }
     const struct vp_account *account = vp_card_account(card);
     struct vp_replay replay = {at == workload->step_count, at, account->peaks,
                                account->window_counts, vp_card_driver_calls(card)};
     free(blocks);
-    vp_sharers_close(&sharers);
+    vp_alias_groups_close(&groups);
     vp_card_close(card);
     return replay;
 }

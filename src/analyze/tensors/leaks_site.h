@@ -83,7 +83,7 @@ struct vp_leak_site {
     int64_t highest; /* count, ever */
     struct vp_odometer highest_at;
 
-    /* The most tensors that it has given back before allocating again, and the last such drop of
+    /* The most tensors that it has freed before allocating again, and the last such drop of
      * about that depth. */
     int64_t deepest_drop, crest; /* the highest count since that drop */
     struct vp_drop {
@@ -138,7 +138,7 @@ struct vp_leak_verdict vp_leak_judge_size(const struct vp_leak_site *site,
 struct vp_leak_verdict vp_leak_judge_levels(const struct vp_stack_levels *levels, size_t windows);
 bool vp_leak_levels_fell(const struct vp_stack_levels *levels, size_t windows);
 
-/* The bytes that stay, without what its last repeat would have given back. */
+/* The bytes that stay, without what its last repeat would have freed. */
 int64_t vp_leak_kept_bytes(const struct vp_leak_site *site, bool is_error);
 
 #endif

@@ -3,8 +3,8 @@
 #include "analyze/model/listener.h"
 #include "analyze/ooms/list.h"
 #include "analyze/tensors/history.h"
+#include "analyze/workload/alias_groups.h"
 #include "analyze/workload/leaks.h"
-#include "analyze/workload/sharers.h"
 #include "analyze/workload/tensors.h"
 #include "base/caches.h"
 
@@ -21,7 +21,7 @@ struct walk {
     struct vp_model *model;
     struct vp_process *process;
     struct vp_model_device *device;
-    struct vp_sharers sharers;
+    struct vp_alias_groups groups;
     int64_t live_bytes;
 };
 
@@ -41,7 +41,7 @@ static const struct vp_stack *stack_of(const struct walk *walk, const struct vp_
 static struct vp_holders holders_now(const struct walk *walk)
 {
     const struct vp_workload *workload = walk->workload;
-    uint32_t count, *live = vp_sharers_live(&walk->sharers, &count);
+    uint32_t count, *live = vp_alias_groups_live(&walk->groups, &count);
     struct vp_holders holders = {0};
     struct vp_holder rest = {.kind = VP_KIND_NONE, .stack = &vp_no_stack};
     for (uint32_t at = 0, named = 0; at < count; at++) {
@@ -88,7 +88,7 @@ static void take_step(struct walk *walk, uint32_t index)
 {
     const struct vp_workload *workload = walk->workload;
     const struct vp_step *step = &workload->steps[index];
-    struct vp_resize resize = vp_sharers_step(&walk->sharers);
+    struct vp_resize resize = vp_alias_groups_step(&walk->groups);
     walk->live_bytes += (int64_t)resize.after - (int64_t)resize.before;
 
     const struct vp_step *next = index + 1 < workload->step_count ? step + 1 : step;
@@ -198,7 +198,7 @@ static void summarize(struct walk walk)
     struct vp_model_device *device = walk.device =
         vp_process_device(walk.process, workload->device);
     struct vp_workload_peak peak = vp_workload_peak(workload);
-    walk.sharers = vp_sharers_open(workload);
+    walk.groups = vp_alias_groups_open(workload);
     device->traced_levels = vp_model_allocate(sizeof *device->traced_levels);
     device->is_by_step = !workload->step_count || isnan(workload->steps[0].time_s);
     take_refusals(&walk, 0);
@@ -214,7 +214,7 @@ static void summarize(struct walk walk)
         summarize_tensors(&walk);
     else
         vp_workload_find_leaks(workload, walk.process, walk.model);
-    vp_sharers_close(&walk.sharers);
+    vp_alias_groups_close(&walk.groups);
 }
 
 void vp_workloads_summarize(const struct vp_workload *list, struct vp_model *model)

@@ -1,6 +1,6 @@
 #include "analyze/workload/workload.h"
 
-#include "analyze/workload/sharers.h"
+#include "analyze/workload/alias_groups.h"
 #include "analyze/workload/tensors.h"
 
 #include <stdlib.h>
@@ -80,16 +80,16 @@ int vp_workload_listed_refusals(const struct vp_workload *workload)
 struct vp_workload_peak vp_workload_aligned_peak(const struct vp_workload *workload,
                                                  uint64_t alignment)
 {
-    struct vp_sharers sharers = vp_sharers_open(workload);
+    struct vp_alias_groups groups = vp_alias_groups_open(workload);
     struct vp_workload_peak peak = {0};
     uint64_t live = 0;
     for (uint32_t at = 0; at < workload->step_count; at++) {
-        struct vp_resize resize = vp_sharers_step(&sharers);
+        struct vp_resize resize = vp_alias_groups_step(&groups);
         live += vp_aligned(resize.after, alignment) - vp_aligned(resize.before, alignment);
         if (live > peak.bytes)
             peak = (struct vp_workload_peak){live, at};
     }
-    vp_sharers_close(&sharers);
+    vp_alias_groups_close(&groups);
     return peak;
 }
 

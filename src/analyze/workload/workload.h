@@ -99,7 +99,7 @@ static inline uint64_t vp_aligned(uint64_t bytes, uint64_t alignment)
 }
 
 /* The bytes that live at once, each size rounded up to `alignment`. No packing is
- * smaller. Buffers that share an offset count as in sharers.h. */
+ * smaller. Buffers that share an offset count as in alias_groups.h. */
 struct vp_workload_peak vp_workload_aligned_peak(const struct vp_workload *workload,
                                                  uint64_t alignment);
 

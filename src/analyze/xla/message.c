@@ -89,7 +89,7 @@ static void *take(void *budget, size_t bytes)
                                                          : NULL;
 }
 
-static void give_back(void *self, void *memory)
+static void release(void *self, void *memory)
 {
     (void)self;
     free(memory);
@@ -97,7 +97,7 @@ static void give_back(void *self, void *memory)
 
 void vp_xla_release(void *message)
 {
-    ProtobufCAllocator allocator = {take, give_back, NULL};
+    ProtobufCAllocator allocator = {take, release, NULL};
     protobuf_c_message_free_unpacked(message, &allocator);
 }
 
@@ -175,7 +175,7 @@ static bool sift(struct sieve *sieve, struct vp_xla_bytes message)
 static void *unpack_rest(struct sieve sieve, struct vp_xla_bytes message,
                          struct vp_xla_budget *budget)
 {
-    ProtobufCAllocator allocator = {take, give_back, budget};
+    ProtobufCAllocator allocator = {take, release, budget};
     if (sieve.kept_length == message.length)
         return protobuf_c_message_unpack(sieve.type, &allocator, message.length, message.at);
     sieve.kept = take(budget, sieve.kept_length);

@@ -1,11 +1,11 @@
 #include "analyze/xla/packing.h"
 
-#include "analyze/workload/sharers.h"
+#include "analyze/workload/alias_groups.h"
 
 #include <search.h>
 #include <stdlib.h>
 
-/* The bytes of a buffer and its sharers. */
+/* The bytes of a buffer and its aliases. */
 struct place {
     uint64_t begin, end;
 };
@@ -36,17 +36,17 @@ static bool apply(void **tree, struct place *place, uint64_t offset, uint64_t by
 bool vp_xla_packing_is_sound(const struct vp_workload *workload)
 {
     struct place *places = vp_model_allocate((workload->buffer_count + 1) * sizeof *places);
-    struct vp_sharers sharers = vp_sharers_open(workload);
+    struct vp_alias_groups groups = vp_alias_groups_open(workload);
     void *tree = NULL;
     bool is_sound = true;
     for (uint32_t at = 0; is_sound && at < workload->step_count; at++) {
         const struct vp_buffer *buffer = &workload->buffers[workload->steps[at].buffer];
         is_sound = buffer->given_offset == workload->buffers[buffer->canonical].given_offset &&
                    apply(&tree, &places[buffer->canonical], buffer->given_offset,
-                         vp_sharers_step(&sharers).after);
+                         vp_alias_groups_step(&groups).after);
     }
     tdestroy(tree, keep);
-    vp_sharers_close(&sharers);
+    vp_alias_groups_close(&groups);
     free(places);
     return is_sound;
 }

@@ -4,7 +4,7 @@
 
 #include "analyze/workload/workload.h"
 
-/* Whether sharers have one given offset, and no other buffers overlap while they live. */
+/* Whether aliases have one given offset, and no other buffers overlap while they live. */
 bool vp_xla_packing_is_sound(const struct vp_workload *workload);
 
 #endif

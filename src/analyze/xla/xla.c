@@ -195,7 +195,7 @@ static bool play_alloc(struct reader *reader, struct vp_workload *workload, stru
         return fail(reader, "it has more than %s buffers", vp_label_count(VP_MOST_BUFFERS).text);
     buffer->number = logical->id;
     if (event->kind == XLA__EVENT__KIND__SHARE_WITH) {
-        /* The other may have been freed, and may be a sharer itself. */
+        /* The other may have been freed, and may be an alias itself. */
         uint32_t other = index_in(workload, find(reader, event->canonical_id));
         if (other == NOT_PLAYED)
             return fail(reader,

@@ -1,6 +1,6 @@
 #include "cli/common/input.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 #include "analyze/files/follow.h"
 #include "analyze/files/sources.h"
 #include "analyze/stacks/symbols.h"
@@ -72,22 +72,22 @@ static void explain_no_logs(const char *folder)
                   "loads CUDA with RTLD_DEEPBIND. VRAMPOOL_DISABLE=1 turns the preload off.");
 }
 
-struct vp_obstacle vp_input_obstacle(const char *path)
+struct vp_unreadable_reason vp_input_why_unreadable(const char *path)
 {
-    struct vp_obstacle obstacle = {""};
+    struct vp_unreadable_reason reason = {""};
     DIR *folder = opendir(path);
     if (!folder && (errno != ENOTDIR || access(path, R_OK) != 0) && errno != ENOENT)
-        snprintf(obstacle.text, sizeof obstacle.text, "cannot read %s: %s", path, strerror(errno));
-    for (struct dirent *entry; folder && !*obstacle.text && (entry = readdir(folder));) {
+        snprintf(reason.text, sizeof reason.text, "cannot read %s: %s", path, strerror(errno));
+    for (struct dirent *entry; folder && !*reason.text && (entry = readdir(folder));) {
         struct vp_member member;
         if (vp_member_name(entry->d_name, &member) &&
             faccessat(dirfd(folder), entry->d_name, R_OK, 0) != 0 && errno != ENOENT)
-            snprintf(obstacle.text, sizeof obstacle.text, "cannot read %s/%s: %s", path,
-                     entry->d_name, strerror(errno));
+            snprintf(reason.text, sizeof reason.text, "cannot read %s/%s: %s", path, entry->d_name,
+                     strerror(errno));
     }
     if (folder)
         closedir(folder);
-    return obstacle;
+    return reason;
 }
 
 static bool read_path(struct vp_input *input, const char *path, const char *run)
@@ -97,9 +97,9 @@ static bool read_path(struct vp_input *input, const char *path, const char *run)
     if (shows_bar)
         fputs(ERASE_LINE, stderr);
     if (found == VP_FOUND_NO_FILES) {
-        struct vp_obstacle obstacle = vp_input_obstacle(path);
-        if (*obstacle.text)
-            vp_model_add_problem(model, path, VP_UNKNOWN, "%s", obstacle.text);
+        struct vp_unreadable_reason reason = vp_input_why_unreadable(path);
+        if (*reason.text)
+            vp_model_add_problem(model, path, VP_UNKNOWN, "%s", reason.text);
         else
             explain_no_logs(path);
     }

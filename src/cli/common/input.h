@@ -50,10 +50,10 @@ void vp_input_close(struct vp_input *input);
 
 /* Why a folder, a log in it or a file cannot be read, as a message; empty if it can, or is absent.
  */
-struct vp_obstacle {
+struct vp_unreadable_reason {
     char text[2 * PATH_MAX];
 };
-struct vp_obstacle vp_input_obstacle(const char *path);
+struct vp_unreadable_reason vp_input_why_unreadable(const char *path);
 
 /* VRAMPOOL_DIR, or its default. */
 const char *vp_input_default_folder(void);

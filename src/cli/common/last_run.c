@@ -1,6 +1,6 @@
 #include "cli/common/last_run.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "cli/common/output.h"
 
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 #include "cli/common/command.h"
 
 #include <errno.h>

@@ -159,7 +159,7 @@ static int control(const struct vp_command *command, int argc, char **argv)
 {
     static const struct option flags[] = {
         {"timeout", required_argument, NULL, FLAG_TIMEOUT}, {"help", no_argument, NULL, 'h'}, {0}};
-    int64_t timeout_ns = VP_CONTROL_PATIENCE;
+    int64_t timeout_ns = VP_CONTROL_TIMEOUT;
     for (int flag; (flag = vp_next_flag(command, argc, argv, flags, false)) != -1;) {
         if (flag != FLAG_TIMEOUT)
             return vp_help_or_refuse(command, flag);

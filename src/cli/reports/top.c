@@ -73,12 +73,12 @@ static bool draw(const struct vp_follower *follower, int most_lines, bool is_on_
     struct vp_page page = vp_page_open(stdout);
     bool simulated = false;
     int lines = 0, hidden = 0;
-    struct vp_obstacle obstacle = vp_input_obstacle(follower->path);
-    if (*obstacle.text && is_on_screen)
-        vp_page_text(&page, 0, "%s", obstacle.text);
-    else if (*obstacle.text)
-        vp_tell("%s", obstacle.text);
-    if (*obstacle.text && !follower->count)
+    struct vp_unreadable_reason reason = vp_input_why_unreadable(follower->path);
+    if (*reason.text && is_on_screen)
+        vp_page_text(&page, 0, "%s", reason.text);
+    else if (*reason.text)
+        vp_tell("%s", reason.text);
+    if (*reason.text && !follower->count)
         return false;
     vp_page_text(&page, 0, "%zu running process%s in %s", follower->count,
                  follower->count == 1 ? "" : "es", follower->path);

@@ -63,7 +63,7 @@ static bool is_static(const char *path)
     return lacks;
 }
 
-const char *vp_executable_preload_obstacle(const char *program)
+const char *vp_executable_why_no_preload(const char *program)
 {
     char path[PATH_MAX];
     struct stat status;

@@ -3,6 +3,6 @@
 
 /* Why the loader will ignore LD_PRELOAD for the program that execvp would run, such as
  * "is statically linked"; NULL if no reason is seen. */
-const char *vp_executable_preload_obstacle(const char *program);
+const char *vp_executable_why_no_preload(const char *program);
 
 #endif

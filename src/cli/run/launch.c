@@ -28,12 +28,13 @@ static const struct part simulator = {"libcuda.so.1", "../sim", VP_BIN_TO_LIB "/
 
 /* Preloaded, since a framework's DT_RPATH beats LD_LIBRARY_PATH. Symbol versions keep the two
  * majors apart. */
-static const char *const stand_ins[] = {"libcudart.so.13",   "libcublas.so.13", "libcublasLt.so.13",
-                                        "libnvrtc.so.13",    "libcudart.so.12", "libcublas.so.12",
-                                        "libcublasLt.so.12", "libnvrtc.so.12",  "libcudnn.so.9"};
+static const char *const stub_libraries[] = {
+    "libcudart.so.13",   "libcublas.so.13", "libcublasLt.so.13",
+    "libnvrtc.so.13",    "libcudart.so.12", "libcublas.so.12",
+    "libcublasLt.so.12", "libnvrtc.so.12",  "libcudnn.so.9"};
 
 static const char *const pytorch_settings[][2] = {
-    /* The stand-in for cuDNN lacks the graph API. */
+    /* The stub for cuDNN lacks the graph API. */
     {"TORCH_CUDNN_V8_API_DISABLED", "1"},
     {"TORCH_CUDNN_SDPA_DEPRIORITIZED", "1"},
     /* Kernels without code must not reach the user's cache. */
@@ -161,11 +162,11 @@ bool vp_launch_print_library(void)
     return true;
 }
 
-static bool add_stand_ins(const char *folder)
+static bool add_stub_libraries(const char *folder)
 {
     bool done = true;
-    for (size_t at = 0; done && at < sizeof stand_ins / sizeof *stand_ins; at++)
-        done = add_preload(folder, stand_ins[at]);
+    for (size_t at = 0; done && at < sizeof stub_libraries / sizeof *stub_libraries; at++)
+        done = add_preload(folder, stub_libraries[at]);
     for (size_t at = 0; done && at < sizeof pytorch_settings / sizeof *pytorch_settings; at++)
         done = vp_launch_setenv(pytorch_settings[at][0], "%s", pytorch_settings[at][1]);
     return done;
@@ -175,7 +176,7 @@ bool vp_launch_simulate(const char *machine)
 {
     const char *others = vp_launch_getenv("LD_LIBRARY_PATH");
     char folder[PATH_MAX];
-    return locate(&simulator, folder) && add_stand_ins(folder) &&
+    return locate(&simulator, folder) && add_stub_libraries(folder) &&
            vp_launch_setenv("LD_LIBRARY_PATH", "%s%s%s", folder, others ? ":" : "",
                             others ? others : "") &&
            (vp_launch_getenv("VPSIM_MACHINE") || vp_launch_setenv("VPSIM_MACHINE", "%s", machine));

@@ -68,8 +68,8 @@ static void become_worker(const struct supervisor *supervisor)
     _exit(VP_EXIT_FAILURE);
 }
 
-/* False if the worker has made no progress for `patience_ns`. */
-static bool await_worker(const struct vp_probe *probe, pid_t worker, int64_t patience_ns,
+/* False if the worker has made no progress for `timeout_ns`. */
+static bool await_worker(const struct vp_probe *probe, pid_t worker, int64_t timeout_ns,
                          int *status)
 {
     int progress = probe->progress;
@@ -77,7 +77,7 @@ static bool await_worker(const struct vp_probe *probe, pid_t worker, int64_t pat
         if (probe->progress != progress) {
             progress = probe->progress;
             since = vp_clock_now();
-        } else if (vp_clock_now() - since > patience_ns) {
+        } else if (vp_clock_now() - since > timeout_ns) {
             return false;
         }
         vp_clock_sleep(POLL_NS);

@@ -141,10 +141,10 @@ static bool name_run(const struct vp_settings *settings)
 
 static int execute(char **argv)
 {
-    const char *obstacle = vp_executable_preload_obstacle(argv[0]);
-    if (obstacle)
+    const char *reason = vp_executable_why_no_preload(argv[0]);
+    if (reason)
         vp_tell("warning: %s %s, so the library is not loaded into it and its CUDA calls go unseen",
-                argv[0], obstacle);
+                argv[0], reason);
     execvp(argv[0], argv);
     int error = errno;
     bool searched = error == ENOENT && !strchr(argv[0], '/');

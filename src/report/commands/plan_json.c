@@ -1,4 +1,4 @@
-#include "analyze/workload/sharers.h"
+#include "analyze/workload/alias_groups.h"
 #include "report/commands/plan.h"
 #include "report/json/json.h"
 

@@ -1,5 +1,5 @@
 #include "analyze/model/labels.h"
-#include "analyze/workload/sharers.h"
+#include "analyze/workload/alias_groups.h"
 #include "report/commands/plan.h"
 #include "report/text/page.h"
 

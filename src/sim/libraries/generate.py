@@ -1,4 +1,4 @@
-"""Writes the boring part of a stand-in library: generate.py LIST OUTPUT [HEADER...]
+"""Writes the boring part of a stub library: generate.py LIST OUTPUT [HEADER...]
 
 Each line of LIST is a kind, then names, in which braces multiply as in the shell. The first line
 that gives a name counts. Every function is weak, so that one written by hand takes its place.

@@ -47,7 +47,7 @@ static void load_kernel(void)
     __typeof__(&cuLibraryGetKernel) find = dlsym(driver, "cuLibraryGetKernel");
     CUlibrary library;
     if (load(&library, "", NULL, NULL, 0, NULL, NULL, 0) == CUDA_SUCCESS &&
-        find(&empty_kernel, library, "stand_in") == CUDA_SUCCESS)
+        find(&empty_kernel, library, "stub") == CUDA_SUCCESS)
         launch = dlsym(driver, "cuLaunchKernel");
 }
 

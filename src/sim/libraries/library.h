@@ -1,4 +1,4 @@
-/* What the stand-ins for NVIDIA's libraries share. They compute nothing and allocate no device
+/* What the stubs for NVIDIA's libraries share. They compute nothing and allocate no device
  * memory. Each is linked on its own, and has its own copy of this. */
 #ifndef VP_SIM_LIBRARIES_LIBRARY_H
 #define VP_SIM_LIBRARIES_LIBRARY_H
@@ -18,7 +18,7 @@
 #define SIM_IGNORED(name) const void *name SIM_UNUSED
 
 /* The simulated driver's handle. With any other driver it is NULL, after a message: on a real GPU
- * a stand-in would give wrong results in silence. */
+ * a stub would give wrong results in silence. */
 void *sim_library_driver(void);
 
 /* Says that the function is not simulated, and returns the status. */

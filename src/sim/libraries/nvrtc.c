@@ -20,7 +20,7 @@ SIM_API(int, nvrtcDestroyProgram, void **program)
 SIM_API(int, nvrtcGetLoweredName, SIM_IGNORED(program), const char *expression SIM_UNUSED,
         const char **name)
 {
-    return SIM_STORE(name, "stand_in");
+    return SIM_STORE(name, "stub");
 }
 
 SIM_API(const char *, nvrtcGetErrorString, int status)

@@ -1,4 +1,4 @@
-/* How the stand-in runtime reaches the driver: as NVIDIA's does, by one dlsym for
+/* How the stub runtime reaches the driver: as NVIDIA's does, by one dlsym for
  * cuGetProcAddress_v2, and from there by name and version. */
 #ifndef VP_SIM_RUNTIME_CALLS_H
 #define VP_SIM_RUNTIME_CALLS_H

@@ -1,1 +1,1 @@
-executable('habits', 'habits.c', c_args: traced_args, dependencies: cuda_program)
+executable('growers', 'growers.c', c_args: traced_args, dependencies: cuda_program)

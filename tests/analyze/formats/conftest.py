@@ -8,9 +8,9 @@ from harness import ROOT, SHARED
 class Files:
     """Gives the command a file with chosen content, under a name that says nothing."""
 
-    def __init__(self, scenes):
-        self.command = scenes.command
-        self.folder = scenes.sandbox.folder
+    def __init__(self, scenarios):
+        self.command = scenarios.command
+        self.folder = scenarios.sandbox.folder
 
     def write(self, content, name="input"):
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -44,5 +44,5 @@ class Files:
 
 
 @pytest.fixture
-def files(scenes):
-    return Files(scenes)
+def files(scenarios):
+    return Files(scenarios)

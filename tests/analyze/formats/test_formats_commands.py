@@ -10,12 +10,12 @@ EVENTS = "op,id,bytes\nalloc,1,4096\nalloc,2,1048576\nfree,1,4096\n"
 
 
 @pytest.mark.parametrize("name", ["a.trace", "a.jsonl", "a.pickle"])
-def test_the_name_does_not_matter(files, scenes, name):
-    assert scenes.device(files.write(EVENTS, name))["alloc_count"] == 2
+def test_the_name_does_not_matter(files, scenarios, name):
+    assert scenarios.device(files.write(EVENTS, name))["alloc_count"] == 2
 
 
-def test_standard_input(scenes):
-    (process,) = scenes.report("-", stdin="VRAM\n" + EVENTS)["processes"]
+def test_standard_input(scenarios):
+    (process,) = scenarios.report("-", stdin="VRAM\n" + EVENTS)["processes"]
     assert (process["file"], process["file_format"]) == ("standard input", "events")
 
 
@@ -40,8 +40,8 @@ def test_the_size_limit(files):
     assert "1 GiB at most" in files.command("report", "input", status=1).stderr
 
 
-def test_the_json_keeps_its_shape_and_unknown_figures_are_null(files, scenes):
-    (ours,) = scenes.report(files.write(files.sample("format-1.jsonl"), "log"))["processes"]
+def test_the_json_keeps_its_shape_and_unknown_figures_are_null(files, scenarios):
+    (ours,) = scenarios.report(files.write(files.sample("format-1.jsonl"), "log"))["processes"]
     (process,) = files.report(EVENTS)["processes"]
     (device,) = process["devices"]
     assert (set(ours) - set(process), set(ours["devices"][0]) - set(device)) == (set(), set())

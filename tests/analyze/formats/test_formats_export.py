@@ -102,9 +102,9 @@ def test_the_oldest_of_too_many_events_are_folded(files, build):
     assert (device["peak_live_bytes"], device["alloc_count"]) == (GIB + 512, 500_001)
 
 
-def test_a_run_without_tensors_is_refused(files, scenes):
-    scenes.play("load_weights=2")
-    for path in (scenes.logs, files.write("op,id,bytes\nalloc,1,8\n")):
+def test_a_run_without_tensors_is_refused(files, scenarios):
+    scenarios.play("load_weights=2")
+    for path in (scenarios.logs, files.write("op,id,bytes\nalloc,1,8\n")):
         done = files.command("export", "--format=snapshot", "-o", "out", path, status=1)
         assert "none of PyTorch's tensors" in done.stderr
         assert not (files.folder / "out").exists()

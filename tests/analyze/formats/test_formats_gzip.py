@@ -18,9 +18,11 @@ def devices(report):
 
 
 @pytest.mark.parametrize("name", ["events.csv", "snapshot.pickle", "xla-whole.pb", *RUN])
-def test_every_format_reads_the_same(files, scenes, name):
-    plain = scenes.report(files.write(files.sample(name)))
-    assert devices(scenes.report(files.write(gzip.compress(files.sample(name))))) == devices(plain)
+def test_every_format_reads_the_same(files, scenarios, name):
+    plain = scenarios.report(files.write(files.sample(name)))
+    assert devices(scenarios.report(files.write(gzip.compress(files.sample(name))))) == devices(
+        plain
+    )
 
 
 def test_members_follow_one_another_and_zeros_may_pad_the_last(files):
@@ -29,15 +31,15 @@ def test_members_follow_one_another_and_zeros_may_pad_the_last(files):
 
 
 @pytest.mark.parametrize("keeps", [False, True], ids=["gzip", "gzip --keep"])
-def test_a_folder_of_compressed_logs(files, scenes, keeps):
+def test_a_folder_of_compressed_logs(files, scenarios, keeps):
     for folder in ("plain", "packed"):
         (files.folder / folder).mkdir()
     for name in RUN:
         files.write(gzip.compress(files.sample(name)), f"packed/{name}.gz")
         for folder in ("plain", "packed")[: 1 + keeps]:
             files.write(files.sample(name), f"{folder}/{name}")
-    expected = devices(scenes.report("plain"))
-    assert devices(scenes.report("packed", "--run=sample")) == expected
+    expected = devices(scenarios.report("plain"))
+    assert devices(scenarios.report("packed", "--run=sample")) == expected
     assert len(expected) == len(RUN)
 
 

@@ -12,9 +12,9 @@ OOM = "CUDA_ERROR_OUT_OF_MEMORY"
 
 
 class Run:
-    def __init__(self, scenes, done):
+    def __init__(self, scenarios, done):
         self.stderr, self.stdout = done.stderr, done.stdout
-        report = scenes.report()
+        report = scenarios.report()
         (self.process,) = report["processes"]
         (self.device,) = self.process["devices"]
         self.ooms = self.device["ooms"]
@@ -28,13 +28,15 @@ class Run:
 
 
 @pytest.fixture
-def play(build, scenes):
-    scenes.program = build.program("analyze/ooms/refused")
+def play(build, scenarios):
+    scenarios.program = build.program("analyze/ooms/refused")
 
     def run(steps, status=0, **environment):
         environment = {"VPSIM_MODEL": "1G"} | environment
-        done = scenes.sandbox.run(scenes.program, *steps.split(), status=status, **environment)
-        return Run(scenes, done)
+        done = scenarios.sandbox.run(
+            scenarios.program, *steps.split(), status=status, **environment
+        )
+        return Run(scenarios, done)
 
     return run
 
@@ -107,16 +109,16 @@ def test_any_call_counts_once(play, sandbox, fault):
     ("settings", "offset"),
     [({}, 0), ({"VPSIM_PID_OFFSET": 5000}, 5000), ({"VPSIM_NVML": "off"}, None)],
 )
-def test_another_process(play, scenes, settings, offset):
+def test_another_process(play, scenarios, settings, offset):
     beside = {"VPSIM_MODEL": "1G", "VRAMPOOL_DISABLE": 1} | settings
-    with scenes.running("keep=700", "hold", **beside) as hog:
+    with scenarios.running("keep=700", "hold", **beside) as hog:
         run = play("keep=100 ask=400", **settings)
         assert run.error()["diagnosis"] == "other_process"
         (finding,) = run.findings
         assert (finding["bytes"], finding["where"]) == (700 * MIB, None)
         assert ("PID" in finding["message"]) == (offset is not None)
         assert offset is None or f"PID {hog.pid + offset}," in finding["message"]
-        shutil.rmtree(scenes.logs)
+        shutil.rmtree(scenarios.logs)
         assert play("ask=2000", **settings).error()["diagnosis"] == "too_large"
 
 
@@ -157,10 +159,10 @@ def test_a_storm_of_errors_keeps_the_last_and_a_short_log(play, sandbox):
 
 
 @pytest.mark.parametrize("lost", ["*.jsonl", "*.trace"])
-def test_either_file_alone_has_the_status_and_the_diagnosis(play, scenes, lost):
+def test_either_file_alone_has_the_status_and_the_diagnosis(play, scenarios, lost):
     play("keep=800 ask=400 end=259", status=3)
-    next(scenes.logs.glob(lost)).unlink()
-    (process,) = scenes.report()["processes"]
+    next(scenarios.logs.glob(lost)).unlink()
+    (process,) = scenarios.report()["processes"]
     assert process["exit_status"] == 3
     assert [oom["diagnosis"] for oom in process["devices"][0]["ooms"]] == ["too_large"]
 
@@ -216,7 +218,7 @@ def test_the_memory_of_nvidias_libraries_has_a_category(play, build, library, ca
     assert error["memory"].startswith(f"Of 1024 MiB: {category}")
 
 
-def test_any_figures_in_a_log_get_a_diagnosis(play, scenes, sandbox):
+def test_any_figures_in_a_log_get_a_diagnosis(play, scenarios, sandbox):
     play("keep=800 ask=400", VRAMPOOL_TRACE="off")
     log = sandbox.log()
     (record,) = log.of("oom")
@@ -231,7 +233,7 @@ def test_any_figures_in_a_log_get_a_diagnosis(play, scenes, sandbox):
             names = {name: draw(words) for name in ("cause", "cache", "call")}
             lines += [record | figures | names | {"device": device, "number": number}]
     log.path.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    (process,) = scenes.report()["processes"]
+    (process,) = scenarios.report()["processes"]
     ooms = [oom for device in process["devices"] for oom in device["ooms"]]
     assert len(ooms) == 512 and all(oom["diagnosis"] and oom["why"] for oom in ooms)
-    assert "\x1b" not in scenes.command("report").stdout
+    assert "\x1b" not in scenarios.command("report").stdout

@@ -50,7 +50,7 @@ def check(plan, lives, alignment=1):
     offset_of, events = {}, []
     for life, offset in zip(lives, offsets_of(plan, lives), strict=True):
         assert offset >= 0 and offset % alignment == 0
-        assert offset_of.setdefault(life.place, offset) == offset, f"{life} left its sharers"
+        assert offset_of.setdefault(life.place, offset) == offset, f"{life} left its aliases"
         size = -(-life.size // alignment) * alignment
         if size:
             events += [(life.lower, True, life.place, size), (life.upper, False, life.place, size)]

@@ -22,7 +22,7 @@ def message(*fields):
 
 
 def encode(lives, offsets):
-    """One allocation and its heap trace. A life's place is the id of its first sharer."""
+    """One allocation and its heap trace. A life's place is the id of its first alias."""
     placed = list(zip(lives, offsets, strict=True))
     events = []
     for life in lives:

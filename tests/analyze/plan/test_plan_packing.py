@@ -20,7 +20,7 @@ def knotty(tmp_path):
 
 @pytest.mark.parametrize(
     ("second", "complaint"),
-    [((1, 3, 1, 3), "overlap"), ((1, 3, 1, 0), "overlap"), ((2, 3, 0, 4), "left its sharers")],
+    [((1, 3, 1, 3), "overlap"), ((1, 3, 1, 0), "overlap"), ((2, 3, 0, 4), "left its aliases")],
 )
 def test_the_checker_finds_faults(second, complaint):
     lower, upper, place, offset = second

@@ -1,4 +1,4 @@
-"""Plans of XLA files, which bring sharers and a packing of their own, and plans written as one."""
+"""Plans of XLA files, which bring aliases and a packing of their own, and plans written as one."""
 
 import math
 import random
@@ -53,7 +53,7 @@ def test_xla_s_packing_is_never_exceeded_and_a_damaged_one_is_not_trusted(sandbo
 
 
 @pytest.mark.parametrize("count", [*range(5, 100, 5), 3000])
-def test_sharers_of_any_size_and_lifetime(sandbox, count):
+def test_aliases_of_any_size_and_lifetime(sandbox, count):
     rng, lives = random.Random(count), []
     for at in range(count):
         place = rng.choice(lives).place if lives and rng.random() < 0.4 else at
@@ -67,12 +67,12 @@ def test_sharers_of_any_size_and_lifetime(sandbox, count):
     ]
 
 
-def test_bytes_between_sharers_serve_another_buffer(sandbox):
+def test_bytes_between_aliases_serve_another_buffer(sandbox):
     lives = [Life(0, 0, 1, 100, 0), Life(1, 1, 2, 100, 1), Life(2, 2, 3, 100, 0)]
     assert plan_of(sandbox, lives, [0, 100, 0])["packed_bytes"] == 100
 
 
-def test_bytes_that_a_larger_sharer_has_left_serve_another_buffer(sandbox):
+def test_bytes_that_a_larger_alias_has_left_serve_another_buffer(sandbox):
     lives = [Life(0, 0, 2, 100, 0), Life(1, 1, 4, 10, 0), Life(2, 2, 3, 90, 2)]
     assert plan_of(sandbox, lives, [0, 0, 100])["packed_bytes"] == 100
 

@@ -3,5 +3,5 @@ from xla_support import Commands
 
 
 @pytest.fixture
-def xla(scenes):
-    return Commands(scenes)
+def xla(scenarios):
+    return Commands(scenarios)

@@ -11,7 +11,7 @@ from harness import ROOT, TIMEOUT_S
 
 GPT2 = ROOT / "tests/replay/gpt2_train.csv"
 SAMPLE = ROOT / "tests/samples/format-1-traced.trace"
-SHARERS = buffer(0, 9) + buffer(1, 9) + allocation(9, {0: 0, 1: 0}) + trace("+0 -0 1=0")
+ALIASES = buffer(0, 9) + buffer(1, 9) + allocation(9, {0: 0, 1: 0}) + trace("+0 -0 1=0")
 
 
 def lifetimes(plan):
@@ -22,8 +22,8 @@ def lifetimes(plan):
 
 @pytest.mark.parametrize(
     "source",
-    [GPT2, SAMPLE, SHARERS, "hlo_fused_attn.hlo_proto.pb", "minimalloc_A.1048576.csv"],
-    ids=["events", "trace", "sharers", "xla", "intervals"],
+    [GPT2, SAMPLE, ALIASES, "hlo_fused_attn.hlo_proto.pb", "minimalloc_A.1048576.csv"],
+    ids=["events", "trace", "aliases", "xla", "intervals"],
 )
 def test_it_reads_back_to_the_same_peak_and_size(xla, source):
     source = shared(source) if isinstance(source, str) else source
@@ -43,7 +43,7 @@ def test_the_latest_run_is_exported_with_its_stacks(xla, build, sandbox):
 
 
 def test_each_device_gets_an_arena(xla):
-    data = SHARERS + buffer(2, 7) + allocation(7, {2: 0}, space=3) + trace("+2")
+    data = ALIASES + buffer(2, 7) + allocation(7, {2: 0}, space=3) + trace("+2")
     done = xla.run("export", "--format=xla", xla.path(data), "-o", "out")
     assert "device 3 is written as memory space 1" in done.stderr
     assert [figures(xla.plan("out", f"--device={n}")) for n in (0, 1)] == [(9, 9, 0), (7, 7, 0)]
@@ -56,7 +56,7 @@ def test_a_workload_without_buffers(xla):
 
 def test_a_failure_leaves_the_old_file(xla):
     (xla.folder / "out").write_text("old")
-    xla.run("export", "--format=xla", xla.path(SHARERS[:-1]), "-o", "out", status=1)
+    xla.run("export", "--format=xla", xla.path(ALIASES[:-1]), "-o", "out", status=1)
     assert [path.read_text() for path in xla.folder.glob("out*")] == ["old"]
 
 

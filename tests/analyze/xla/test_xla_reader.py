@@ -55,8 +55,8 @@ def test_sharing_after_a_free_brings_the_bytes_back(xla):
     placed = allocation(130, {0: 0, 1: 0, 2: 0, 3: 100})
     plan = xla.plan(whole(buffers + placed + trace("+0 -0 +3 1=0 2=1 -1 -2 -3")))
     assert figures(plan) == (130, 130, 0)
-    first, _, *sharers = plan["buffers"]
-    assert [(b["alias_of"], b["offset"]) for b in sharers] == [(first["id"], first["offset"])] * 2
+    first, _, *aliases = plan["buffers"]
+    assert [(b["alias_of"], b["offset"]) for b in aliases] == [(first["id"], first["offset"])] * 2
 
 
 def test_parameters_outputs_and_constants_are_beside_the_arena(xla):
@@ -159,7 +159,7 @@ def test_a_csv_that_opens_with_line_feeds_is_not_taken_for_protobuf(xla):
     assert xla.plan(b"\n\n\n\nop,id,bytes\nalloc,1,8\n")["source"] == "events"
 
 
-def test_every_command_gives_a_larger_sharers_bytes_back_at_its_free(xla):
+def test_every_command_gives_a_larger_alias_back_at_its_free(xla):
     buffers = buffer(1, 4096) + buffer(2, 1024) + buffer(3, 3584)
     placed = allocation(4608, {1: 0, 2: 0, 3: 1024})
     path = xla.path(whole(buffers + placed + trace("+1 2=1 -1 +3 -2 -3")))
@@ -173,7 +173,7 @@ def test_every_command_gives_a_larger_sharers_bytes_back_at_its_free(xla):
     assert device["peak_step"] == plan["peak_step"]
 
 
-def test_report_and_plan_name_the_same_live_sharer(xla):
+def test_report_and_plan_name_the_same_live_alias(xla):
     buffers = buffer(1, 64) + buffer(2, 64) + buffer(3, 8)
     names = [instruction(n, f"op{n}", array(4)) for n in (1, 2, 3)]
     placed = allocation(72, {1: 0, 2: 0, 3: 64})

@@ -79,9 +79,9 @@ def whole(assignment, *instructions, frame_index=b""):
 class Commands:
     """Each takes a path or a file's bytes."""
 
-    def __init__(self, scenes):
-        self.run = scenes.command
-        self.folder = scenes.sandbox.folder
+    def __init__(self, scenarios):
+        self.run = scenarios.command
+        self.folder = scenarios.sandbox.folder
 
     def path(self, source):
         if isinstance(source, bytes):

@@ -1,4 +1,4 @@
-/* Preloaded ahead of the stand-in runtime, whose checks would be charged to a peer: each call on a
+/* Preloaded ahead of the stub runtime, whose checks would be charged to a peer: each call on a
  * peer's warm path is one jump to the instant driver. The thread must have a context. */
 #include "sim/libraries/library.h"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import MIB
-from puppet import INVALID_VALUE, OUT, SUCCESS
+from scripted import INVALID_VALUE, OUT, SUCCESS
 from watch import wait_for
 
 WAITS = ["cuMemFree_v2", "cuCtxSynchronize", "cuEventSynchronize", "cuStreamSynchronize"]

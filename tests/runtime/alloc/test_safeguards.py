@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import KIB, MIB
-from puppet import CAPTURE_GLOBAL, CAPTURE_RELAXED, OUT, OUT_OF_MEMORY, SUCCESS
+from scripted import CAPTURE_GLOBAL, CAPTURE_RELAXED, OUT, OUT_OF_MEMORY, SUCCESS
 from watch import wait_for
 
 SIZE = 4 * MIB
@@ -219,18 +219,18 @@ def test_the_pool_itself_waits_for_a_peer(start):
     assert program.held() == (0, SIZE, SIZE)
 
 
-def tie_by_copy(program, block):
+def peer_by_copy(program, block):
     program.cuMemcpyAsync(block, program.alloc(KIB), KIB, 0)
 
 
-def tie_by_reverse_access(program, block):
+def peer_by_reverse_access(program, block):
     other = program.use(1)
     program.use(0)
     program.cuCtxEnablePeerAccess(other, 0)
     program.use(1)
 
 
-def tie_by_graph(program, block):
+def peer_by_graph(program, block):
     stream, spin = program.stream(), program.kernel("vp_spin")
     program.cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL)
     program.launch(spin, stream, 1)
@@ -238,25 +238,25 @@ def tie_by_graph(program, block):
     program.cuGraphLaunch(program.cuGraphInstantiateWithFlags(OUT, graph, 0), stream)
 
 
-@pytest.mark.parametrize("tie", [None, tie_by_copy, tie_by_reverse_access, tie_by_graph])
-def test_the_driver_frees_while_a_device_that_is_tied_to_the_owner_is_busy(start, tie):
+@pytest.mark.parametrize("make_peers", [None, peer_by_copy, peer_by_reverse_access, peer_by_graph])
+def test_the_driver_frees_while_a_device_that_is_a_peer_of_the_owner_is_busy(start, make_peers):
     program = start(VPSIM_DEVICES=2)
     freer = program.second_thread()
     first, second = program.alloc(SIZE), program.alloc(SIZE)
     program.use(1)
-    if tie:
-        tie(program, first)
+    if make_peers:
+        make_peers(program, first)
     with program.gate(program.stream()):
         freer.send("cuMemFree_v2", first)
-        if tie:
+        if make_peers:
             wait_for(lambda: program.driver_calls("cuMemFree_v2"), "the driver's free")
         else:
             freer.receive()
-    if tie:
+    if make_peers:
         freer.receive()
     program.cuCtxSynchronize()
     assert not really_frees(program, second)
-    assert program.driver_calls("cuMemFree_v2") == bool(tie)
+    assert program.driver_calls("cuMemFree_v2") == bool(make_peers)
 
 
 def test_a_free_that_we_did_not_see_stops_reuse(start):

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from harness import KIB, MIB
-from puppet import (
+from scripted import (
     CAPTURE_GLOBAL,
     CAPTURE_RELAXED,
     CAPTURE_THREAD_LOCAL,

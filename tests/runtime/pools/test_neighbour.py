@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import GIB, KIB, MIB
-from puppet import OUT, OUT_OF_MEMORY, allocation_properties
+from scripted import OUT, OUT_OF_MEMORY, allocation_properties
 from watch import wait_for
 
 ALLOWANCE = 256 * MIB

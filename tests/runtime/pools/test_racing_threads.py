@@ -8,7 +8,7 @@ from harness import MIB, TIMEOUT_S, Log
 from watch import WATCHED, Watch, pick
 
 DEVICES, ROUNDS, THREADS = (0, 1), 4, 8
-STAND_IN_BYTES = 512
+DUMMY_BYTES = 512
 VMM = {"VRAMPOOL_POOL": "vmm"}
 GAUGES = [
     f"{name}_bytes" for name in ["live", "owned", "mapped", "imported", "pinned_host", "managed"]
@@ -67,7 +67,7 @@ def test_every_gauge_stays_true(sandbox, seed, environment):
 )
 def test_the_driver_never_holds_more_than_the_limit(sandbox, environment):
     log, true_peak = churn(sandbox, 8, "exact", VRAMPOOL_LIMIT="40M", **environment)
-    stand_ins = THREADS * STAND_IN_BYTES if environment == VMM else 0  # see docs/limit.md
-    assert 36 * MIB < true_peak <= 40 * MIB + stand_ins
+    dummies = THREADS * DUMMY_BYTES if environment == VMM else 0  # see docs/limit.md
+    assert 36 * MIB < true_peak <= 40 * MIB + dummies
     assert max(sample["peak_owned_bytes"] for sample in log.of("sample")) <= 40 * MIB
     assert {oom["cause"] for oom in log.of("oom")} == {"limit"}

@@ -6,7 +6,8 @@ import pytest
 from test_racing_threads import churn
 
 from harness import MIB
-from puppet import (
+from random_program import DEVICES, RandomProgram
+from scripted import (
     CAPTURE_GLOBAL,
     INVALID_VALUE,
     ON_DEVICE,
@@ -17,7 +18,6 @@ from puppet import (
     POSIX_DESCRIPTOR,
     allocation_properties,
 )
-from random_program import DEVICES, RandomProgram
 from watch import pick, wait_for
 
 SIZE = 4 * MIB

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from harness import GIB, MIB
-from puppet import (
+from scripted import (
     CAPTURE_GLOBAL,
     CAPTURE_RELAXED,
     INVALID_VALUE,
@@ -141,7 +141,7 @@ def test_on_a_full_card_a_free_still_waits_and_answers_as_the_drivers(start):
     assert program.status("cuStreamQuery", other) == SUCCESS
 
 
-def test_at_the_limit_a_free_takes_a_stand_in_rather_than_wait_for_a_tied_device(start):
+def test_at_the_limit_a_free_takes_a_dummy_allocation_rather_than_wait_for_a_tied_device(start):
     program = start(VRAMPOOL_LIMIT="64M", VPSIM_DEVICES=2)
     owner, block = program.use(0), program.alloc(64 * MIB)
     tied = program.use(1)
@@ -152,7 +152,7 @@ def test_at_the_limit_a_free_takes_a_stand_in_rather_than_wait_for_a_tied_device
     assert program.held()[:2] == (0, 64 * MIB)
 
 
-def test_frees_that_are_refused_together_lose_no_stand_in(start):
+def test_frees_that_are_refused_together_lose_no_dummy_allocation(start):
     program = start()
     other = program.second_thread()
     frees = [(thread, program.alloc(8 * MIB)) for thread in (program, other)]
@@ -249,10 +249,10 @@ def test_a_contexts_end_releases_its_handles(start):
 
 
 @pytest.mark.parametrize(
-    "obstacle", [{"VPSIM_VMM": "off"}, {"VPSIM_FAIL": "cuMemAddressReserve"}], ids=str
+    "environment", [{"VPSIM_VMM": "off"}, {"VPSIM_FAIL": "cuMemAddressReserve"}], ids=str
 )
-def test_without_virtual_memory_it_warns_and_uses_the_cache(start, obstacle):
-    program = start(**obstacle)
+def test_without_virtual_memory_it_warns_and_uses_the_cache(start, environment):
+    program = start(**environment)
     for _ in range(3):
         program.free(program.alloc(4 * MIB))
     (warning,) = program.stderr().splitlines()

@@ -1,6 +1,6 @@
 import pytest
 
-from puppet import Puppet
+from scripted import ScriptedProgram
 from watch import WATCHED
 
 
@@ -11,7 +11,7 @@ def launch(sandbox):
 
     def launch_one(**environment):
         errors = sandbox.folder / f"stderr.{len(launched)}"
-        launched.append(Puppet(sandbox, errors, ["puppet"], WATCHED | environment))
+        launched.append(ScriptedProgram(sandbox, errors, ["scripted"], WATCHED | environment))
         launched[-1].pid = launched[-1].process.pid
         launched[-1].ask("image")
         return launched[-1]

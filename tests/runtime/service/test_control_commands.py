@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import MIB, TIMEOUT_S
-from puppet import CAPTURE_GLOBAL, OUT
+from scripted import CAPTURE_GLOBAL, OUT
 from watch import wait_for
 
 OWNER, STRANGER = 54321, 54322

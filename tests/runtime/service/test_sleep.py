@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import GIB, MIB
-from puppet import CAPTURE_RELAXED, OUT
+from scripted import CAPTURE_RELAXED, OUT
 from watch import pick, wait_for
 
 UNKNOWN, P2P_TOKENS = 999, 5
@@ -61,7 +61,7 @@ def test_a_busy_program_sleeps_a_hundred_times(build, sandbox, settings):
     assert (done.stdout, done.stderr) == (f"{sleeps} sleeps, {sleeps} with data\n", "")
 
 
-def test_the_command_says_what_moved_and_calls_wait_for_the_wake(holder, vrampool, scenes):
+def test_the_command_says_what_moved_and_calls_wait_for_the_wake(holder, vrampool, scenarios):
     program, live = holder.program, sum(holder.blocks.values())
     program.create(8 * MIB)
     said = vrampool("sleep", holder.pid).stdout
@@ -80,7 +80,7 @@ def test_the_command_says_what_moved_and_calls_wait_for_the_wake(holder, vrampoo
     summary = program.finish().summary()
     assert pick(summary, "live_bytes", "offloaded_bytes") == (live + 8 * MIB, 0)
     assert summary["peak_live_bytes"] == live + 8 * MIB
-    assert sum(held["bytes"] for held in scenes.device()["at_end"]) == live + 8 * MIB
+    assert sum(held["bytes"] for held in scenarios.device()["at_end"]) == live + 8 * MIB
 
 
 def test_a_wake_without_device_memory_keeps_nothing_and_can_be_repeated(holder, launch, vrampool):

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from harness import MIB
-from puppet import (
+from scripted import (
     CAPTURE_GLOBAL,
     FLOAT,
     INVALID_VALUE,

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import MIB
-from puppet import INVALID_VALUE, ON_HOST, OUT, POSIX_DESCRIPTOR, allocation_properties
 from random_program import DEVICES, RandomProgram
+from scripted import INVALID_VALUE, ON_HOST, OUT, POSIX_DESCRIPTOR, allocation_properties
 from watch import Span, pick, wait_for
 
 GAUGES = ("live_bytes", "owned_bytes", "mapped_bytes", "cached_bytes", "imported_bytes")

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness import KIB, MIB, ROOT, TIMEOUT_S, output_of
-from scenes import held_by
+from scenarios import held_by
 
 ALLOC, FREE, ERROR, MISCOUNT, ON_CPU = range(5)
 RESERVED = 256 * MIB
@@ -99,21 +99,21 @@ def test_the_log_has_the_gauges_whatever_the_trace_holds(sandbox, trace):
     assert summary["framework_cached_bytes"] == RESERVED - totals[-1]
 
 
-def test_with_tensors_off_there_are_none(sandbox, scenes):
+def test_with_tensors_off_there_are_none(sandbox, scenarios):
     Trainer(sandbox, churn(3, 100)).run(VRAMPOOL_TENSORS="off")
-    device = scenes.device()
+    device = scenarios.device()
     assert (device["peak_tensor_bytes"], device["tensors_at_peak"]) == (None, [])
 
 
 @pytest.mark.parametrize(("disk", "slots"), [("256M", 300), ("1M", 300), ("1M", 4000)])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_kill_at_any_moment_leaves_exact_holders(sandbox, scenes, seed, disk, slots):
+def test_a_kill_at_any_moment_leaves_exact_holders(sandbox, scenarios, seed, disk, slots):
     """With little disk the run outlasts its first segment, and many slots do not fit in a state."""
     operations = list(churn(seed, 120_000, slots))
     moment = random.Random(seed).randrange(1000, 100_000)
     done = Trainer(sandbox, operations).kill_after(moment, VRAMPOOL_DISK=disk)
     history = list(levels(operations[: done + 1]))
-    report = scenes.report()
+    report = scenarios.report()
     (device,) = report["processes"][0]["devices"]
     assert report["problems"] == []
     assert by_maker(device["tensors_at_end"]) in history[done - 1 :]
@@ -126,7 +126,7 @@ def test_a_kill_at_any_moment_leaves_exact_holders(sandbox, scenes, seed, disk, 
     assert device["peak_tensor_bytes"] == total(by_maker(device["tensors_at_peak"]))
 
 
-def test_a_steady_loop_writes_next_to_nothing_after_its_first_segment(sandbox, scenes):
+def test_a_steady_loop_writes_next_to_nothing_after_its_first_segment(sandbox, scenarios):
     step = [(ALLOC, s % 3, s, 4 * KIB) for s in range(50)] + [(FREE, 0, s, 0) for s in range(50)]
     sizes = []
     for steps in (2000, 8000):
@@ -135,37 +135,37 @@ def test_a_steady_loop_writes_next_to_nothing_after_its_first_segment(sandbox, s
             100 * steps, VRAMPOOL_DISK="4M", VRAMPOOL_DIR=folder
         )
         sizes.append(sum(path.stat().st_size for path in folder.glob("*.trace*")))
-        assert scenes.device(folder)["peak_tensor_bytes"] == 200 * KIB
+        assert scenarios.device(folder)["peak_tensor_bytes"] == 200 * KIB
     assert abs(sizes[1] - sizes[0]) < 16 * KIB
 
 
 @pytest.mark.parametrize("later", [0, 100_000])
-def test_an_error_late_in_a_long_run_has_its_tensors(sandbox, scenes, later):
+def test_an_error_late_in_a_long_run_has_its_tensors(sandbox, scenarios, later):
     """It has them too once the ring has lost the events around it."""
     operations = list(churn(5, 100_000 + later))
     expected = list(levels(operations[:100_000]))[-1]
     operations.insert(100_000, (ERROR, 1, 0, 300 * MIB))
     Trainer(sandbox, operations).run(VRAMPOOL_DISK="4M")
-    (oom,) = scenes.device()["ooms"]
+    (oom,) = scenarios.device()["ooms"]
     assert by_maker(oom["tensors"]) == expected
     assert [(s["bytes"], s["used_bytes"]) for s in oom["segments"]] == [(RESERVED, total(expected))]
 
 
-def test_marks_over_a_large_leak_neither_stall_the_run_nor_crowd_an_error_out(sandbox, scenes):
+def test_marks_over_a_large_leak_neither_stall_the_run_nor_crowd_an_error_out(sandbox, scenarios):
     """To go through all the tensors at each mark would take minutes."""
     hoarder = sandbox.build.program("runtime/track/hoarder")
     sandbox.run(hoarder, 300_000, 30_000, 100_000, VRAMPOOL_DISK="4M", VRAMPOOL_VERBOSITY="quiet")
-    device = scenes.device()
+    device = scenarios.device()
     (oom,) = device["ooms"]
     for holders in (oom["tensors"], device["tensors_at_end"]):
         assert held_by("main", holders) == (300_000 * 512, 300_000)
 
 
-def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scenes):
+def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scenarios):
     leak = [(ALLOC, 0, slot, 64 * KIB) for slot in range(2000)]
     done = Trainer(sandbox, [*leak[:1000], (MISCOUNT, 0, 0, 512), *leak[1000:]]).run()
     assert done.stderr.count("tensors are not shown") == 1
-    report = scenes.report()
+    report = scenarios.report()
     (device,) = report["processes"][0]["devices"]
     assert (device["tensor_bytes"], device["peak_tensor_bytes"]) == (None, None)
     assert device["tensors_at_peak"] == device["tensors_at_end"] == report["findings"] == []
@@ -177,12 +177,12 @@ def test_when_the_totals_part_it_says_so_once_and_shows_no_tensors(sandbox, scen
     [("killed", "killed"), ("exited", "exit"), (SHORT_SAMPLE, "exit")],
     ids=["killed", "exited", "short"],
 )
-def test_the_samples_of_format_2_open_whole(sandbox, scenes, path, ended):
+def test_the_samples_of_format_2_open_whole(sandbox, scenarios, path, ended):
     """Each met an error. The first two outlasted a segment; the killed one has both journals."""
     output_of("tar", "-xf", ROOT / "tests/samples/format-2.tar.xz", "-C", sandbox.folder)
     for file in (sandbox.folder / "killed").iterdir():
         os.utime(file, (0, 0))  # another host's process counts as running while its files are new
-    report = scenes.report(path)
+    report = scenarios.report(path)
     (process,) = report["processes"]
     (device,) = process["devices"]
     assert [p for p in report["problems"] if "--symbols" not in p["message"]] == []

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import MIB
-from puppet import OUT
+from scripted import OUT
 from watch import pick, wait_for
 
 FIELDS = ("untracked_scope", "untracked_bytes", "context_bytes", "code_bytes")

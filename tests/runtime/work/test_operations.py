@@ -4,7 +4,7 @@ import pytest
 from traffic import FAMILIES, Traffic, is_asynchronous, per_thread
 
 from harness import KIB, MIB
-from puppet import (
+from scripted import (
     CAPTURE_GLOBAL,
     CAPTURE_RELAXED,
     CAPTURE_THREAD_LOCAL,

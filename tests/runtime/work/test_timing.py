@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from harness import KIB, MIB
-from puppet import CAPTURE_RELAXED, NOT_READY, OUT, OUT_OF_MEMORY
+from scripted import CAPTURE_RELAXED, NOT_READY, OUT, OUT_OF_MEMORY
 from watch import DIRECTIONS, Span, pick, wait_for
 
 MS = 1_000_000  # nanoseconds

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from harness import KIB
-from puppet import ONE_THREAD, OUT, words
+from scripted import ONE_THREAD, OUT, words
 
 HOST, DEVICE, ARRAY, UNIFIED = 1, 2, 3, 4
 POINTER_OPERAND, ARRAY_OPERAND = 1, 2

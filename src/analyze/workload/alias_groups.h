@@ -1,13 +1,13 @@
 /* A walk over a workload's steps. Buffers that share an offset count as the largest of them that is
  * live, so bytes that a larger one has left may serve another buffer. */
-#ifndef VP_ANALYZE_WORKLOAD_SHARERS_H
-#define VP_ANALYZE_WORKLOAD_SHARERS_H
+#ifndef VP_ANALYZE_WORKLOAD_ALIAS_GROUPS_H
+#define VP_ANALYZE_WORKLOAD_ALIAS_GROUPS_H
 
 #include "analyze/workload/workload.h"
 
-struct vp_sharers {
+struct vp_alias_groups {
     const struct vp_workload *workload;
-    struct vp_sharer *nodes;
+    struct vp_alias *nodes;
     uint32_t steps_done;
 };
 
@@ -16,14 +16,14 @@ struct vp_resize {
     uint64_t before, after;
 };
 
-struct vp_sharers vp_sharers_open(const struct vp_workload *workload);
-void vp_sharers_close(struct vp_sharers *sharers);
+struct vp_alias_groups vp_alias_groups_open(const struct vp_workload *workload);
+void vp_alias_groups_close(struct vp_alias_groups *groups);
 
 /* Takes the next step, which moves the offset of that step's buffer alone. */
-struct vp_resize vp_sharers_step(struct vp_sharers *sharers);
+struct vp_resize vp_alias_groups_step(struct vp_alias_groups *groups);
 
 /* The buffers that count now, largest first. The caller frees them. */
-uint32_t *vp_sharers_live(const struct vp_sharers *sharers, uint32_t *count);
+uint32_t *vp_alias_groups_live(const struct vp_alias_groups *groups, uint32_t *count);
 
 /* The same after that step, for a caller that has no walk of its own. */
 uint32_t *vp_workload_live_after(const struct vp_workload *workload, uint32_t step,

@@ -1,4 +1,4 @@
-"""The stand-ins for NVIDIA's runtime and libraries. tests/frameworks puts PyTorch on them."""
+"""The stubs for NVIDIA's runtime and libraries. tests/frameworks puts PyTorch on them."""
 
 import re
 import shutil
@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import KIB, MIB, ROOT, output_of
-from puppet import OUT, OUT_OF_MEMORY, SUCCESS, words
+from scripted import OUT, OUT_OF_MEMORY, SUCCESS, words
 
 TO_DEVICE, TO_HOST, BY_ADDRESS = 1, 2, 4
 PER_THREAD_STREAM = 2

@@ -1,6 +1,6 @@
 /* The files of one process: STEM.jsonl and STEM.trace, and their older segments, which add .N. */
-#ifndef VP_ANALYZE_FILES_FAMILY_H
-#define VP_ANALYZE_FILES_FAMILY_H
+#ifndef VP_ANALYZE_FILES_FILE_SET_H
+#define VP_ANALYZE_FILES_FILE_SET_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,7 +14,7 @@ struct vp_member {
     bool is_live;     /* its name has no number, so it is the one being written */
     uint64_t segment; /* by its name, where the live one's is UINT64_MAX, until it is identified */
     time_t modified;
-    size_t family; /* the same for the files of one process */
+    size_t file_set; /* the same for the files of one process */
 
     /* From its start record, once it is identified; else NULL and 0. */
     char *run_id, *time, *host;
@@ -22,7 +22,7 @@ struct vp_member {
     uint64_t key;
 };
 
-/* Those of one family lie together: the log's, oldest first, then the trace's. */
+/* Those of one file set lie together: the log's, oldest first, then the trace's. */
 struct vp_members {
     struct vp_member *of;
     size_t count;
@@ -37,7 +37,7 @@ bool vp_members_list(const char *folder, const struct vp_member *like, struct vp
 void vp_member_free(struct vp_member *member);
 void vp_members_free(struct vp_members *members);
 
-/* How many from `first` on share its family. */
-size_t vp_family_size(const struct vp_members *members, size_t first);
+/* How many from `first` on share its file set. */
+size_t vp_file_set_size(const struct vp_members *members, size_t first);
 
 #endif

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import MIB
-from puppet import CAPTURE_RELAXED, ONE_THREAD, OUT, OUT_OF_MEMORY, SUCCESS
+from scripted import CAPTURE_RELAXED, ONE_THREAD, OUT, OUT_OF_MEMORY, SUCCESS
 from watch import pick, wait_for
 
 ILLEGAL_ADDRESS, UNKNOWN = 700, 999

@@ -1,4 +1,4 @@
-#include "analyze/files/family.h"
+#include "analyze/files/file_set.h"
 
 #include "analyze/model/model.h"
 
@@ -94,7 +94,7 @@ bool vp_members_list(const char *folder, const struct vp_member *like, struct vp
     qsort(members->of, members->count, sizeof *members->of, in_reading_order);
     for (size_t i = 1; i < members->count; i++) {
         const struct vp_member *before = &members->of[i - 1];
-        members->of[i].family = compare_stems(before, &members->of[i]) ? i : before->family;
+        members->of[i].file_set = compare_stems(before, &members->of[i]) ? i : before->file_set;
     }
     return true;
 }
@@ -114,10 +114,10 @@ void vp_members_free(struct vp_members *members)
     free(members->of);
 }
 
-size_t vp_family_size(const struct vp_members *members, size_t first)
+size_t vp_file_set_size(const struct vp_members *members, size_t first)
 {
     size_t end = first + 1;
-    while (end < members->count && members->of[end].family == members->of[first].family)
+    while (end < members->count && members->of[end].file_set == members->of[first].file_set)
         end++;
     return end - first;
 }

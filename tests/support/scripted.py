@@ -1,4 +1,4 @@
-"""Makes driver calls in a preloaded process, through puppet.c. Values are those of cuda.h."""
+"""Makes driver calls in a preloaded process, through scripted.c. Values are those of cuda.h."""
 
 import os
 import socket
@@ -105,7 +105,7 @@ class Thread:
         self.channel.close()
 
 
-class Puppet(Thread):
+class ScriptedProgram(Thread):
     """The program, and its main thread."""
 
     def __init__(self, sandbox, errors, argv, environment):
@@ -118,7 +118,7 @@ class Puppet(Thread):
         with errors.open("wb") as stderr:
             self.process = subprocess.Popen(
                 argv,
-                executable=sandbox.build.program("support/puppet"),
+                executable=sandbox.build.program("support/scripted"),
                 env=sandbox.environment(**environment),
                 cwd=sandbox.folder,
                 stdin=theirs[0],

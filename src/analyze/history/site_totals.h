@@ -1,7 +1,7 @@
 /* What the code behind a stack did, as evidence for findings. Sites that read as the same stack,
- * such as two calls on one line, share one habit. */
-#ifndef VP_ANALYZE_HISTORY_HABITS_H
-#define VP_ANALYZE_HISTORY_HABITS_H
+ * such as two calls on one line, share their totals. */
+#ifndef VP_ANALYZE_HISTORY_SITE_TOTALS_H
+#define VP_ANALYZE_HISTORY_SITE_TOTALS_H
 
 #include "analyze/model/holders.h"
 #include "trace/books.h"
@@ -19,7 +19,7 @@ struct vp_instant {
     uint64_t allocs, frees;
 };
 
-/* The steps by which a habit came to hold more blocks and more bytes than ever before. */
+/* The steps by which a call site came to hold more blocks and more bytes than ever before. */
 struct vp_site_growth {
     struct vp_held highest; /* these two first, since every event reads them */
     bool has_fallen;        /* below three quarters of the highest */
@@ -30,19 +30,19 @@ struct vp_site_growth {
     struct vp_instant fall;
 };
 
-/* A stretch of time during which some of a habit's handles were mapped nowhere. */
+/* A stretch of time during which some of a call site's handles were mapped nowhere. */
 struct vp_unmapped_time {
     double start_s, length_s;
     uint64_t least_bytes; /* 0 outside one */
 };
 
-/* Habits form trees. A leaf is one stack, and its parent all that differ from it only inside their
+/* Totals form trees. A leaf is one stack, and its parent all that differ from it only inside their
  * place, or by recursion. Further up they share fewer and fewer callers, and at the root the place
  * alone. */
-struct vp_habit {
-    struct vp_habit_key {
+struct vp_site_totals {
+    struct vp_site_totals_key {
         struct vp_past_device *device;
-        struct vp_habit *parent;
+        struct vp_site_totals *parent;
         const void *name;  /* the model's, so equal ones are the same */
         const char *cache; /* as its stacks have it */
         uint32_t kind, level;
@@ -63,8 +63,8 @@ struct vp_habit {
     struct vp_site_verdict {
         const char *ending; /* NULL unless it is reported as a leak */
         bool ran_out;
-        const struct vp_habit *example; /* the leaf that grew most often */
-        uint64_t stacks;                /* the leaves that grew */
+        const struct vp_site_totals *example; /* the leaf that grew most often */
+        uint64_t stacks;                      /* the leaves that grew */
         struct vp_leaks_below {
             uint64_t count, steps, bytes, first_alloc;
         } below;
@@ -73,18 +73,18 @@ struct vp_habit {
 };
 
 /* The site's leaf. From then on its stake counts there, so tell of each change to it. */
-struct vp_habit *vp_habit_of(struct vp_history *history, struct vp_past_site *site);
+struct vp_site_totals *vp_site_totals_of(struct vp_history *history, struct vp_past_site *site);
 
 /* Takes the site's stake out again, before its stake or its stack is replaced. */
-void vp_habit_leave(struct vp_past_site *site);
+void vp_site_totals_leave(struct vp_past_site *site);
 
 /* After the site's stake has changed from `before`. */
-void vp_habit_change(const struct vp_past_site *site, const struct vp_stake *before,
-                     const struct vp_change *change, double time_s);
+void vp_site_totals_change(const struct vp_past_site *site, const struct vp_stake *before,
+                           const struct vp_change *change, double time_s);
 
 /* Notes what is held at that time: after a snapshot, and at the end. */
-void vp_habits_advance(struct vp_history *history, double time_s);
+void vp_site_totals_advance(struct vp_history *history, double time_s);
 
-void vp_habits_free(struct vp_history *history);
+void vp_site_totals_free(struct vp_history *history);
 
 #endif

@@ -1,5 +1,5 @@
-/* scenes STEP...: a program with habits that a report should, or should not, remark on. Each step
- * is a name from the table below, with =NUMBER if it takes one. */
+/* scenarios STEP...: a program with call sites that a report should, or should not, remark on. Each
+ * step is a name from the table below, with =NUMBER if it takes one. */
 #include "support/program.h"
 #include "support/steps.h"
 
@@ -18,50 +18,50 @@ CUdeviceptr holder_take(size_t bytes);
 
 static CUcontext context;
 
-SCENE load_weights(long count)
+SCENARIO load_weights(long count)
 {
     while (count--)
         vp_alloc(2 * MIB);
 }
 
-SCENE use_library(long mib)
+SCENARIO use_library(long mib)
 {
     holder_take((size_t)mib * MIB);
 }
 
-SCENE use_scratch(long times)
+SCENARIO use_scratch(long times)
 {
     while (times--)
         VP_CHECK(cuMemFree(vp_alloc(4096)));
 }
 
-SCENE spike(long mib)
+SCENARIO spike(long mib)
 {
     VP_CHECK(cuMemFree(vp_alloc((size_t)mib * MIB)));
 }
 
 /* With 0, until memory runs out. */
-SCENE leak_each_step(long steps)
+SCENARIO leak_each_step(long steps)
 {
     CUdeviceptr block;
     for (long step = 0; (!steps || step < steps) && !cuMemAlloc(&block, 3 * MIB + 1); step++)
         use_scratch(2);
 }
 
-SCENE leak_pinned(long steps)
+SCENARIO leak_pinned(long steps)
 {
     for (void *host; steps--; usleep(20000))
         VP_CHECK(cuMemAllocHost(&host, 1000));
 }
 
-SCENE be_refused(long times)
+SCENARIO be_refused(long times)
 {
     CUdeviceptr block;
     while (times--)
         cuMemAlloc(&block, MIB << 30);
 }
 
-SCENE free_behind_work(long times)
+SCENARIO free_behind_work(long times)
 {
     CUfunction spin = vp_kernel("vp_spin");
     while (times--) {
@@ -79,7 +79,7 @@ static void copy_from(const void *host)
     VP_CHECK(cuMemFree(block));
 }
 
-SCENE copy_pinned(long unused)
+SCENARIO copy_pinned(long unused)
 {
     void *host = NULL;
     (void)unused;
@@ -87,7 +87,7 @@ SCENE copy_pinned(long unused)
     copy_from(host);
 }
 
-SCENE create_handle(long maps)
+SCENARIO create_handle(long maps)
 {
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                       .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
@@ -100,7 +100,7 @@ SCENE create_handle(long maps)
 }
 
 /* Each bit of the number picks one of two calls, and so each number has a stack of its own. */
-SCENE branch(long bits)
+SCENARIO branch(long bits)
 {
     static volatile int side;
     if (bits <= 1) {
@@ -115,7 +115,7 @@ SCENE branch(long bits)
     (void)side;
 }
 
-SCENE many_stacks(long count)
+SCENARIO many_stacks(long count)
 {
     for (long number = 0; number < count; number++)
         branch(number | 1 << 20);
@@ -133,7 +133,7 @@ static void *race_on(void *completed)
     return NULL;
 }
 
-SCENE race(long unused)
+SCENARIO race(long unused)
 {
     void *completed =
         mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED, open("completed", O_RDWR), 0);
@@ -143,7 +143,7 @@ SCENE race(long unused)
     pause();
 }
 
-SCENE hold(long unused)
+SCENARIO hold(long unused)
 {
     (void)unused;
     puts("holding");
@@ -151,7 +151,7 @@ SCENE hold(long unused)
     getchar();
 }
 
-SCENE mark(long unused)
+SCENARIO mark(long unused)
 {
     (void)unused;
     vrampool_mark("=<i>mark</i>");

@@ -1,4 +1,4 @@
-/* habits STEP...: ways of growing that are leaks, and ways that only look like one. Each step is a
+/* growers STEP...: ways of growing that are leaks, and ways that only look like one. Each step is a
  * name from the table below, with =NUMBER if it takes one. */
 #include "support/program.h"
 #include "support/steps.h"
@@ -17,25 +17,25 @@ static CUfunction spin;
 static CUdeviceptr kept[MOST_KEPT];
 static size_t kept_count;
 
-SCENE keep(long mib)
+SCENARIO keep(long mib)
 {
     kept[kept_count++] = vp_alloc((size_t)mib * MIB);
 }
 
-SCENE free_all(long unused)
+SCENARIO free_all(long unused)
 {
     (void)unused;
     while (kept_count)
         VP_CHECK(cuMemFree(kept[--kept_count]));
 }
 
-SCENE scratch(long times)
+SCENARIO scratch(long times)
 {
     while (times--)
         VP_CHECK(cuMemFree(vp_alloc(4096)));
 }
 
-SCENE work(long steps)
+SCENARIO work(long steps)
 {
     for (; steps--; usleep(PAUSE_US)) {
         for (int launch = 0; launch < LAUNCHES; launch++)
@@ -44,7 +44,7 @@ SCENE work(long steps)
     }
 }
 
-SCENE load(long layers)
+SCENARIO load(long layers)
 {
     while (layers--) {
         keep(8);
@@ -52,7 +52,7 @@ SCENE load(long layers)
     }
 }
 
-SCENE load_staged(long layers)
+SCENARIO load_staged(long layers)
 {
     while (layers--) {
         load(1);
@@ -60,13 +60,13 @@ SCENE load_staged(long layers)
     }
 }
 
-SCENE load_slowly(long layers)
+SCENARIO load_slowly(long layers)
 {
     for (; layers--; usleep(PAUSE_US))
         load_staged(1);
 }
 
-SCENE fill_arena(long unused)
+SCENARIO fill_arena(long unused)
 {
     (void)unused;
     while (cuMemAlloc(&kept[kept_count], 64 * MIB) == CUDA_SUCCESS)
@@ -74,7 +74,7 @@ SCENE fill_arena(long unused)
     VP_CHECK(cuMemFree(kept[--kept_count]));
 }
 
-SCENE leak(long steps)
+SCENARIO leak(long steps)
 {
     while (steps--) {
         keep(4);
@@ -82,7 +82,7 @@ SCENE leak(long steps)
     }
 }
 
-SCENE leak_twice(long steps)
+SCENARIO leak_twice(long steps)
 {
     while (steps--) {
         keep(3);
@@ -91,7 +91,7 @@ SCENE leak_twice(long steps)
     }
 }
 
-SCENE walk(long depth)
+SCENARIO walk(long depth)
 {
     if (depth)
         walk(depth - 1);
@@ -100,7 +100,7 @@ SCENE walk(long depth)
     __asm__ volatile(""); /* or the recursion becomes a loop */
 }
 
-SCENE leak_at_depths(long depths)
+SCENARIO leak_at_depths(long depths)
 {
     for (long step = 0; step < 60; step++) {
         walk(step % depths);
@@ -108,7 +108,7 @@ SCENE leak_at_depths(long depths)
     }
 }
 
-SCENE leak_by_many_callers(long rounds)
+SCENARIO leak_by_many_callers(long rounds)
 {
     while (rounds--) {
         leak(1);
@@ -118,13 +118,13 @@ SCENE leak_by_many_callers(long rounds)
     }
 }
 
-SCENE leak_on_one_line(long steps)
+SCENARIO leak_on_one_line(long steps)
 {
     for (; steps--; usleep(PAUSE_US))
         TWICE(vp_alloc(4 * MIB));
 }
 
-SCENE churn_on_one_line(long times)
+SCENARIO churn_on_one_line(long times)
 {
     while (times--)
         TWICE(scratch(1));
@@ -132,7 +132,7 @@ SCENE churn_on_one_line(long times)
 
 static char pageable[16 * MIB];
 
-SCENE upload_model(long layers)
+SCENARIO upload_model(long layers)
 {
     while (layers--) {
         keep(16);
@@ -140,13 +140,13 @@ SCENE upload_model(long layers)
     }
 }
 
-SCENE upload_batches(long batches)
+SCENARIO upload_batches(long batches)
 {
     for (keep(16); batches--;)
         VP_CHECK(cuMemcpyHtoD(kept[kept_count - 1], pageable, sizeof pageable));
 }
 
-SCENE free_behind_work(long times)
+SCENARIO free_behind_work(long times)
 {
     while (times--) {
         CUdeviceptr block = vp_alloc(MIB);
@@ -155,7 +155,7 @@ SCENE free_behind_work(long times)
     }
 }
 
-SCENE limit_files(long bytes)
+SCENARIO limit_files(long bytes)
 {
     struct rlimit limit = {(rlim_t)bytes, (rlim_t)bytes};
     signal(SIGXFSZ, SIG_IGN);

@@ -1,4 +1,4 @@
-"""Runs tests/support/scenes under the preload, and the command on what it leaves."""
+"""Runs tests/support/scenarios under the preload, and the command on what it leaves."""
 
 import json
 import signal
@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from harness import TIMEOUT_S
 
 
-class Scenes:
+class Scenarios:
     def __init__(self, sandbox):
         self.sandbox = sandbox
-        self.program = sandbox.build.program("support/scenes")
+        self.program = sandbox.build.program("support/scenarios")
         self.logs = sandbox.log_dir
 
     def play(self, *steps, **environment):

@@ -1,4 +1,4 @@
-#include "analyze/history/habits.h"
+#include "analyze/history/site_totals.h"
 
 #include "analyze/history/history.h"
 
@@ -6,20 +6,20 @@
 
 #define SHARED_FRAMES 4 /* from the place outwards; each is a level that every event visits */
 
-static struct vp_habit *descend(struct vp_history *history, struct vp_habit_key *key,
-                                const void *name)
+static struct vp_site_totals *descend(struct vp_history *history, struct vp_site_totals_key *key,
+                                      const void *name)
 {
-    struct vp_habit *habit;
+    struct vp_site_totals *totals;
     key->name = name;
-    HASH_FIND(hh, history->habits, key, sizeof *key, habit);
-    if (!habit) {
-        habit = vp_model_allocate(sizeof *habit);
-        habit->key = *key;
-        HASH_ADD(hh, history->habits, key, sizeof *key, habit);
+    HASH_FIND(hh, history->all_totals, key, sizeof *key, totals);
+    if (!totals) {
+        totals = vp_model_allocate(sizeof *totals);
+        totals->key = *key;
+        HASH_ADD(hh, history->all_totals, key, sizeof *key, totals);
     }
-    key->parent = habit;
+    key->parent = totals;
     key->level++;
-    return habit;
+    return totals;
 }
 
 /* A frame reads "function (file...)", or is an address. */
@@ -35,7 +35,7 @@ static bool is_among(const char *frame, const char *const *frames, size_t count)
 }
 
 /* Each function counts once, so that the depth of a recursion does not matter. */
-static void descend_to_call(struct vp_history *history, struct vp_habit_key *key,
+static void descend_to_call(struct vp_history *history, struct vp_site_totals_key *key,
                             const struct vp_stack *stack)
 {
     const char **frames = vp_model_allocate(stack->count * sizeof *frames);
@@ -51,34 +51,36 @@ static void descend_to_call(struct vp_history *history, struct vp_habit_key *key
     free(frames);
 }
 
-static void move(struct vp_habit *leaf, const struct vp_stake *from, const struct vp_stake *to)
+static void move(struct vp_site_totals *leaf, const struct vp_stake *from,
+                 const struct vp_stake *to)
 {
     leaf->mapped_bytes += to->mapped_bytes - from->mapped_bytes;
-    for (struct vp_habit *habit = leaf; habit; habit = habit->key.parent) {
-        habit->now.bytes += to->now.bytes - from->now.bytes;
-        habit->now.count += to->now.count - from->now.count;
+    for (struct vp_site_totals *totals = leaf; totals; totals = totals->key.parent) {
+        totals->now.bytes += to->now.bytes - from->now.bytes;
+        totals->now.count += to->now.count - from->now.count;
     }
 }
 
-struct vp_habit *vp_habit_of(struct vp_history *history, struct vp_past_site *site)
+struct vp_site_totals *vp_site_totals_of(struct vp_history *history, struct vp_past_site *site)
 {
-    if (site->habit)
-        return site->habit;
+    if (site->totals)
+        return site->totals;
     const struct vp_stack *stack = vp_history_stack(history, site);
-    struct vp_habit_key key = {.device = site->device, .cache = stack->cache, .kind = site->kind};
+    struct vp_site_totals_key key = {
+        .device = site->device, .cache = stack->cache, .kind = site->kind};
     if (stack->count)
         descend_to_call(history, &key, stack);
-    site->habit = descend(history, &key, stack);
-    site->habit->stack = stack;
-    move(site->habit, &(struct vp_stake){0}, &site->stake);
-    return site->habit;
+    site->totals = descend(history, &key, stack);
+    site->totals->stack = stack;
+    move(site->totals, &(struct vp_stake){0}, &site->stake);
+    return site->totals;
 }
 
-void vp_habit_leave(struct vp_past_site *site)
+void vp_site_totals_leave(struct vp_past_site *site)
 {
-    if (site->habit)
-        move(site->habit, &site->stake, &(struct vp_stake){0});
-    site->habit = NULL;
+    if (site->totals)
+        move(site->totals, &site->stake, &(struct vp_stake){0});
+    site->totals = NULL;
 }
 
 static void note_step(struct vp_site_growth *growth, struct vp_held held, struct vp_instant now)
@@ -103,16 +105,16 @@ static void note_step(struct vp_site_growth *growth, struct vp_held held, struct
     growth->last = now;
 }
 
-static void note_fall(struct vp_habit *habit, struct vp_instant now)
+static void note_fall(struct vp_site_totals *totals, struct vp_instant now)
 {
-    struct vp_site_growth *growth = &habit->growth;
-    bool is_low = vp_sane(habit->now.bytes) < (int64_t)(growth->highest.bytes / 4 * 3);
+    struct vp_site_growth *growth = &totals->growth;
+    bool is_low = vp_sane(totals->now.bytes) < (int64_t)(growth->highest.bytes / 4 * 3);
     if (is_low && !growth->has_fallen)
         growth->fall = now;
     growth->has_fallen = is_low;
 }
 
-static void note_unmapped(struct vp_habit *leaf, double time_s)
+static void note_unmapped(struct vp_site_totals *leaf, double time_s)
 {
     struct vp_unmapped_time *stretch = &leaf->unmapped;
     uint64_t bytes = vp_excess((uint64_t)vp_sane(leaf->now.bytes), leaf->mapped_bytes);
@@ -126,10 +128,10 @@ static void note_unmapped(struct vp_habit *leaf, double time_s)
     stretch->least_bytes = vp_min(stretch->least_bytes, bytes);
 }
 
-void vp_habit_change(const struct vp_past_site *site, const struct vp_stake *before,
-                     const struct vp_change *change, double time_s)
+void vp_site_totals_change(const struct vp_past_site *site, const struct vp_stake *before,
+                           const struct vp_change *change, double time_s)
 {
-    struct vp_habit *leaf = site->habit;
+    struct vp_site_totals *leaf = site->totals;
     struct vp_past_device *past = site->device;
     uint64_t taken = change->cause == VP_CAUSE_UNDO ? 0 : vp_held_bytes(&change->after);
     bool frees = vp_held_bytes(&change->before) != 0;
@@ -144,31 +146,31 @@ void vp_habit_change(const struct vp_past_site *site, const struct vp_stake *bef
     leaf->allocated_bytes += taken;
 
     struct vp_instant now = {time_s, past->allocs, past->frees};
-    for (struct vp_habit *habit = leaf; habit; habit = habit->key.parent) {
+    for (struct vp_site_totals *totals = leaf; totals; totals = totals->key.parent) {
         if (taken)
-            note_step(&habit->growth, habit->now, now);
-        note_fall(habit, now);
+            note_step(&totals->growth, totals->now, now);
+        note_fall(totals, now);
     }
     if (site->kind == VP_KIND_HANDLE)
         note_unmapped(leaf, time_s);
 }
 
-void vp_habits_advance(struct vp_history *history, double time_s)
+void vp_site_totals_advance(struct vp_history *history, double time_s)
 {
-    for (struct vp_habit *habit = history->habits; habit; habit = habit->hh.next) {
-        const struct vp_past_device *past = habit->key.device;
-        note_fall(habit, (struct vp_instant){time_s, past->allocs, past->frees});
-        if (habit->stack && habit->key.kind == VP_KIND_HANDLE)
-            note_unmapped(habit, time_s);
+    for (struct vp_site_totals *totals = history->all_totals; totals; totals = totals->hh.next) {
+        const struct vp_past_device *past = totals->key.device;
+        note_fall(totals, (struct vp_instant){time_s, past->allocs, past->frees});
+        if (totals->stack && totals->key.kind == VP_KIND_HANDLE)
+            note_unmapped(totals, time_s);
     }
 }
 
-void vp_habits_free(struct vp_history *history)
+void vp_site_totals_free(struct vp_history *history)
 {
-    struct vp_habit *habit = history->habits;
-    HASH_CLEAR(hh, history->habits);
-    for (struct vp_habit *next; habit; habit = next) {
-        next = habit->hh.next;
-        free(habit);
+    struct vp_site_totals *totals = history->all_totals;
+    HASH_CLEAR(hh, history->all_totals);
+    for (struct vp_site_totals *next; totals; totals = next) {
+        next = totals->hh.next;
+        free(totals);
     }
 }

@@ -1,4 +1,4 @@
-/* A CUDA program that makes whichever calls a test asks for; puppet.py is the other end.
+/* A CUDA program that makes whichever calls a test asks for; scripted.py is the other end.
  * Standard input is a socket. Each request is a line, answered by a line of numbers.
  *
  *   FUNCTION ARGUMENT...   calls a function of any loaded library; answers its result and outputs
@@ -45,7 +45,7 @@ static void *driver;
 
 static _Noreturn void give_up(const char *why, const char *what)
 {
-    fprintf(stderr, "puppet: %s: %s\n", why, what);
+    fprintf(stderr, "scripted: %s: %s\n", why, what);
     _exit(99);
 }
 
