@@ -1,6 +1,7 @@
 command_sources = files('main.c')
 foreach folder, names : {
-  'common': ['command', 'input', 'last_run', 'output', 'pace', 'scratch', 'workload_input'],
+  'common': ['command', 'flags', 'help', 'input', 'last_run', 'output', 'pace', 'scratch',
+             'workload_input'],
   'control': ['control', 'target'],
   'run': ['executable', 'launch', 'probe', 'probe_print', 'probe_worker', 'run', 'simulation'],
   'reports': ['diff', 'explain', 'export', 'export_snapshot', 'export_xla', 'plan', 'replay',

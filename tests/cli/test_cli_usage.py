@@ -1,5 +1,6 @@
 """Help, versions and wrong usage."""
 
+import json
 import re
 import subprocess
 
@@ -60,6 +61,8 @@ def test_help_pages_agree_fit_and_are_documented(vrampool, name):
         (["run", "--simulate", "--devices=0", "true"], "expected a number from 1"),
         (["run", "--simulate", "--devices=two", "true"], "expected a number from 1"),
         (["report", "--json=yes"], "--json takes no value"),
+        (["export", "--format=xml"], "expected one of perfetto, prometheus, csv, snapshot, xla"),
+        (["export", "--format=xla", "--table=events"], "--table is for --format csv"),
         (["plan"], "name one file"),
         (["plan", "a", "b"], "name one file"),
         (["plan", "a", "--seconds", "-1"], "expected a time"),
@@ -99,3 +102,18 @@ def test_the_command_does_not_link_the_driver(build):
     assert "libjansson" in needed
     assert "libcuda" not in needed
     assert "libnvidia" not in needed
+
+
+def test_each_listed_flag_is_parsed_as_its_help_shows(vrampool):
+    for page in json.loads(vrampool("describe-commands").stdout)["commands"]:
+        shown = vrampool("help", page["name"]).stdout
+        for flag in page["flags"] if page["name"] != "help" else []:
+            assert f"\n  {flag['term']}" in shown
+            name = flag["names"][-1]
+            if not flag["value"]:
+                done = vrampool(page["name"], f"{name}=1", status=2)
+                assert f"{name} takes no value" in done.stderr
+            elif not flag["is_value_optional"]:
+                assert f"{name} needs a value" in vrampool(page["name"], name, status=2).stderr
+            for choice in flag["choices"]:
+                assert vrampool(page["name"], f"{name}={choice}", "--help").stdout == shown

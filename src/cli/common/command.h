@@ -2,7 +2,6 @@
 #ifndef VP_CLI_COMMON_COMMAND_H
 #define VP_CLI_COMMON_COMMAND_H
 
-#include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,11 +12,29 @@ enum vp_exit {
     VP_EXIT_USAGE
 };
 
+/* What follows the flags, which is what the shells complete there. */
+enum vp_operand_kind {
+    VP_OPERANDS_NONE,
+    VP_OPERANDS_FILES,
+    VP_OPERANDS_PROGRAM, /* with its arguments, so the flags end at its name */
+    VP_OPERANDS_PROCESSES,
+    VP_OPERANDS_COMMANDS
+};
+
+struct vp_flag;
+
 struct vp_command {
-    const char *name;
+    const char *name;    /* NULL for vrampool itself */
     const char *summary; /* NULL: for the command's own use, and not listed */
-    void (*help)(void);
-    int (*main)(int argc, char **argv); /* argv[0] is the name */
+    const char *usage;   /* what follows the name */
+    enum vp_operand_kind operands;
+    /* The help's text above and below the flags, in lines of at most 80 columns. `notes` may be
+     * NULL. */
+    const char *about, *notes;
+    const struct vp_flag *flags; /* see flags.h; may be NULL */
+    bool has_settings;           /* each VRAMPOOL_* variable has a flag that sets it */
+    const struct vp_command *const *subcommands;
+    int (*main)(const struct vp_command *command, int argc, char **argv); /* argv[0] is the name */
 };
 
 extern const struct vp_command vp_run_command, vp_report_command, vp_top_command, vp_diff_command,
@@ -30,21 +47,5 @@ void vp_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Says what is wrong and where help is. Returns VP_EXIT_USAGE. */
 int vp_usage_error(const struct vp_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-/* getopt_long that stops at the first operand if `in_order`, takes a flag whose value is a letter
- * by that too, and explains a bad flag before it returns '?'. */
-int vp_next_flag(const struct vp_command *command, int argc, char **argv,
-                 const struct option *flags, bool in_order);
-
-/* The flag's value, in optarg, as a whole number. If it is none, they say so. */
-bool vp_take_number(const struct vp_command *command, const char *flag, uint64_t most,
-                    uint64_t *number);
-bool vp_take_device(const struct vp_command *command, int *device);
-
-/* The exit status for 'h', whose page it prints, or for '?'. */
-int vp_help_or_refuse(const struct vp_command *command, int flag);
-
-/* One entry of a help page: the flag, then its meaning wrapped beside it. */
-void vp_help_entry(const char *flag, const char *meaning);
 
 #endif

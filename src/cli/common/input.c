@@ -22,25 +22,15 @@
 
 static bool shows_bar;
 
-void vp_input_help(void)
-{
-    vp_help_entry("--run ID|latest", "take only this run from a folder");
-    vp_help_entry("--symbols FOLDER",
-                  "look there too for the libraries that ran, or for their debug files");
-    vp_help_entry("--module NAME", "take this module from a JAX profile, and not the largest");
-    vp_help_entry("-h, --help", "show this page");
-}
-
-bool vp_input_take_flag(struct vp_input *input, int flag)
-{
-    if (flag == VP_FLAG_RUN)
-        input->run = optarg;
-    else if (flag == VP_FLAG_SYMBOLS)
-        input->symbols_folder = optarg;
-    else if (flag == VP_FLAG_MODULE)
-        input->model.module = optarg;
-    return flag == VP_FLAG_RUN || flag == VP_FLAG_SYMBOLS || flag == VP_FLAG_MODULE;
-}
+const struct vp_flag vp_input_flags[] = {
+    {"run", "ID|latest", "take only this run from a folder", vp_take_text,
+     .offset = offsetof(struct vp_input, run)},
+    {"symbols", "FOLDER", "look there too for the libraries that ran, or for their debug files",
+     vp_take_text, .offset = offsetof(struct vp_input, symbols_folder)},
+    {"module", "NAME", "take this module from a JAX profile, and not the largest", vp_take_text,
+     .offset = offsetof(struct vp_input, model.module)},
+    {0},
+};
 
 static void draw_bar(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes)
 {

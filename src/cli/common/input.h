@@ -3,24 +3,9 @@
 #define VP_CLI_COMMON_INPUT_H
 
 #include "analyze/model/listener.h"
+#include "cli/common/flags.h"
 
-#include <getopt.h>
 #include <limits.h>
-
-enum {
-    VP_FLAG_RUN = 0x100,
-    VP_FLAG_SYMBOLS,
-    VP_FLAG_MODULE,
-    VP_FIRST_OWN_FLAG
-};
-
-/* clang-format off */
-#define VP_INPUT_FLAGS                                                                             \
-    {"run", required_argument, NULL, VP_FLAG_RUN},                                                 \
-    {"symbols", required_argument, NULL, VP_FLAG_SYMBOLS},                                         \
-    {"module", required_argument, NULL, VP_FLAG_MODULE},                                           \
-    {"help", no_argument, NULL, 'h'}
-/* clang-format on */
 
 /* Starts zeroed. */
 struct vp_input {
@@ -33,10 +18,8 @@ struct vp_input {
     struct vp_model model;
 };
 
-void vp_input_help(void);
-
-/* Returns whether the flag was one of the above, help aside. */
-bool vp_input_take_flag(struct vp_input *input, int flag);
+/* --run, --symbols and --module, which fill a struct vp_input. */
+extern const struct vp_flag vp_input_flags[];
 
 /* With no path, the latest run. Returns whether each path gave something. */
 bool vp_input_read(struct vp_input *input, char **paths, int count);

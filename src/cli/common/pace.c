@@ -12,14 +12,11 @@
 static volatile sig_atomic_t stopping;
 static sigset_t while_waiting;
 
-bool vp_pace_parse(const struct vp_command *command, const char *text, int64_t *ns)
+bool vp_take_interval(const struct vp_given_flag *given, void *field)
 {
-    if (vp_parse_time(text, ns) && *ns >= SHORTEST_INTERVAL)
-        return true;
-    vp_usage_error(
-        command, "cannot read --interval \"%s\": expected a time from 10ms up, such as 500ms or 5s",
-        text);
-    return false;
+    int64_t *ns = field;
+    return (vp_parse_time(given->value, ns) && *ns >= SHORTEST_INTERVAL) ||
+           vp_flag_refuse(given, "a time from 10ms up, such as 500ms or 5s");
 }
 
 static void stop(int number)

@@ -2,12 +2,12 @@
 #ifndef VP_CLI_COMMON_PACE_H
 #define VP_CLI_COMMON_PACE_H
 
-#include "cli/common/command.h"
+#include "cli/common/flags.h"
 
 #include <stdint.h>
 
-/* The value of --interval. Explains a bad one. */
-bool vp_pace_parse(const struct vp_command *command, const char *text, int64_t *ns);
+/* The value of --interval: an int64_t, in nanoseconds. */
+vp_take_flag_fn vp_take_interval;
 
 /* From here on, signals that ask us to stop are taken only while we wait. */
 void vp_pace_begin(void);

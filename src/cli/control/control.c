@@ -2,7 +2,7 @@
 #include "base/control_protocol.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "cli/common/command.h"
+#include "cli/common/flags.h"
 #include "cli/control/target.h"
 
 #include <errno.h>
@@ -17,43 +17,10 @@
 /* Time for a process whose program closed the socket to open another. */
 #define REOPENING (500 * VP_MS)
 
-enum {
-    FLAG_TIMEOUT = 0x100
-};
-
 struct answer {
     size_t length;
     char text[VP_CONTROL_REPORT_BYTES + 64];
 };
-
-static void help_with(const char *name, const char *about, const char *timeout)
-{
-    printf("Usage: vrampool %s [FLAG...] PID...\n\n%s\n"
-           "Only the process's own user or root may ask.\n\nFlags:\n",
-           name, about);
-    vp_help_entry("--timeout TIME", timeout);
-    vp_help_entry("-h, --help", "show this page");
-}
-
-static void help_trim(void)
-{
-    help_with("trim", "Makes each process give its pool's idle memory back to the driver.",
-              "how long to wait for a moment without running work; default 60s");
-}
-
-static void help_sleep(void)
-{
-    help_with("sleep",
-              "Moves each process's device memory to the host. Its CUDA calls then wait until\n"
-              "'vrampool wake'. The program must run with VRAMPOOL_POOL=vmm.",
-              "how long to wait for running work to end; default 60s");
-}
-
-static void help_wake(void)
-{
-    help_with("wake", "Brings each sleeping process's memory back to the device.",
-              "how long to wait for the process to take the request; default 60s");
-}
 
 /* Once the process has begun to answer, there is no limit: moving memory takes what it takes.
  * Returns 0 or an errno value. */
@@ -157,47 +124,72 @@ static pid_t parse_pid(const char *text)
 
 static int control(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"timeout", required_argument, NULL, FLAG_TIMEOUT}, {"help", no_argument, NULL, 'h'}, {0}};
     int64_t timeout_ns = VP_CONTROL_TIMEOUT;
-    for (int flag; (flag = vp_next_flag(command, argc, argv, flags, false)) != -1;) {
-        if (flag != FLAG_TIMEOUT)
-            return vp_help_or_refuse(command, flag);
-        if (!vp_parse_time(optarg, &timeout_ns))
-            return vp_usage_error(
-                command, "cannot read --timeout \"%s\": expected a time, such as 30s", optarg);
-    }
-    if (optind == argc)
+    struct vp_operands pids;
+    int status = vp_flags_read(command, argc, argv, &timeout_ns, &pids);
+    if (status != VP_GO_ON)
+        return status;
+    if (!pids.count)
         return vp_usage_error(command, "name a process by its PID");
-    for (int at = optind; at < argc; at++) {
-        if (!parse_pid(argv[at]))
-            return vp_usage_error(command, "'%s' is not a PID", argv[at]);
+    for (int at = 0; at < pids.count; at++) {
+        if (!parse_pid(pids.words[at]))
+            return vp_usage_error(command, "'%s' is not a PID", pids.words[at]);
     }
-    int status = VP_EXIT_OK;
-    for (int at = optind; at < argc; at++) {
-        if (!ask(command->name, parse_pid(argv[at]), timeout_ns))
+    status = VP_EXIT_OK;
+    for (int at = 0; at < pids.count; at++) {
+        if (!ask(command->name, parse_pid(pids.words[at]), timeout_ns))
             status = VP_EXIT_FAILURE;
     }
     return status;
 }
 
-static int trim_main(int argc, char **argv)
-{
-    return control(&vp_trim_command, argc, argv);
-}
+#define WHO_MAY_ASK "Only the process's own user or root may ask."
 
-static int sleep_main(int argc, char **argv)
-{
-    return control(&vp_sleep_command, argc, argv);
-}
+static const struct vp_flag trim_flags[] = {
+    {"timeout", "TIME", "how long to wait for a moment without running work; default 60s",
+     .take = vp_take_time},
+    {0},
+};
 
-static int wake_main(int argc, char **argv)
-{
-    return control(&vp_wake_command, argc, argv);
-}
+const struct vp_command vp_trim_command = {
+    .name = "trim",
+    .summary = "make a process give idle memory back",
+    .usage = "[FLAG...] PID...",
+    .operands = VP_OPERANDS_PROCESSES,
+    .about = "Makes each process give its pool's idle memory back to the driver.\n" WHO_MAY_ASK,
+    .flags = trim_flags,
+    .main = control,
+};
 
-const struct vp_command vp_trim_command = {"trim", "make a process give idle memory back",
-                                           help_trim, trim_main};
-const struct vp_command vp_sleep_command = {"sleep", "move a process's device memory to the host",
-                                            help_sleep, sleep_main};
-const struct vp_command vp_wake_command = {"wake", "bring that memory back", help_wake, wake_main};
+static const struct vp_flag sleep_flags[] = {
+    {"timeout", "TIME", "how long to wait for running work to end; default 60s",
+     .take = vp_take_time},
+    {0},
+};
+
+const struct vp_command vp_sleep_command = {
+    .name = "sleep",
+    .summary = "move a process's device memory to the host",
+    .usage = "[FLAG...] PID...",
+    .operands = VP_OPERANDS_PROCESSES,
+    .about = "Moves each process's device memory to the host. Its CUDA calls then wait until\n"
+             "'vrampool wake'. The program must run with VRAMPOOL_POOL=vmm.\n" WHO_MAY_ASK,
+    .flags = sleep_flags,
+    .main = control,
+};
+
+static const struct vp_flag wake_flags[] = {
+    {"timeout", "TIME", "how long to wait for the process to take the request; default 60s",
+     .take = vp_take_time},
+    {0},
+};
+
+const struct vp_command vp_wake_command = {
+    .name = "wake",
+    .summary = "bring that memory back",
+    .usage = "[FLAG...] PID...",
+    .operands = VP_OPERANDS_PROCESSES,
+    .about = "Brings each sleeping process's memory back to the device.\n" WHO_MAY_ASK,
+    .flags = wake_flags,
+    .main = control,
+};

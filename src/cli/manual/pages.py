@@ -1,35 +1,12 @@
-"""Reads the command's help pages, from which the man page and the completions are made."""
+"""The command's tables of subcommands and flags, as `vrampool describe-commands` prints them."""
 
 from __future__ import annotations
 
+import json
 import re
 import subprocess
 from dataclasses import dataclass
-
-# An entry starts two columns in. Its meaning starts beside or below it, further in.
-ENTRY = re.compile(r"^  (\S.*?)(?:  +(\S.*))?((?:\n {4,}\S.*)*)$", re.MULTILINE)
-FLAG = re.compile(r"(?:(-\w), )?(--[a-z-]+)(?: (\S+)|\[=(\S+)\])?")
-LIST_OF_WORDS = re.compile(r"(?:one of|must be|and is) (\w+(?:(?:, | or )\w+)+)")
-# Only the refusal of a wrong value lists these flags' values. Each comes after these arguments.
-LISTED_IN_REFUSAL = {
-    ("export", "--format"): [],
-    ("export", "--table"): ["--format=csv"],
-    ("diff", "--metric"): [],
-}
-
-
-@dataclass
-class Entry:
-    term: str
-    meaning: str
-
-
-@dataclass
-class Paragraph:
-    """Prose alone, or a heading with its entries."""
-
-    text: str
-    entries: list[Entry]
+from typing import Any
 
 
 @dataclass
@@ -38,25 +15,34 @@ class Flag:
     value: str  # as the help spells it; empty if there is none
     is_value_optional: bool
     choices: list[str]
-    brief: str
+    heading: str | None  # of the part of the help that starts with this flag
+    term: str
+    meaning: str
+
+    def __post_init__(self) -> None:
+        self.meaning = " ".join(self.meaning.split())
+        if "|" in self.value:
+            self.choices += [word for word in self.value.split("|") if not word.isupper()]
+
+    @property
+    def brief(self) -> str:
+        """The first clause of the meaning, for a shell's menu."""
+        return re.split(r"; |\. | \[", self.meaning)[0]
 
 
 @dataclass
 class Page:
-    name: str
+    name: str  # empty for vrampool itself
     summary: str
     usage: str
-    paragraphs: list[Paragraph]
+    operand: str  # what follows the flags: programs, processes, commands, files or nothing
+    about: str
+    notes: str
     flags: list[Flag]
 
     @property
-    def operand(self) -> str:
-        """What follows the flags: programs, processes, commands, files or nothing."""
-        rest = self.usage.partition("[FLAG...]")[2]
-        for word, kind in (("PROGRAM", "programs"), ("PID", "processes")):
-            if word in rest:
-                return kind
-        return "commands" if self.name == "help" else "files" if rest else "nothing"
+    def synopsis(self) -> str:
+        return " ".join(f"vrampool {self.name} {self.usage}".split())
 
 
 @dataclass
@@ -66,60 +52,13 @@ class Manual:
     commands: list[Page]
 
 
-def read_paragraph(block: str) -> Paragraph:
-    entries = [
-        Entry(term, " ".join(f"{beside} {below}".split()))
-        for term, beside, below in ENTRY.findall(block)
-    ]
-    return Paragraph(block.splitlines()[0] if entries else block, entries)
+def read_page(fields: dict[str, Any]) -> Page:
+    texts = [fields[key] for key in ("name", "summary", "usage", "operand", "about", "notes")]
+    name, summary, usage, operand, about, notes = texts
+    flags = [Flag(**flag) for flag in fields["flags"]]
+    return Page(name, summary, usage, operand, about, notes, flags)
 
 
-def listed_words(text: str) -> list[str]:
-    found = LIST_OF_WORDS.search(text)
-    return re.split(", | or ", found[1]) if found else []
-
-
-class Command:
-    def __init__(self, path: str) -> None:
-        self.path = path
-
-    def output(self, *arguments: str) -> str:
-        return subprocess.check_output([self.path, *arguments], text=True)
-
-    def choices(self, page: str, flag: str, value: str, meaning: str) -> list[str]:
-        if (page, flag) in LISTED_IN_REFUSAL:
-            argv = [self.path, page, *LISTED_IN_REFUSAL[page, flag], flag + "=?"]
-            done = subprocess.run(argv, capture_output=True, text=True, check=False)
-            return listed_words(done.stderr)
-        if "|" in value:
-            return [word for word in value.split("|") if not word.isupper()]
-        return listed_words(meaning) if value else []
-
-    def flag(self, page: str, entry: Entry) -> Flag:
-        found = FLAG.fullmatch(entry.term)
-        if not found:
-            raise SystemExit(f"cannot read {entry.term!r} in 'vrampool help {page}' as a flag")
-        short, long, required, optional = found.groups()
-        value = required or optional or ""
-        return Flag(
-            names=[name for name in (short, long) if name],
-            value=value,
-            is_value_optional=bool(optional),
-            choices=self.choices(page, long, value, entry.meaning),
-            brief=re.split(r"; |\. | \[", entry.meaning)[0],
-        )
-
-    def page(self, name: str, summary: str) -> Page:
-        if name == "help":
-            return Page(name, summary, "vrampool help [COMMAND]", [], [])
-        usage, *blocks = self.output("help", *name.split()).strip().split("\n\n")
-        paragraphs = [read_paragraph(block) for block in blocks]
-        entries = [entry for paragraph in paragraphs for entry in paragraph.entries]
-        flags = [self.flag(name, entry) for entry in entries if entry.term.startswith("-")]
-        return Page(name, summary, " ".join(usage.split()[1:]), paragraphs, flags)
-
-    def manual(self) -> Manual:
-        overview = self.page("", "")
-        (listed,) = (each.entries for each in overview.paragraphs if each.text == "Commands:")
-        commands = [self.page(entry.term, entry.meaning) for entry in listed]
-        return Manual(self.output("--version").split()[-1], overview, commands)
+def read_manual(command: str) -> Manual:
+    root = json.loads(subprocess.check_output([command, "describe-commands"]))
+    return Manual(root["version"], read_page(root), [read_page(each) for each in root["commands"]])

@@ -1,6 +1,6 @@
 """Usage: render.py COMMAND MAN_PAGE BASH ZSH FISH
 
-Runs the built command for its help, and writes that as a man page and as each shell's completion.
+Asks the built command for its flags, and writes them as a man page and as each shell's completion.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pages import Command, Flag, Manual, Page, Paragraph
+from pages import Flag, Manual, Page, read_manual
 
 HERE = Path(__file__).parent
 PATH_VALUES = {"FILE": "files", "FOLDER": "folders"}
@@ -22,29 +22,40 @@ def roff(text: str) -> str:
     return re.sub(r"^\.", r"\\&.", escaped, flags=re.MULTILINE)
 
 
-def man_paragraphs(paragraphs: list[Paragraph]) -> Iterator[str]:
-    for paragraph in paragraphs:
-        yield f".PP\n{roff(paragraph.text)}"
-        for entry in paragraph.entries:
-            if entry.meaning:
-                yield f".TP\n.B {roff(entry.term)}\n{roff(entry.meaning)}"
-            else:
-                yield f".RS\n.B {roff(entry.term)}\n.RE"
+def man_text(text: str) -> Iterator[str]:
+    """Paragraphs, in which an indented line is an example."""
+    for paragraph in filter(None, text.split("\n\n")):
+        yield ".PP"
+        for line in paragraph.splitlines():
+            yield f".RS\n.B {roff(line.strip())}\n.RE" if line.startswith(" ") else roff(line)
+
+
+def man_entry(term: str, meaning: str) -> str:
+    return f".TP\n.B {roff(term)}\n{roff(meaning)}"
+
+
+def man_flags_and_notes(page: Page) -> Iterator[str]:
+    for flag in page.flags:
+        yield from man_text(flag.heading or "")
+        yield man_entry(flag.term, flag.meaning)
+    yield from man_text(page.notes)
 
 
 def man_page(manual: Manual) -> Iterator[str]:
-    purpose, *rest = manual.overview.paragraphs
+    purpose = manual.overview.about
     # No date, so that builds are reproducible.
     yield f'.TH VRAMPOOL 1 "" "vrampool {manual.version}"\n.nh\n.ad l'
-    yield f".SH NAME\nvrampool \\- {roff(purpose.text[0].lower() + purpose.text[1:].rstrip('.'))}"
-    yield f".SH SYNOPSIS\n.B {roff(manual.overview.usage)}"
-    yield f".SH DESCRIPTION\n{roff(purpose.text)}"
-    yield from man_paragraphs(rest)
+    yield f".SH NAME\nvrampool \\- {roff(purpose[0].lower() + purpose[1:].rstrip('.'))}"
+    yield f".SH SYNOPSIS\n.B {roff(manual.overview.synopsis)}"
+    yield f".SH DESCRIPTION\n{roff(purpose)}"
+    yield from man_text("Commands:")
+    yield from (man_entry(page.name, page.summary) for page in manual.commands)
+    yield from man_flags_and_notes(manual.overview)
     yield ".SH COMMANDS"
     for page in manual.commands:
-        if page.paragraphs:
-            yield f".SS {page.name}\n.B {roff(page.usage)}"
-            yield from man_paragraphs(page.paragraphs)
+        yield f".SS {page.name}\n.B {roff(page.synopsis)}"
+        yield from man_text(page.about)
+        yield from man_flags_and_notes(page)
     yield ".SH SEE ALSO\n.BR ld.so (8),\n.BR nvidia\\-smi (1)"
 
 
@@ -62,7 +73,7 @@ def bash(manual: Manual) -> Iterator[str]:
     yield "    case $1 in"
     for page in [manual.overview, *manual.commands]:
         yield f"    '{page.name}')"
-        yield f"        operand={page.operand if page.name else 'commands'}"
+        yield f"        operand={page.operand}"
         yield "        flags=("
         yield from bash_flags(page)
         yield "        )\n        ;;"
@@ -154,7 +165,7 @@ def fish(manual: Manual) -> Iterator[str]:
 
 def main() -> None:
     command, *outputs = sys.argv[1:]
-    manual = Command(str(Path(command).absolute())).manual()
+    manual = read_manual(str(Path(command).absolute()))
     for index, render in enumerate((man_page, bash, zsh, fish)):
         Path(outputs[index]).write_text("\n".join(render(manual)) + "\n")
 

@@ -14,56 +14,26 @@
 #define SHOWN_HOLDERS 10
 #define ROW "%-22s %13s %13s %14s"
 
-enum {
-    FLAG_JSON = VP_FIRST_OWN_FLAG,
-    FLAG_THRESHOLD,
-    FLAG_METRIC
-};
-
 struct threshold {
     const char *text; /* NULL for none */
     uint64_t amount, millionths;
     int metric;
 };
 
-static void help(void)
-{
-    puts("Usage: vrampool diff [FLAG...] A B\n\n"
-         "Compares run B with run A: figures, and holders at the peak. Each is a log, a\n"
-         "trace, or a folder, whose latest run is taken.\n\n"
-         "Flags:");
-    vp_help_entry("--threshold AMOUNT",
-                  "exit with 1 if the metric grew by more than this (5%, 512M, or a count), or if "
-                  "B died or ran out of memory and A did not");
-    vp_help_entry("--metric NAME", "the figure that the threshold is for; default peak_live_bytes");
-    vp_help_entry("--json", "print JSON");
-    vp_input_help();
-}
+struct request {
+    struct threshold threshold;
+    bool json;
+    struct vp_input input;
+};
 
-static bool take_threshold(const char *text, struct threshold *threshold)
+static bool take_threshold(const struct vp_given_flag *given, void *field)
 {
-    threshold->text = text;
+    struct threshold *threshold = field;
+    threshold->text = given->value;
     threshold->amount = threshold->millionths = 0;
-    if (vp_parse_size(text, &threshold->amount) || vp_parse_percent(text, &threshold->millionths))
-        return true;
-    vp_usage_error(&vp_diff_command,
-                   "cannot read --threshold \"%s\": expected a share such as 5%%, a size such as "
-                   "512M, or a count",
-                   text);
-    return false;
-}
-
-static bool take_metric(const char *name, struct threshold *threshold)
-{
-    char names[768];
-    struct vp_text list = vp_text_over(names, sizeof names);
-    for (threshold->metric = 0; vp_metric_name(threshold->metric); threshold->metric++) {
-        if (vp_is_word(name, vp_metric_name(threshold->metric)))
-            return true;
-        vp_text_add(&list, "%s%s", list.length ? ", " : "", vp_metric_name(threshold->metric));
-    }
-    vp_usage_error(&vp_diff_command, "unknown --metric \"%s\": expected one of %s", name, names);
-    return false;
+    return vp_parse_size(given->value, &threshold->amount) ||
+           vp_parse_percent(given->value, &threshold->millionths) ||
+           vp_flag_refuse(given, "a share such as 5%%, a size such as 512M, or a count");
 }
 
 static bool is_known(const struct vp_difference *difference)
@@ -265,35 +235,47 @@ static int compare(const struct vp_model *before, const struct vp_model *after,
     return failure.length ? VP_EXIT_FAILURE : VP_EXIT_OK;
 }
 
-static int diff(int argc, char **argv)
+static int diff(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"json", no_argument, NULL, FLAG_JSON},
-                                          {"threshold", required_argument, NULL, FLAG_THRESHOLD},
-                                          {"metric", required_argument, NULL, FLAG_METRIC},
-                                          VP_INPUT_FLAGS,
-                                          {0}};
-    struct vp_input before = {.run = "latest"};
-    struct threshold threshold = {0};
-    bool json = false;
-    for (int flag; (flag = vp_next_flag(&vp_diff_command, argc, argv, flags, false)) != -1;) {
-        json |= flag == FLAG_JSON;
-        bool taken = flag == FLAG_THRESHOLD ? take_threshold(optarg, &threshold)
-                     : flag == FLAG_METRIC  ? take_metric(optarg, &threshold)
-                                           : flag == FLAG_JSON || vp_input_take_flag(&before, flag);
-        if (!taken)
-            return vp_help_or_refuse(&vp_diff_command, flag);
-    }
-    if (argc - optind != 2)
-        return vp_usage_error(&vp_diff_command, "name two runs to compare");
+    struct request request = {.input.run = "latest"};
+    struct vp_operands runs;
+    int status = vp_flags_read(command, argc, argv, &request, &runs);
+    if (status != VP_GO_ON)
+        return status;
+    if (runs.count != 2)
+        return vp_usage_error(command, "name two runs to compare");
 
-    struct vp_input after = before;
-    bool found = vp_input_read(&before, argv + optind, 1);
-    found &= vp_input_read(&after, argv + optind + 1, 1);
-    int status = found ? compare(&before.model, &after.model, &threshold, json) : VP_EXIT_FAILURE;
+    struct vp_input before = request.input, after = request.input;
+    bool found = vp_input_read(&before, runs.words, 1);
+    found &= vp_input_read(&after, runs.words + 1, 1);
+    status = found ? compare(&before.model, &after.model, &request.threshold, request.json)
+                   : VP_EXIT_FAILURE;
     vp_input_close(&before);
     vp_input_close(&after);
     return status;
 }
 
-const struct vp_command vp_diff_command = {"diff", "compare two runs, with a threshold for CI",
-                                           help, diff};
+#define FIELD(name) offsetof(struct request, name)
+
+static const struct vp_flag flags[] = {
+    {"threshold", "AMOUNT",
+     "exit with 1 if the metric grew by more than this (5%, 512M, or a count), or if B died or ran "
+     "out of memory and A did not",
+     take_threshold, .offset = FIELD(threshold)},
+    {"metric", "NAME", "the figure that the threshold is for; default peak_live_bytes",
+     vp_take_choice, .offset = FIELD(threshold.metric), .choice = vp_metric_name},
+    {"json", NULL, "print JSON", vp_take_switch, .offset = FIELD(json)},
+    {.include = vp_input_flags, .offset = FIELD(input)},
+    {0},
+};
+
+const struct vp_command vp_diff_command = {
+    .name = "diff",
+    .summary = "compare two runs, with a threshold for CI",
+    .usage = "[FLAG...] A B",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Compares run B with run A: figures, and holders at the peak. Each is a log, a\n"
+             "trace, or a folder, whose latest run is taken.",
+    .flags = flags,
+    .main = diff,
+};

@@ -5,13 +5,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-static void help(void)
-{
-    puts("Usage: vrampool explain -- LOG\n\n"
-         "Prints the diagnosis of each device's last out-of-memory error, for the library's\n"
-         "summary. Use 'vrampool report' instead.");
-}
-
 static void print_line(const struct vp_model_device *device, const char *sentence)
 {
     if (!sentence)
@@ -36,18 +29,18 @@ static void print_last_error(const struct vp_model_device *device)
     }
 }
 
-static int explain(int argc, char **argv)
+static int explain(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int flag = vp_next_flag(&vp_explain_command, argc, argv, flags, true);
-    if (flag != -1)
-        return vp_help_or_refuse(&vp_explain_command, flag);
-    if (argc - optind != 1)
-        return vp_usage_error(&vp_explain_command, "name one log");
+    struct vp_operands logs;
+    int status = vp_flags_read(command, argc, argv, NULL, &logs);
+    if (status != VP_GO_ON)
+        return status;
+    if (logs.count != 1)
+        return vp_usage_error(command, "name one log");
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* the library's deadline ends our parent */
 
     struct vp_input input = {0};
-    bool succeeded = vp_input_read(&input, argv + optind, 1);
+    bool succeeded = vp_input_read(&input, logs.words, 1);
     for (const struct vp_process *process = input.model.processes; process;
          process = process->next) {
         for (const struct vp_model_device *device = process->devices; device; device = device->next)
@@ -57,4 +50,11 @@ static int explain(int argc, char **argv)
     return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
-const struct vp_command vp_explain_command = {"explain", NULL, help, explain};
+const struct vp_command vp_explain_command = {
+    .name = "explain",
+    .usage = "-- LOG",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Prints the diagnosis of each device's last out-of-memory error, for the library's\n"
+             "summary. Use 'vrampool report' instead.",
+    .main = explain,
+};

@@ -11,95 +11,71 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define GO_ON (-1)
+#define NOT_GIVEN (-1)
 
-enum {
-    FLAG_FORMAT = VP_FIRST_OWN_FLAG,
-    FLAG_TABLE,
-    FLAG_FOLLOW,
-    FLAG_INTERVAL
+enum format {
+    PERFETTO,
+    PROMETHEUS,
+    CSV,
+    SNAPSHOT,
+    XLA
+};
+
+enum table {
+    SAMPLES,
+    EVENTS,
+    HOLDERS,
+    TENSOR_HOLDERS
 };
 
 struct order {
-    const char *format, *table, *path;
+    int format; /* enum format */
+    int table;  /* enum table */
+    const char *path;
     bool follows;
     int64_t interval;
     struct vp_input input;
 };
 
-static void help(void)
+static const char *format_name(int index)
 {
-    puts("Usage: vrampool export [FLAG...] [PATH...] --format FORMAT [-o FILE]\n\n"
-         "Writes a run in another tool's format. PATH is as for 'vrampool report'.\n\n"
-         "Flags:");
-    vp_help_entry("--format FORMAT",
-                  "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; csv; "
-                  "snapshot, a pickle for PyTorch's memory viewer; or xla, packed buffers for "
-                  "xprof's memory viewer, as NAME.hlo_proto.pb");
-    vp_help_entry("-o, --output FILE", "write there, and not to standard output");
-    vp_help_entry("--table TABLE",
-                  "for csv: samples (the default), events, holders or tensor_holders");
-    vp_help_entry("--follow", "for prometheus: keep FILE up to date with the running processes, "
-                              "for node_exporter's textfile collector");
-    vp_help_entry("--interval TIME", "how often to do that; default 5s");
-    vp_input_help();
+    static const char *const names[] = {[PERFETTO] = "perfetto", [PROMETHEUS] = "prometheus",
+                                        [CSV] = "csv",           [SNAPSHOT] = "snapshot",
+                                        [XLA] = "xla",           NULL};
+    return names[index];
 }
 
-static bool is(const char *text, const char *word)
+static const char *table_name(int index)
 {
-    return text && vp_is_word(text, word);
+    static const char *const names[] = {[SAMPLES] = "samples",
+                                        [EVENTS] = "events",
+                                        [HOLDERS] = "holders",
+                                        [TENSOR_HOLDERS] = "tensor_holders",
+                                        NULL};
+    return names[index];
 }
 
-static int check(const struct order *order, int paths)
+static int check(const struct vp_command *command, const struct order *order, int paths)
 {
-    const char *format = order->format, *table = order->table;
-    const char *binary_name = is(format, "xla")        ? "NAME.hlo_proto.pb"
-                              : is(format, "snapshot") ? "NAME.pickle"
-                                                       : NULL;
-    if (!is(format, "perfetto") && !is(format, "prometheus") && !is(format, "csv") && !binary_name)
-        return vp_usage_error(&vp_export_command,
+    const char *binary_name = order->format == XLA        ? "NAME.hlo_proto.pb"
+                              : order->format == SNAPSHOT ? "NAME.pickle"
+                                                          : NULL;
+    bool has_file = order->path && !vp_is_word(order->path, "-");
+    if (order->format == NOT_GIVEN)
+        return vp_usage_error(command,
                               "--format must be perfetto, prometheus, csv, snapshot or xla");
     if (binary_name && paths > 1)
-        return vp_usage_error(&vp_export_command, "--format %s takes at most one PATH", format);
-    if (binary_name && (!order->path || is(order->path, "-")) && isatty(STDOUT_FILENO))
-        return vp_usage_error(&vp_export_command, "--format %s is binary: give -o %s", format,
-                              binary_name);
-    if (table && !(is(format, "csv") && (is(table, "samples") || is(table, "events") ||
-                                         is(table, "holders") || is(table, "tensor_holders"))))
-        return vp_usage_error(
-            &vp_export_command,
-            "--table is for csv, and is samples, events, holders or tensor_holders");
-    if (order->follows &&
-        (!is(format, "prometheus") || !order->path || is(order->path, "-") || paths > 1))
-        return vp_usage_error(&vp_export_command,
+        return vp_usage_error(command, "--format %s takes at most one PATH",
+                              format_name(order->format));
+    if (binary_name && !has_file && isatty(STDOUT_FILENO))
+        return vp_usage_error(command, "--format %s is binary: give -o %s",
+                              format_name(order->format), binary_name);
+    if (order->table != NOT_GIVEN && order->format != CSV)
+        return vp_usage_error(command, "--table is for --format csv");
+    if (order->follows && (order->format != PROMETHEUS || !has_file || paths > 1))
+        return vp_usage_error(command,
                               "--follow needs --format prometheus, -o FILE and at most one PATH");
-    return GO_ON;
-}
-
-static int read_flags(int argc, char **argv, struct order *order)
-{
-    static const struct option flags[] = {{"format", required_argument, NULL, FLAG_FORMAT},
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"table", required_argument, NULL, FLAG_TABLE},
-                                          {"follow", no_argument, NULL, FLAG_FOLLOW},
-                                          {"interval", required_argument, NULL, FLAG_INTERVAL},
-                                          VP_INPUT_FLAGS,
-                                          {0}};
-    for (int flag; (flag = vp_next_flag(&vp_export_command, argc, argv, flags, false)) != -1;) {
-        if (flag == FLAG_FORMAT)
-            order->format = optarg;
-        else if (flag == 'o')
-            order->path = optarg;
-        else if (flag == FLAG_TABLE)
-            order->table = optarg;
-        else if (flag == FLAG_FOLLOW)
-            order->follows = true;
-        else if (flag == FLAG_INTERVAL
-                     ? !vp_pace_parse(&vp_export_command, optarg, &order->interval)
-                     : !vp_input_take_flag(&order->input, flag))
-            return vp_help_or_refuse(&vp_export_command, flag);
-    }
-    return check(order, argc - optind);
+    return VP_GO_ON;
 }
 
 /* The file goes when we do, or a collector would serve its last figures for ever. */
@@ -141,47 +117,78 @@ static bool write_all(struct order *order, char **paths, int count, FILE *out)
 {
     struct vp_input *input = &order->input;
     struct vp_perfetto *perfetto = NULL;
-    if (is(order->format, "perfetto"))
+    if (order->format == PERFETTO)
         perfetto = vp_perfetto_begin(out, &input->listener);
-    else if (is(order->table, "events"))
+    else if (order->table == EVENTS)
         vp_csv_begin_events(out, &input->listener);
-    else if (is(order->format, "csv") && (!order->table || is(order->table, "samples")))
+    else if (order->format == CSV && (order->table == NOT_GIVEN || order->table == SAMPLES))
         vp_csv_begin_samples(out, &input->listener);
     bool all_found = vp_input_read(input, paths, count);
     if (perfetto)
         vp_perfetto_end(perfetto);
-    else if (is(order->table, "holders"))
+    else if (order->table == HOLDERS)
         vp_csv_holders(&input->model, out);
-    else if (is(order->table, "tensor_holders"))
+    else if (order->table == TENSOR_HOLDERS)
         vp_csv_tensor_holders(&input->model, out);
-    else if (is(order->format, "prometheus"))
+    else if (order->format == PROMETHEUS)
         print_metrics(&input->model, out);
     return all_found;
 }
 
-static int export_run(int argc, char **argv)
+static int export_run(const struct vp_command *command, int argc, char **argv)
 {
-    struct order order = {.interval = 5 * VP_SECOND};
+    struct order order = {.format = NOT_GIVEN, .table = NOT_GIVEN, .interval = 5 * VP_SECOND};
     struct vp_output output;
-    int status = read_flags(argc, argv, &order);
-    if (status != GO_ON)
+    struct vp_operands paths;
+    int status = vp_flags_read(command, argc, argv, &order, &paths);
+    if (status == VP_GO_ON)
+        status = check(command, &order, paths.count);
+    if (status != VP_GO_ON)
         return status;
-    if (vp_input_is_at_risk(argv + optind, argc - optind, order.path))
+    if (vp_input_is_at_risk(paths.words, paths.count, order.path))
         return VP_EXIT_FAILURE;
     if (order.follows)
-        return follow(&order, optind < argc ? argv[optind] : vp_input_default_folder());
-    if (is(order.format, "xla"))
-        return vp_export_xla(&order.input, optind < argc ? argv[optind] : NULL, order.path);
-    if (is(order.format, "snapshot"))
-        return vp_export_snapshot(&order.input, optind < argc ? argv[optind] : NULL, order.path);
+        return follow(&order, paths.count ? paths.words[0] : vp_input_default_folder());
+    if (order.format == XLA)
+        return vp_export_xla(&order.input, paths.words[0], order.path);
+    if (order.format == SNAPSHOT)
+        return vp_export_snapshot(&order.input, paths.words[0], order.path);
     if (!vp_output_open(&output, order.path))
         return VP_EXIT_FAILURE;
-    bool succeeded = write_all(&order, argv + optind, argc - optind, output.stream);
+    bool succeeded = write_all(&order, paths.words, paths.count, output.stream);
     succeeded &= vp_output_close(&output, order.input.model.processes);
     vp_input_close(&order.input);
     return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
+#define FIELD(name) offsetof(struct order, name)
+
+static const struct vp_flag flags[] = {
+    {"format", "FORMAT",
+     "perfetto, a timeline for ui.perfetto.dev; prometheus, the latest figures; csv; snapshot, a "
+     "pickle for PyTorch's memory viewer; or xla, packed buffers for xprof's memory viewer, as "
+     "NAME.hlo_proto.pb",
+     vp_take_choice, .offset = FIELD(format), .choice = format_name},
+    {"output", "FILE", "write there, and not to standard output", vp_take_text,
+     .offset = FIELD(path), .letter = 'o'},
+    {"table", "TABLE", "for csv: one of " VP_CHOICES "; the first is the default", vp_take_choice,
+     .offset = FIELD(table), .choice = table_name},
+    {"follow", NULL,
+     "for prometheus: keep FILE up to date with the running processes, for node_exporter's "
+     "textfile collector",
+     vp_take_switch, .offset = FIELD(follows)},
+    {"interval", "TIME", "how often to do that; default 5s", vp_take_interval,
+     .offset = FIELD(interval)},
+    {.include = vp_input_flags, .offset = FIELD(input)},
+    {0},
+};
+
 const struct vp_command vp_export_command = {
-    "export", "write a run for PyTorch's viewer, Perfetto, Prometheus and others", help,
-    export_run};
+    .name = "export",
+    .summary = "write a run for PyTorch's viewer, Perfetto, Prometheus and others",
+    .usage = "[FLAG...] [PATH...] --format FORMAT [-o FILE]",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Writes a run in another tool's format. PATH is as for 'vrampool report'.",
+    .flags = flags,
+    .main = export_run,
+};

@@ -13,16 +13,6 @@
 
 #define DEFAULT_SECONDS 5
 
-enum {
-    FLAG_JSON = VP_FIRST_OWN_FLAG,
-    FLAG_XLA,
-    FLAG_DEVICE,
-    FLAG_SECONDS,
-    FLAG_ROUNDS,
-    FLAG_SEED,
-    FLAG_ALIGN
-};
-
 struct order {
     struct vp_plan_options options; /* seconds are NaN until they are given */
     int device;
@@ -31,71 +21,27 @@ struct order {
     struct vp_input input;
 };
 
-static void help(void)
-{
-    puts("Usage: vrampool plan [FLAG...] FILE\n\n"
-         "Packs a run's buffers into one arena, knowing every lifetime in advance. Shows\n"
-         "the lower bound, the best packing found, and the buffers that make the peak.\n"
-         "FILE is a trace, a CSV of events or lifetimes, a PyTorch memory snapshot or an\n"
-         "XLA buffer assignment.\n\n"
-         "Flags:");
-    vp_help_entry("--seconds N", "search for at most so long; default 5, and 0 gives the first "
-                                 "plan alone");
-    vp_help_entry("--rounds N", "try at most so many more packings; without --seconds, the plan "
-                                "is then the same each time");
-    vp_help_entry("--seed N", "for the search; default 0");
-    vp_help_entry("--align SIZE", "make each offset a multiple of this power of two");
-    vp_help_entry("--device N", "the device to plan for; default the fullest");
-    vp_help_entry("--json", "print JSON, with each buffer's offset");
-    vp_help_entry("--xla FILE", "also write the plan as an HloProto, for XLA's tools");
-    vp_input_help();
-}
-
-static bool refuse(const char *flag, const char *text, const char *expected)
-{
-    vp_usage_error(&vp_plan_command, "%s \"%s\": expected %s", flag, text, expected);
-    return false;
-}
-
-static bool take_seconds(const char *text, double *seconds)
+static bool take_seconds(const struct vp_given_flag *given, void *field)
 {
     int64_t ns;
-    if (!vp_parse_time(text, &ns))
-        return refuse("--seconds", text, "a time such as 10, 500ms or 2m");
-    *seconds = (double)ns / (double)VP_SECOND;
+    if (!vp_take_time(given, &ns))
+        return false;
+    *(double *)field = (double)ns / (double)VP_SECOND;
     return true;
 }
 
-static bool take_alignment(const char *text, uint64_t *bytes)
+static bool take_rounds(const struct vp_given_flag *given, void *field)
 {
-    if (vp_parse_size(text, bytes) && __builtin_popcountll(*bytes) == 1 && *bytes <= VP_GIB)
-        return true;
-    return refuse("--align", text, "a power of two up to 1G, such as 256 or 2M");
+    return vp_take_uint64(given, field) &&
+           (*(uint64_t *)field != VP_ANY_ROUNDS || vp_flag_refuse(given, "a whole number from 0"));
 }
 
-static bool take_flag(struct order *order, int flag)
+static bool take_alignment(const struct vp_given_flag *given, void *field)
 {
-    switch (flag) {
-    case FLAG_JSON:
-        order->json = true;
-        return true;
-    case FLAG_XLA:
-        order->xla_path = optarg;
-        return true;
-    case FLAG_DEVICE:
-        return vp_take_device(&vp_plan_command, &order->device);
-    case FLAG_SECONDS:
-        return take_seconds(optarg, &order->options.seconds);
-    case FLAG_ROUNDS:
-        return vp_take_number(&vp_plan_command, "--rounds", VP_ANY_ROUNDS - 1,
-                              &order->options.rounds);
-    case FLAG_SEED:
-        return vp_take_number(&vp_plan_command, "--seed", UINT64_MAX, &order->options.seed);
-    case FLAG_ALIGN:
-        return take_alignment(optarg, &order->options.alignment);
-    default:
-        return vp_input_take_flag(&order->input, flag);
-    }
+    uint64_t *bytes = field;
+    return (vp_parse_size(given->value, bytes) && __builtin_popcountll(*bytes) == 1 &&
+            *bytes <= VP_GIB) ||
+           vp_flag_refuse(given, "a power of two up to 1G, such as 256 or 2M");
 }
 
 static bool prints_xla(const struct order *order)
@@ -126,33 +72,24 @@ static bool show_plan(const struct order *order, const struct vp_workload *workl
     return written;
 }
 
-static int plan_file(int argc, char **argv)
+static int plan_file(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"json", no_argument, NULL, FLAG_JSON},
-                                          {"xla", required_argument, NULL, FLAG_XLA},
-                                          {"device", required_argument, NULL, FLAG_DEVICE},
-                                          {"seconds", required_argument, NULL, FLAG_SECONDS},
-                                          {"rounds", required_argument, NULL, FLAG_ROUNDS},
-                                          {"seed", required_argument, NULL, FLAG_SEED},
-                                          {"align", required_argument, NULL, FLAG_ALIGN},
-                                          VP_INPUT_FLAGS,
-                                          {0}};
     struct order order = {{.seconds = NAN, .rounds = VP_ANY_ROUNDS, .alignment = 1},
                           .device = VP_FULLEST_DEVICE};
-    for (int flag; (flag = vp_next_flag(&vp_plan_command, argc, argv, flags, false)) != -1;) {
-        if (!take_flag(&order, flag))
-            return vp_help_or_refuse(&vp_plan_command, flag);
-    }
-    if (argc - optind != 1)
-        return vp_usage_error(&vp_plan_command, "name one file to plan");
+    struct vp_operands files;
+    int status = vp_flags_read(command, argc, argv, &order, &files);
+    if (status != VP_GO_ON)
+        return status;
+    if (files.count != 1)
+        return vp_usage_error(command, "name one file to plan");
     if (order.json && prints_xla(&order))
-        return vp_usage_error(&vp_plan_command, "--json and --xla - cannot share standard output");
-    if (vp_input_is_at_risk(argv + optind, 1, order.xla_path))
+        return vp_usage_error(command, "--json and --xla - cannot share standard output");
+    if (vp_input_is_at_risk(files.words, 1, order.xla_path))
         return VP_EXIT_FAILURE;
     if (isnan(order.options.seconds))
         order.options.seconds = order.options.rounds == VP_ANY_ROUNDS ? DEFAULT_SECONDS : INFINITY;
 
-    struct vp_workload *all = vp_input_read_workloads(&order.input, argv[optind]);
+    struct vp_workload *all = vp_input_read_workloads(&order.input, files.words[0]);
     const struct vp_workload *chosen =
         all ? vp_input_choose_workload(&order.input, all, order.device) : NULL;
     bool succeeded = chosen && show_plan(&order, chosen);
@@ -161,5 +98,35 @@ static int plan_file(int argc, char **argv)
     return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
+#define FIELD(name) offsetof(struct order, name)
+
+static const struct vp_flag flags[] = {
+    {"seconds", "N", "search for at most so long; default 5, and 0 gives the first plan alone",
+     take_seconds, .offset = FIELD(options.seconds)},
+    {"rounds", "N",
+     "try at most so many more packings; without --seconds, the plan is then the same each time",
+     take_rounds, .offset = FIELD(options.rounds)},
+    {"seed", "N", "for the search; default 0", vp_take_uint64, .offset = FIELD(options.seed)},
+    {"align", "SIZE", "make each offset a multiple of this power of two", take_alignment,
+     .offset = FIELD(options.alignment)},
+    {"device", "N", "the device to plan for; default the fullest", vp_take_int,
+     .offset = FIELD(device)},
+    {"json", NULL, "print JSON, with each buffer's offset", vp_take_switch, .offset = FIELD(json)},
+    {"xla", "FILE", "also write the plan as an HloProto, for XLA's tools", vp_take_text,
+     .offset = FIELD(xla_path)},
+    {.include = vp_input_flags, .offset = FIELD(input)},
+    {0},
+};
+
 const struct vp_command vp_plan_command = {
-    "plan", "find how tightly a run's buffers could be packed", help, plan_file};
+    .name = "plan",
+    .summary = "find how tightly a run's buffers could be packed",
+    .usage = "[FLAG...] FILE",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Packs a run's buffers into one arena, knowing every lifetime in advance. Shows\n"
+             "the lower bound, the best packing found, and the buffers that make the peak.\n"
+             "FILE is a trace, a CSV of events or lifetimes, a PyTorch memory snapshot or an\n"
+             "XLA buffer assignment.",
+    .flags = flags,
+    .main = plan_file,
+};

@@ -10,79 +10,31 @@
 
 #define USUAL_CARD (80 * VP_GIB)
 
-enum {
-    FLAG_JSON = VP_FIRST_OWN_FLAG,
-    FLAG_DEVICE,
-    FLAG_DEVICE_MEMORY,
-    FLAG_POOL,
-    FLAG_CACHE,
-    FLAG_DECAY
-};
-
 struct request {
     struct vp_settings settings;
     bool has_pool, json;
     int device;
     uint64_t card_bytes; /* 0: choose one */
+    struct vp_input input;
 };
 
-static void help(void)
+static bool take_pool(const struct vp_given_flag *given, void *field)
 {
-    puts("Usage: vrampool replay [FLAG...] FILE\n\n"
-         "Plays a run's allocations through the pools, offline: whether it fits a card,\n"
-         "how much is waste, and the smallest card that would do. FILE is a trace, a CSV\n"
-         "file, a PyTorch memory snapshot or an XLA buffer assignment.\n\n"
-         "For PyTorch, the answer is unknown on a card that holds the tensors and not all\n"
-         "that its cache reserved. For a run that failed, it is never yes.\n\n"
-         "Flags:");
-    vp_help_entry("--device-memory SIZE",
-                  "the card: a size such as 24G, or a name such as l4; by default the one that it "
-                  "ran on, else one with room to spare");
-    vp_help_entry("--pool cache|vmm|off", "only this pool; off is the bare driver");
-    vp_help_entry("--cache auto|SIZE", "as VRAMPOOL_CACHE");
-    vp_help_entry("--decay TIME", "as VRAMPOOL_DECAY; it needs a file with times");
-    vp_help_entry("--device N", "which of the file's devices; by default the fullest");
-    vp_help_entry("--json", "print JSON");
-    vp_input_help();
-    puts("\nThe exit status is 0 whether the answer is yes, no or unknown.");
+    struct request *request = field;
+    request->has_pool = true;
+    return vp_take_setting(given, &request->settings);
 }
 
-static bool take_setting(const char *flag, struct vp_settings *settings)
+static bool take_card(const struct vp_given_flag *given, void *field)
 {
-    char buffer[512];
-    struct vp_text complaint = vp_text_over(buffer, sizeof buffer);
-    const struct vp_option *option = vp_options;
-    while (strcmp(option->flag, flag) != 0)
-        option++;
-    return vp_option_set(option, optarg, settings, &complaint) ||
-           !vp_usage_error(&vp_replay_command, "--%s: %s", flag, buffer);
-}
-
-static bool take_card(uint64_t *bytes)
-{
+    uint64_t *bytes = field;
     struct vpsim_model model;
-    if (vpsim_model_find(optarg, &model))
+    if (vpsim_model_find(given->value, &model))
         *bytes = model.memory_bytes;
-    else if (!vp_parse_size(optarg, bytes) || !*bytes || *bytes > VP_LARGEST_CARD)
-        return !vp_usage_error(
-            &vp_replay_command,
-            "--device-memory \"%s\": expected a size up to 4T, such as 24G, or one of %s", optarg,
-            vpsim_model_names());
+    else if (!vp_parse_size(given->value, bytes) || !*bytes || *bytes > VP_LARGEST_CARD)
+        return vp_flag_refuse(given, "a size up to 4T, such as 24G, or one of %s",
+                              vpsim_model_names());
     return true;
-}
-
-static bool take_flag(int flag, struct request *request, struct vp_input *input)
-{
-    request->json |= flag == FLAG_JSON;
-    request->has_pool |= flag == FLAG_POOL;
-    if (flag == FLAG_POOL || flag == FLAG_CACHE || flag == FLAG_DECAY)
-        return take_setting((const char *[]){"pool", "cache", "decay"}[flag - FLAG_POOL],
-                            &request->settings);
-    if (flag == FLAG_DEVICE_MEMORY)
-        return take_card(&request->card_bytes);
-    if (flag == FLAG_DEVICE)
-        return vp_take_device(&vp_replay_command, &request->device);
-    return flag == FLAG_JSON || vp_input_take_flag(input, flag);
 }
 
 static uint64_t card_for(const struct vp_workload *workload)
@@ -146,37 +98,58 @@ static void compare_pools(const struct vp_model *model, const struct vp_workload
         vp_replays_text(&replays, stdout);
 }
 
-static int replay(int argc, char **argv)
+static int replay(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"json", no_argument, NULL, FLAG_JSON},
-        {"device", required_argument, NULL, FLAG_DEVICE},
-        {"device-memory", required_argument, NULL, FLAG_DEVICE_MEMORY},
-        {"pool", required_argument, NULL, FLAG_POOL},
-        {"cache", required_argument, NULL, FLAG_CACHE},
-        {"decay", required_argument, NULL, FLAG_DECAY},
-        VP_INPUT_FLAGS,
-        {0}};
-    struct vp_input input = {0};
     struct request request = {.device = VP_FULLEST_DEVICE};
     vp_settings_defaults(&request.settings);
-    for (int flag; (flag = vp_next_flag(&vp_replay_command, argc, argv, flags, false)) != -1;) {
-        if (!take_flag(flag, &request, &input))
-            return vp_help_or_refuse(&vp_replay_command, flag);
-    }
-    if (argc - optind != 1)
-        return vp_usage_error(&vp_replay_command, "name one file to replay");
+    struct vp_operands files;
+    int status = vp_flags_read(command, argc, argv, &request, &files);
+    if (status != VP_GO_ON)
+        return status;
+    if (files.count != 1)
+        return vp_usage_error(command, "name one file to replay");
 
-    struct vp_workload *list = vp_input_read_workloads(&input, argv[optind]);
+    struct vp_input *input = &request.input;
+    struct vp_workload *list = vp_input_read_workloads(input, files.words[0]);
     const struct vp_workload *workload =
-        list ? vp_input_choose_workload(&input, list, choose_device(list, &request)) : NULL;
-    int status = workload ? VP_EXIT_OK : VP_EXIT_FAILURE;
+        list ? vp_input_choose_workload(input, list, choose_device(list, &request)) : NULL;
+    status = workload ? VP_EXIT_OK : VP_EXIT_FAILURE;
     if (workload)
-        compare_pools(&input.model, workload, &request);
+        compare_pools(&input->model, workload, &request);
     vp_workloads_free(list);
-    vp_input_close(&input);
+    vp_input_close(input);
     return status;
 }
 
+#define FIELD(name) offsetof(struct request, name)
+
+static const struct vp_flag flags[] = {
+    {"device-memory", "SIZE",
+     "the card: a size such as 24G, or a name such as l4; by default the one that it ran on, else "
+     "one with room to spare",
+     take_card, .offset = FIELD(card_bytes)},
+    {"pool", "cache|vmm|off", "only this pool; off is the bare driver", .take = take_pool},
+    {"cache", "auto|SIZE", "as VRAMPOOL_CACHE", vp_take_setting, .offset = FIELD(settings)},
+    {"decay", "TIME", "as VRAMPOOL_DECAY; it needs a file with times", vp_take_setting,
+     .offset = FIELD(settings)},
+    {"device", "N", "which of the file's devices; by default the fullest", vp_take_int,
+     .offset = FIELD(device)},
+    {"json", NULL, "print JSON", vp_take_switch, .offset = FIELD(json)},
+    {.include = vp_input_flags, .offset = FIELD(input)},
+    {0},
+};
+
 const struct vp_command vp_replay_command = {
-    "replay", "see whether a run would fit a card, under each pool", help, replay};
+    .name = "replay",
+    .summary = "see whether a run would fit a card, under each pool",
+    .usage = "[FLAG...] FILE",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Plays a run's allocations through the pools, offline: whether it fits a card,\n"
+             "how much is waste, and the smallest card that would do. FILE is a trace, a CSV\n"
+             "file, a PyTorch memory snapshot or an XLA buffer assignment.\n\n"
+             "For PyTorch, the answer is unknown on a card that holds the tensors and not all\n"
+             "that its cache reserved. For a run that failed, it is never yes.",
+    .notes = "The exit status is 0 whether the answer is yes, no or unknown.",
+    .flags = flags,
+    .main = replay,
+};

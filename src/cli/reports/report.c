@@ -8,33 +8,11 @@
 
 #include <sys/stat.h>
 
-enum {
-    FLAG_JSON = VP_FIRST_OWN_FLAG,
-    FLAG_HTML,
-    FLAG_FULL,
-    FLAG_SINCE
+struct request {
+    bool json, in_full;
+    const char *page, *since;
+    struct vp_input input;
 };
-
-static void help(void)
-{
-    puts("Usage: vrampool report [FLAG...] [PATH...]\n\n"
-         "Shows who held each device's memory, what is worth a look, and each process's\n"
-         "pool and transfers. PATH is a log, a trace, a folder of them, or - for standard\n"
-         "input. Without one, it shows the latest run in VRAMPOOL_DIR, or else in\n"
-         "vrampool-logs, and every process there that is still running.\n\n"
-         "PATH may also be a PyTorch memory snapshot, an XLA HloProto, or a CSV file with\n"
-         "the header op,id,bytes or id,lower,upper,size.\n\n"
-         "Flags:");
-    vp_help_entry("--json", "print JSON");
-    vp_help_entry("--html FILE", "write a page that works offline");
-    vp_help_entry("--full", "list every holder and frame in the text");
-    vp_help_entry("--since TIME|MARK",
-                  "show what has grown since the last mark of that name; in the last 10m; since "
-                  "+90s after the start; or since 2026-01-31T12:00:00Z");
-    vp_input_help();
-    puts("\nA damaged file gives what can be read, and a warning. The exit status is 1 when\n"
-         "a PATH gives nothing, or when none is given and the last run went unseen.");
-}
 
 static bool write_page(const struct vp_model *model, const char *path)
 {
@@ -104,57 +82,71 @@ static void print_text(const struct vp_input *input, struct vp_growth *growth, b
         vp_report_text(&input->model, in_full, stdout);
 }
 
-static int report(int argc, char **argv)
+static int report(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"json", no_argument, NULL, FLAG_JSON},
-                                          {"html", required_argument, NULL, FLAG_HTML},
-                                          {"full", no_argument, NULL, FLAG_FULL},
-                                          {"since", required_argument, NULL, FLAG_SINCE},
-                                          VP_INPUT_FLAGS,
-                                          {0}};
-    struct vp_input input = {.wants_running = true};
-    bool json = false, in_full = false;
-    const char *page = NULL, *since = NULL;
-    for (int flag; (flag = vp_next_flag(&vp_report_command, argc, argv, flags, false)) != -1;) {
-        if (flag == FLAG_JSON)
-            json = true;
-        else if (flag == FLAG_HTML)
-            page = optarg;
-        else if (flag == FLAG_FULL)
-            in_full = true;
-        else if (flag == FLAG_SINCE)
-            since = optarg;
-        else if (!vp_input_take_flag(&input, flag))
-            return vp_help_or_refuse(&vp_report_command, flag);
-    }
-    char **paths = argv + optind;
-    int count = argc - optind;
+    struct request request = {.input.wants_running = true};
+    struct vp_operands operands;
+    int status = vp_flags_read(command, argc, argv, &request, &operands);
+    if (status != VP_GO_ON)
+        return status;
+    struct vp_input *input = &request.input;
+    const char *page = request.page, *since = request.since;
+    char **paths = operands.words;
+    int count = operands.count;
     if (since && page)
-        return vp_usage_error(&vp_report_command,
-                              "--since is for the text and for --json, not for --html");
+        return vp_usage_error(command, "--since is for the text and for --json, not for --html");
     if (since && !can_read_twice(paths, count))
-        return vp_usage_error(&vp_report_command,
+        return vp_usage_error(command,
                               "--since reads its input twice, so it needs a file or a folder");
-    struct vp_growth *growth = since ? find_moments(since, &input, paths, count) : NULL;
+    struct vp_growth *growth = since ? find_moments(since, input, paths, count) : NULL;
     if ((since && !growth) || vp_input_is_at_risk(paths, count, page))
         return VP_EXIT_FAILURE;
 
-    bool succeeded = vp_input_read(&input, paths, count);
-    if (input.unseen && !input.last_run_is_alive && !count)
+    bool succeeded = vp_input_read(input, paths, count);
+    if (input->unseen && !input->last_run_is_alive && !count)
         succeeded = false;
     if (page)
-        succeeded &= write_page(&input.model, page);
-    if (json && growth)
-        vp_report_growth_json(&input.model, growth, stdout);
-    else if (json)
-        vp_report_json(&input.model, stdout);
+        succeeded &= write_page(&input->model, page);
+    if (request.json && growth)
+        vp_report_growth_json(&input->model, growth, stdout);
+    else if (request.json)
+        vp_report_json(&input->model, stdout);
     else if (!page)
-        print_text(&input, growth, in_full);
+        print_text(input, growth, request.in_full);
     if (growth)
         vp_growth_free(growth);
-    vp_input_close(&input);
+    vp_input_close(input);
     return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
-const struct vp_command vp_report_command = {"report", "show what a run did with GPU memory", help,
-                                             report};
+#define FIELD(name) offsetof(struct request, name)
+
+static const struct vp_flag flags[] = {
+    {"json", NULL, "print JSON", vp_take_switch, .offset = FIELD(json)},
+    {"html", "FILE", "write a page that works offline", vp_take_text, .offset = FIELD(page)},
+    {"full", NULL, "list every holder and frame in the text", vp_take_switch,
+     .offset = FIELD(in_full)},
+    {"since", "TIME|MARK",
+     "show what has grown since the last mark of that name; in the last 10m; since +90s after the "
+     "start; or since 2026-01-31T12:00:00Z",
+     vp_take_text, .offset = FIELD(since)},
+    {.include = vp_input_flags, .offset = FIELD(input)},
+    {0},
+};
+
+const struct vp_command vp_report_command = {
+    .name = "report",
+    .summary = "show what a run did with GPU memory",
+    .usage = "[FLAG...] [PATH...]",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Shows who held each device's memory, what is worth a look, and each process's\n"
+             "pool and transfers. PATH is a log, a trace, a folder of them, or - for standard\n"
+             "input. Without one, it shows the latest run in VRAMPOOL_DIR, or else in\n"
+             "vrampool-logs, and every process there that is still running.\n\n"
+             "PATH may also be a PyTorch memory snapshot, an XLA HloProto, or a CSV file with\n"
+             "the header op,id,bytes or id,lower,upper,size.",
+    .notes = "A damaged file gives what can be read, and a warning. The exit status is 1 when\n"
+             "a PATH gives nothing, or when none is given and the last run went unseen.",
+    .flags = flags,
+    .main = report,
+};

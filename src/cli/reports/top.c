@@ -20,22 +20,11 @@
 #define OTHER_LINES 6
 #define ROW "%-12.12s %7s %4s %3s %10s %10s %10s %6s %4s %4s"
 
-enum {
-    FLAG_ONCE = VP_FIRST_OWN_FLAG,
-    FLAG_INTERVAL
+struct request {
+    bool once;
+    int64_t interval;
+    const char *run;
 };
-
-static void help(void)
-{
-    puts("Usage: vrampool top [FLAG...] [PATH]\n\n"
-         "Shows the running processes' latest samples, until you press q. PATH is a log, a\n"
-         "trace or a folder; without one, it is VRAMPOOL_DIR, or else vrampool-logs.\n\n"
-         "Flags:");
-    vp_help_entry("--once", "print once, as it does when the output is not a terminal");
-    vp_help_entry("--interval TIME", "how often to look; default 1s");
-    vp_help_entry("--run ID|latest", "show only this run");
-    vp_help_entry("-h, --help", "show this page");
-}
 
 /* What only some devices have goes on a line of its own, so that the table fits the screen. */
 static void describe(const struct vp_model_device *device, struct vp_text *text)
@@ -134,41 +123,51 @@ static void watch(struct vp_follower *follower, int64_t interval)
         tcsetattr(keys, TCSANOW, &usual);
 }
 
-static int top(int argc, char **argv)
+static int top(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"once", no_argument, NULL, FLAG_ONCE},
-                                          {"interval", required_argument, NULL, FLAG_INTERVAL},
-                                          {"run", required_argument, NULL, VP_FLAG_RUN},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    struct vp_follower follower = {0};
-    bool once = !isatty(STDOUT_FILENO);
-    int64_t interval = VP_SECOND;
-    for (int flag; (flag = vp_next_flag(&vp_top_command, argc, argv, flags, false)) != -1;) {
-        if (flag == FLAG_ONCE)
-            once = true;
-        else if (flag == VP_FLAG_RUN)
-            follower.run = optarg;
-        else if (flag != FLAG_INTERVAL || !vp_pace_parse(&vp_top_command, optarg, &interval))
-            return vp_help_or_refuse(&vp_top_command, flag);
-    }
-    if (argc - optind > 1)
-        return vp_usage_error(&vp_top_command, "give at most one PATH");
-    follower.path = optind < argc ? argv[optind] : vp_input_default_folder();
-    if (optind < argc && access(follower.path, R_OK) != 0) {
+    struct request request = {.once = !isatty(STDOUT_FILENO), .interval = VP_SECOND};
+    struct vp_operands paths;
+    int status = vp_flags_read(command, argc, argv, &request, &paths);
+    if (status != VP_GO_ON)
+        return status;
+    if (paths.count > 1)
+        return vp_usage_error(command, "give at most one PATH");
+    struct vp_follower follower = {.path = paths.count ? paths.words[0] : vp_input_default_folder(),
+                                   .run = request.run};
+    if (paths.count && access(follower.path, R_OK) != 0) {
         vp_tell("cannot read %s: %s", follower.path, strerror(errno));
         return VP_EXIT_FAILURE;
     }
 
     bool succeeded = true;
-    if (once) {
+    if (request.once) {
         vp_follower_look(&follower);
         succeeded = draw(&follower, INT_MAX, false);
     } else {
-        watch(&follower, interval);
+        watch(&follower, request.interval);
     }
     vp_follower_free(&follower);
     return succeeded ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
-const struct vp_command vp_top_command = {"top", "watch running processes", help, top};
+#define FIELD(name) offsetof(struct request, name)
+
+static const struct vp_flag flags[] = {
+    {"once", NULL, "print once, as it does when the output is not a terminal", vp_take_switch,
+     .offset = FIELD(once)},
+    {"interval", "TIME", "how often to look; default 1s", vp_take_interval,
+     .offset = FIELD(interval)},
+    {"run", "ID|latest", "show only this run", vp_take_text, .offset = FIELD(run)},
+    {0},
+};
+
+const struct vp_command vp_top_command = {
+    .name = "top",
+    .summary = "watch running processes",
+    .usage = "[FLAG...] [PATH]",
+    .operands = VP_OPERANDS_FILES,
+    .about = "Shows the running processes' latest samples, until you press q. PATH is a log, a\n"
+             "trace or a folder; without one, it is VRAMPOOL_DIR, or else vrampool-logs.",
+    .flags = flags,
+    .main = top,
+};

@@ -19,15 +19,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define DEFAULT_TIMEOUT "60s"
+#define DEFAULT_TIMEOUT_NS (60 * VP_SECOND)
 #define POLL_NS (5 * VP_MS)
 #define DYING_NS (2 * VP_SECOND)
 
-enum {
-    FLAG_JSON = 0x100,
-    FLAG_SIMULATE,
-    FLAG_DEVICES,
-    FLAG_TIMEOUT
+struct request {
+    bool json;
+    int64_t timeout_ns;
+    struct vp_simulation simulation;
 };
 
 struct supervisor {
@@ -41,21 +40,6 @@ static const char crash_advice[] = "Run nvidia-smi, look for Xid errors in dmesg
                                    "LD_LIBRARY_PATH leads to the right driver.";
 static const char library_advice[] = "Run a program with 'vrampool run --verbosity debug', and "
                                      "check that LD_PRELOAD names a libvrampool.so that exists.";
-
-static void help(void)
-{
-    puts("Usage: vrampool probe [FLAG...]\n\n"
-         "Describes the driver and its devices. On each it tries a context, a stream and a\n"
-         "pooled copy through the preloaded library. It leaves no log.\n\n"
-         "Flags:");
-    vp_help_entry("--json", "print JSON");
-    vp_help_entry("--timeout TIME",
-                  "give up on a driver call after this long [default " DEFAULT_TIMEOUT "]");
-    vp_simulation_help();
-    vp_help_entry("-h, --help", "show this page");
-    puts("\nThe exit status is 0 when every device works, and 1 for no driver, no device or\n"
-         "a fault.");
-}
 
 static void become_worker(const struct supervisor *supervisor)
 {
@@ -188,48 +172,54 @@ static bool share_memory(struct supervisor *supervisor)
     return supervisor->probe != MAP_FAILED;
 }
 
-static int probe_main(int argc, char **argv)
+static int probe_main(const struct vp_command *command, int argc, char **argv)
 {
-    static const struct option flags[] = {{"json", no_argument, NULL, FLAG_JSON},
-                                          {"simulate", optional_argument, NULL, FLAG_SIMULATE},
-                                          {"devices", required_argument, NULL, FLAG_DEVICES},
-                                          {"timeout", required_argument, NULL, FLAG_TIMEOUT},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    const struct vp_command *command = &vp_probe_command;
-    struct vp_simulation simulation = {0};
-    const char *timeout = DEFAULT_TIMEOUT;
-    bool json = false;
-    for (int flag; (flag = vp_next_flag(command, argc, argv, flags, true)) != -1;) {
-        if (flag == FLAG_JSON)
-            json = true;
-        else if (flag == FLAG_SIMULATE)
-            vp_simulation_take_flag(argv, &simulation);
-        else if (flag == FLAG_DEVICES)
-            simulation.devices = optarg;
-        else if (flag == FLAG_TIMEOUT)
-            timeout = optarg;
-        else
-            return vp_help_or_refuse(command, flag);
-    }
-    struct supervisor supervisor;
-    if (optind < argc)
-        return vp_usage_error(command, "unexpected argument '%s'", argv[optind]);
-    if (!vp_parse_time(timeout, &supervisor.timeout_ns) || supervisor.timeout_ns == 0)
-        return vp_usage_error(command, "cannot read --timeout=\"%s\": expected a time such as 30s",
-                              timeout);
-    if (!vp_simulation_check(command, &simulation))
+    struct request request = {.timeout_ns = DEFAULT_TIMEOUT_NS};
+    struct vp_operands operands;
+    int status = vp_flags_read(command, argc, argv, &request, &operands);
+    if (status != VP_GO_ON)
+        return status;
+    if (operands.count)
+        return vp_usage_error(command, "unexpected argument '%s'", operands.words[0]);
+    if (!vp_simulation_check(command, &request.simulation))
         return VP_EXIT_USAGE;
 
+    struct supervisor supervisor = {.timeout_ns = request.timeout_ns};
     signal(SIGCHLD, SIG_DFL); /* if the parent ignored it, a worker's status would be lost */
-    if (!share_memory(&supervisor) || !investigate(&supervisor, &simulation))
+    if (!share_memory(&supervisor) || !investigate(&supervisor, &request.simulation))
         return VP_EXIT_FAILURE;
-    if (json)
+    if (request.json)
         vp_probe_print_json(supervisor.probe);
     else
         vp_probe_print_text(supervisor.probe);
     return supervisor.probe->outcome.verdict == VP_VERDICT_OK ? VP_EXIT_OK : VP_EXIT_FAILURE;
 }
 
+static bool take_timeout(const struct vp_given_flag *given, void *field)
+{
+    int64_t *ns = field;
+    return (vp_parse_time(given->value, ns) && *ns > 0) ||
+           vp_flag_refuse(given, "a time above 0, such as 30s");
+}
+
+#define FIELD(name) offsetof(struct request, name)
+
+static const struct vp_flag flags[] = {
+    {"json", NULL, "print JSON", vp_take_switch, .offset = FIELD(json)},
+    {"timeout", "TIME", "give up on a driver call after this long; default 60s", take_timeout,
+     .offset = FIELD(timeout_ns)},
+    {.include = vp_simulation_flags, .offset = FIELD(simulation)},
+    {0},
+};
+
 const struct vp_command vp_probe_command = {
-    "probe", "check the driver, the devices and the library", help, probe_main};
+    .name = "probe",
+    .summary = "check the driver, the devices and the library",
+    .usage = "[FLAG...]",
+    .about = "Describes the driver and its devices. On each it tries a context, a stream and a\n"
+             "pooled copy through the preloaded library. It leaves no log.",
+    .notes = "The exit status is 0 when every device works, and 1 for no driver, no device or\n"
+             "a fault.",
+    .flags = flags,
+    .main = probe_main,
+};

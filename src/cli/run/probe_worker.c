@@ -262,15 +262,10 @@ static void try_device(int ordinal)
         ++*passed;
 }
 
-static void help(void)
-{
-    puts("'vrampool probe' runs this command; it is of no use alone.");
-}
-
 /* Standard input is the shared memory. */
-static int work(int argc, char **argv)
+static int work(const struct vp_command *command, int argc, char **argv)
 {
-    (void)argc, (void)argv;
+    (void)command, (void)argc, (void)argv;
     struct stat status;
     if (fstat(STDIN_FILENO, &status) == 0 && status.st_size == sizeof *probe)
         probe = mmap(NULL, sizeof *probe, PROT_READ | PROT_WRITE, MAP_SHARED, STDIN_FILENO, 0);
@@ -288,4 +283,9 @@ static int work(int argc, char **argv)
     return VP_EXIT_OK;
 }
 
-const struct vp_command vp_probe_worker_command = {"probe-worker", NULL, help, work};
+const struct vp_command vp_probe_worker_command = {
+    .name = "probe-worker",
+    .usage = "",
+    .about = "'vrampool probe' runs this command; it is of no use alone.",
+    .main = work,
+};

@@ -4,25 +4,14 @@
 #include "sim/models.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MOST_DEVICES 16
-
-void vp_simulation_help(void)
-{
-    char meaning[512];
-    snprintf(meaning, sizeof meaning,
-             "use a simulated GPU, whose kernels compute nothing. MODEL is a memory size such as "
-             "8G, or one of %s; the first is the default",
-             vpsim_model_names());
-    vp_help_entry("--simulate[=MODEL]", meaning);
-    snprintf(meaning, sizeof meaning, "how many GPUs to simulate, from 1 to %d", MOST_DEVICES);
-    vp_help_entry("--devices N", meaning);
-}
 
 static bool is_model(const char *text)
 {
     struct vpsim_model model;
-    return text && vpsim_model_find(text, &model);
+    return vpsim_model_find(text, &model);
 }
 
 static bool is_device_count(const char *text)
@@ -32,14 +21,34 @@ static bool is_device_count(const char *text)
     return !*end && count >= 1 && count <= MOST_DEVICES;
 }
 
-void vp_simulation_take_flag(char **argv, struct vp_simulation *simulation)
+static const char *model_name(int index)
 {
-    simulation->wanted = true;
-    if (optarg)
-        simulation->model = *optarg ? optarg : NULL;
-    else if (is_model(argv[optind]))
-        simulation->model = argv[optind++];
+    static char names[512];
+    snprintf(names, sizeof names, "%s", vpsim_model_names());
+    char *rest, *name = strtok_r(names, ", ", &rest);
+    while (name && index--)
+        name = strtok_r(NULL, ", ", &rest);
+    return name;
 }
+
+static bool take_model(const struct vp_given_flag *given, void *field)
+{
+    struct vp_simulation *simulation = field;
+    simulation->wanted = true;
+    if (given->value)
+        simulation->model = *given->value ? given->value : NULL;
+    return true;
+}
+
+const struct vp_flag vp_simulation_flags[] = {
+    {"simulate", "MODEL",
+     "use a simulated GPU, whose kernels compute nothing. MODEL is a memory size such as "
+     "8G, or one of " VP_CHOICES "; the first is the default",
+     take_model, .choice = model_name, .is_value = is_model},
+    {"devices", "N", "how many GPUs to simulate, from 1 to 16", vp_take_text,
+     .offset = offsetof(struct vp_simulation, devices)},
+    {0},
+};
 
 bool vp_simulation_check(const struct vp_command *command, const struct vp_simulation *simulation)
 {

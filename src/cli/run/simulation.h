@@ -2,7 +2,7 @@
 #ifndef VP_CLI_RUN_SIMULATION_H
 #define VP_CLI_RUN_SIMULATION_H
 
-#include "cli/common/command.h"
+#include "cli/common/flags.h"
 
 #include <stdbool.h>
 
@@ -12,10 +12,8 @@ struct vp_simulation {
     const char *devices; /* likewise VPSIM_DEVICES */
 };
 
-void vp_simulation_help(void);
-
-/* Call when getopt has found --simulate. Takes "--simulate t4" as well as "--simulate=t4". */
-void vp_simulation_take_flag(char **argv, struct vp_simulation *simulation);
+/* --simulate and --devices, which fill a struct vp_simulation. */
+extern const struct vp_flag vp_simulation_flags[];
 
 /* Explains a bad choice as a usage error of `command`. */
 bool vp_simulation_check(const struct vp_command *command, const struct vp_simulation *simulation);
