@@ -1,4 +1,4 @@
-/* Splits CSV text into rows of cells, as spreadsheets and people write them. */
+/* Splits CSV text into rows of cells with libcsv, and keeps count of the lines. */
 #ifndef VP_ANALYZE_FORMATS_CELLS_H
 #define VP_ANALYZE_FORMATS_CELLS_H
 
@@ -6,7 +6,7 @@
 
 #define VP_MOST_COLUMNS 256
 
-/* Part of the text, without its quotes and the spaces around it. Inner quotes are still doubled. */
+/* Without its quotes and the spaces around it. It is valid until the next row is read. */
 struct vp_cell {
     const char *text;
     int length;
@@ -21,14 +21,16 @@ struct vp_row {
     struct vp_cell cells[VP_MOST_COLUMNS];
 };
 
+/* A place in the text. A copy reads on by itself. */
 struct vp_cells {
     const char *at, *end;
     int64_t line;
-    char separator; /* a space stands for any run of them */
-    char *converted;
+    char separator;    /* a space stands for any run of them */
+    const char *fault; /* why the text stops short of the file's end, or NULL */
+    struct vp_cell_parser *parser;
 };
 
-/* Drops a byte-order mark, and turns UTF-16 into UTF-8. A copy reads on by itself. */
+/* Drops a byte-order mark, and turns UTF-16 into UTF-8. */
 struct vp_cells vp_cells_open(struct vp_content content);
 void vp_cells_close(struct vp_cells *cells);
 

@@ -138,8 +138,10 @@ static bool claims(struct vp_content content)
     content.length = vp_min(content.length, HEADER_WITHIN_BYTES);
     struct vp_cells cells = vp_cells_open(content);
     bool has_header = find_header(cells, &row).known >= 2;
+    /* The reader then says why it cannot be converted. */
+    bool is_unconverted = cells.fault && cells.at == cells.end;
     vp_cells_close(&cells);
-    return has_header;
+    return has_header || is_unconverted;
 }
 
 __attribute__((format(printf, 2, 3))) static bool refuse(struct reader *reader, const char *format,
@@ -185,13 +187,10 @@ static bool read_id(struct reader *reader, struct id *id)
 {
     struct vp_cell cell = cell_of(reader, ID);
     char text[MOST_ID_BYTES + 1];
-    size_t length = 0;
+    size_t length = (size_t)cell.length;
     if (cell.length > MOST_ID_BYTES)
         return refuse(reader, "the id is longer than %d bytes", MOST_ID_BYTES);
-    for (int at = 0; at < cell.length; at++) {
-        text[length++] = cell.text[at];
-        at += cell.text[at] == '"' && at + 1 < cell.length && cell.text[at + 1] == '"';
-    }
+    memcpy(text, cell.text, length);
     text[length] = '\0';
     if (length <= MOST_ID_DIGITS && strspn(text, "0123456789") == length &&
         (length <= 1 || *text != '0'))
@@ -310,6 +309,13 @@ static bool is_skipped(const struct reader *reader)
     return !reader->row.filled || is_comment(reader) || repeats_header;
 }
 
+static bool ends_the_file(const struct reader *reader, enum column column)
+{
+    struct vp_cell cell = cell_of(reader, column);
+    return reader->header.place[column] == reader->row.count - 1 && cell.length &&
+           cell.text[cell.length - 1] == reader->header.rest.end[-1];
+}
+
 /* A cut within the last cell leaves a whole row. Only a free's size can be checked. */
 static void doubt_last_cell(struct reader *reader)
 {
@@ -319,7 +325,7 @@ static void doubt_last_cell(struct reader *reader)
         struct vp_cell cell = cell_of(reader, column);
         bool is_checked = column == SIZE && has_events(&reader->header) &&
                           vp_cell_is(cell_of(reader, OP), "free");
-        if (!is_checked && cell.text + cell.length == reader->header.rest.end)
+        if (!is_checked && ends_the_file(reader, column))
             vp_model_add_doubt(reader->model, reader->workload->path, reader->row.line,
                                vp_model_text(reader->model,
                                              "%s \"%.*s\" is taken as whole, but the file may be "
@@ -418,6 +424,11 @@ static bool read_table(struct reader *reader)
 static struct vp_workload *read_csv(struct vp_content content, struct vp_model *model)
 {
     struct vp_cells cells = vp_cells_open(content);
+    if (cells.fault) {
+        vp_model_add_problem(model, content.path, VP_UNKNOWN, "%s", cells.fault);
+        vp_cells_close(&cells);
+        return NULL;
+    }
     struct reader reader = {.model = model};
     reader.header = find_header(cells, &reader.row);
     vp_workload_add(&reader.workload, content.path,

@@ -28,6 +28,8 @@ SAVED = {
     "extra": each_row(lambda cells: ",".join(['"a, ""b""\nc"', *cells, "", ""])),
     "blank": lambda text: "\n" + text.replace("\n", "\n\n,,\n"),
     "title": lambda text: "VRAM by id, with size,,\n\n" + text,
+    "quoted-title": lambda text: '"Large" model, 24" screen\n' + text + '# from "run 2"\n',
+    "utf-16-unmarked": lambda text: ("GPU \U0001f4c8\n" + text).encode("utf-16-le"),
     "comment": lambda text: text + "# the end\n",
     "thousands": lambda text: text.replace("4096", '"4,096"').replace("1234567", "1.234.567"),
     "reals": lambda text: text.replace("4096", "4096.0").replace("512", "5.12E+02"),
@@ -100,6 +102,8 @@ def test_empty_buffers_are_listed_and_overlap_nothing(files):
         (EVENTS + f"alloc,2,{2**39 + 1}\n", "limit of 512 GiB"),
         (EVENTS + "grow,2,1\n", 'line 6: op "grow"'),
         (EVENTS + 'alloc,"2,1\n', "line 6: a quote is never closed"),
+        (EVENTS + 'alloc,"2,1\nalloc,"3",1\n', "line 6: a quote is never closed"),
+        (EVENTS + 'alloc,"a\r\nb",1\r\nfree,9,1\n', "line 8: free of unknown id 9"),
         (EVENTS + "free,1", "cut off"),
         (EVENTS + "alloc,2,", "cut off"),
         (EVENTS + "free,1,51", "cut off"),
@@ -142,6 +146,16 @@ def test_real_files(files, name, allocations, peak):
 )
 def test_a_comment_may_hold_the_separator(files, text, peak):
     assert files.device(text)["peak_live_bytes"] == peak
+
+
+def test_a_stray_quote_swallows_no_rows(files):
+    device = files.device('id,lower,upper,size\n"a"b,0,1,4\nc,0,1,2\n"d",0,1,1\n')
+    assert (device["alloc_count"], device["peak_live_bytes"]) == (3, 7)
+
+
+def test_damaged_utf16_is_not_read_in_part(files):
+    text = EVENTS + "alloc,\ud800,1\n"
+    assert "not valid" in files.refusal(text.encode("utf-16", "surrogatepass"))
 
 
 def test_a_spreadsheets_error_is_no_comment(files):
