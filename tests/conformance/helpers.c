@@ -105,7 +105,10 @@ static void *open_in_time(void *self)
 
 void gate_close(struct gate *gate, CUstream stream, int timeout_ms)
 {
-    gate->timeout_ms = timeout_ms;
+    /* A real driver may wait where the simulator does not, and time on a GPU is short. */
+    const char *setting = getenv("CONFORMANCE_LONGEST_GATE_MS");
+    long longest_ms = setting ? strtol(setting, NULL, 10) : timeout_ms;
+    gate->timeout_ms = longest_ms < timeout_ms ? (int)longest_ms : timeout_ms;
     VP_CHECK(cuMemHostAlloc((void **)&gate->flags, 2 * sizeof *gate->flags,
                             CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
     gate->flags[0] = 0;
