@@ -14,7 +14,7 @@ foreach folder, names : {
   'xla': ['message', 'names', 'outline', 'packing', 'xla', 'xplane'],
   'files': ['file_set', 'follow', 'identify', 'journals', 'lines', 'log', 'logged_ooms', 'records',
             'segments', 'sources', 'tensor_records', 'trace_file', 'traced_ooms'],
-  'plan': ['gaps', 'order', 'plan', 'puzzle', 'search', 'settle', 'skyline', 'waiting'],
+  'plan': ['compact', 'gaps', 'order', 'plan', 'problem', 'search', 'skyline', 'waiting'],
   'replay': ['card', 'replay'],
 }
   foreach name : names
