@@ -24,15 +24,15 @@ static bool any_lives_with(const struct vp_plan_span *spans, uint32_t count,
     return false;
 }
 
-static uint64_t find_gap(const struct arena *arena, const struct vp_piece *piece,
+static uint64_t find_gap(const struct arena *arena, const struct vp_plan_buffer *buffer,
                          const struct vp_plan_span *spans, enum vp_gap choice)
 {
-    const struct vp_plan_span hull = piece->hull;
+    const struct vp_plan_span hull = buffer->hull;
     uint64_t floor = 0, best = VP_NO_OFFSET, best_room = UINT64_MAX;
     for (const struct block *block = arena->blocks; block < arena->blocks + arena->count; block++) {
         if ((block->end <= hull.begin) | (hull.end <= block->begin))
             continue;
-        if (piece->span_count > 1 && !any_lives_with(spans, piece->span_count, block))
+        if (buffer->span_count > 1 && !any_lives_with(spans, buffer->span_count, block))
             continue;
         if (block->bottom >= floor + hull.size && block->bottom - floor < best_room) {
             best = floor;
@@ -60,18 +60,18 @@ static void insert(struct arena *arena, uint64_t offset, const struct vp_plan_sp
     *block = (struct block){offset, offset + span->size, span->begin, span->end};
 }
 
-bool vp_place_in_gaps(const struct vp_puzzle *puzzle, const uint32_t *order, enum vp_gap choice,
-                      int64_t deadline, uint64_t *offsets)
+bool vp_place_in_gaps(const struct vp_plan_problem *problem, const uint32_t *order,
+                      enum vp_gap choice, int64_t deadline, uint64_t *offsets)
 {
-    struct arena arena = {vp_plan_array(puzzle->span_count, sizeof *arena.blocks), 0};
+    struct arena arena = {vp_plan_array(problem->span_count, sizeof *arena.blocks), 0};
     uint32_t at = 0;
-    for (; at < puzzle->piece_count && !vp_is_late(deadline, at); at++) {
-        const struct vp_piece *piece = &puzzle->pieces[order[at]];
-        const struct vp_plan_span *spans = vp_piece_spans(puzzle, order[at]);
-        offsets[order[at]] = find_gap(&arena, piece, spans, choice);
-        for (const struct vp_plan_span *span = spans; span < spans + piece->span_count; span++)
+    for (; at < problem->buffer_count && !vp_is_late(deadline, at); at++) {
+        const struct vp_plan_buffer *buffer = &problem->buffers[order[at]];
+        const struct vp_plan_span *spans = vp_plan_buffer_spans(problem, order[at]);
+        offsets[order[at]] = find_gap(&arena, buffer, spans, choice);
+        for (const struct vp_plan_span *span = spans; span < spans + buffer->span_count; span++)
             insert(&arena, offsets[order[at]], span);
     }
     free(arena.blocks);
-    return at == puzzle->piece_count;
+    return at == problem->buffer_count;
 }

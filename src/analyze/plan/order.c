@@ -34,11 +34,11 @@ static uint64_t key_of(const struct vp_plan_span *hull, enum vp_order kind)
     }
 }
 
-void vp_order_pieces(const struct vp_puzzle *puzzle, enum vp_order kind, uint32_t *order)
+void vp_order_buffers(const struct vp_plan_problem *problem, enum vp_order kind, uint32_t *order)
 {
-    uint64_t *keys = vp_plan_array(puzzle->piece_count, sizeof *keys);
-    for (uint32_t at = 0; at < puzzle->piece_count; at++)
-        keys[at] = key_of(&puzzle->pieces[at].hull, kind);
-    vp_order_by(keys, puzzle->piece_count, order);
+    uint64_t *keys = vp_plan_array(problem->buffer_count, sizeof *keys);
+    for (uint32_t at = 0; at < problem->buffer_count; at++)
+        keys[at] = key_of(&problem->buffers[at].hull, kind);
+    vp_order_by(keys, problem->buffer_count, order);
     free(keys);
 }

@@ -14,22 +14,22 @@ static int64_t deadline_after(double seconds)
 
 /* The file's offsets give only an order, so damaged ones cannot cause an overlap, and sound ones
  * give a packing that is no larger. */
-static void start_from_given(const struct vp_workload *workload, const struct vp_puzzle *puzzle,
-                             struct vp_packing *packing)
+static void start_from_given(const struct vp_workload *workload,
+                             const struct vp_plan_problem *problem, struct vp_packing *packing)
 {
     bool any_given = false;
-    for (uint32_t at = 0; at < puzzle->piece_count; at++)
+    for (uint32_t at = 0; at < problem->buffer_count; at++)
         packing->offsets[at] = VP_NO_OFFSET;
     for (uint32_t at = 0; at < workload->buffer_count; at++) {
         const struct vp_buffer *buffer = &workload->buffers[at];
         if (buffer->size && buffer->given_offset != VP_NO_OFFSET) {
-            packing->offsets[puzzle->piece_of[at]] = buffer->given_offset;
+            packing->offsets[problem->index_of[at]] = buffer->given_offset;
             any_given = true;
         }
     }
     if (any_given) {
-        vp_settle(puzzle, packing->offsets);
-        packing->height = vp_puzzle_height(puzzle, packing->offsets);
+        vp_compact(problem, packing->offsets);
+        packing->height = vp_plan_problem_height(problem, packing->offsets);
     }
 }
 
@@ -44,18 +44,19 @@ struct vp_plan vp_plan_make_with(const struct vp_workload *workload,
     if (!peak.bytes)
         return plan;
 
-    struct vp_puzzle puzzle = vp_puzzle_make(workload, options->alignment);
-    struct vp_packing best = {vp_plan_array(puzzle.piece_count, sizeof *best.offsets), UINT64_MAX};
+    struct vp_plan_problem problem = vp_plan_problem_make(workload, options->alignment);
+    struct vp_packing best = {vp_plan_array(problem.buffer_count, sizeof *best.offsets),
+                              UINT64_MAX};
     struct vp_search_limits limits = {peak.bytes, options->rounds, options->seed, deadline};
-    start_from_given(workload, &puzzle, &best);
-    plan.rounds = vp_search(&puzzle, &limits, &best);
+    start_from_given(workload, &problem, &best);
+    plan.rounds = vp_search(&problem, &limits, &best);
     plan.packed_bytes = best.height;
     for (uint32_t at = 0; at < workload->buffer_count; at++) {
-        if (puzzle.piece_of[at] != VP_NO_PIECE)
-            plan.offsets[at] = best.offsets[puzzle.piece_of[at]];
+        if (problem.index_of[at] != VP_NO_PLAN_BUFFER)
+            plan.offsets[at] = best.offsets[problem.index_of[at]];
     }
     free(best.offsets);
-    vp_puzzle_free(&puzzle);
+    vp_plan_problem_free(&problem);
     return plan;
 }
 

@@ -1,4 +1,4 @@
-/* Each placer opens with the fixed orders. Then a round moves a few pieces in one placer's order,
+/* Each placer opens with the fixed orders. Then a round moves a few buffers in one placer's order,
  * and keeps the change unless it packs clearly worse. */
 #include "analyze/plan/search.h"
 
@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PIECES_A_MOVE 100
+#define BUFFERS_A_MOVE 100
 #define MOST_MOVES 64
-#define CONTESTANTS 8  /* of which the highest piece is moved forward */
+#define CONTESTANTS 8  /* of which the highest buffer is moved forward */
 #define TOLERANCE 0.03 /* of the cost, so that a local minimum can be left */
 #define HEIGHT_WEIGHT 0.25
 
@@ -35,7 +35,7 @@ struct attempt {
 };
 
 struct search {
-    const struct vp_puzzle *puzzle;
+    const struct vp_plan_problem *problem;
     const struct vp_search_limits *limits;
     struct vp_packing *best;
     struct vp_skyline *skyline;
@@ -61,30 +61,30 @@ static double squared_excess(uint64_t height, uint64_t bound)
 /* Most moves leave the height as it is, so the cost also counts all that lies above the bound. */
 static double cost_of(const struct search *search, const uint64_t *offsets, uint64_t height)
 {
-    const struct vp_puzzle *puzzle = search->puzzle;
+    const struct vp_plan_problem *problem = search->problem;
     uint64_t bound = search->limits->bound;
     double sum = 0;
-    for (uint32_t at = 0; at < puzzle->piece_count; at++) {
-        const struct vp_plan_span *hull = &puzzle->pieces[at].hull;
+    for (uint32_t at = 0; at < problem->buffer_count; at++) {
+        const struct vp_plan_span *hull = &problem->buffers[at].hull;
         sum += (hull->end - hull->begin) * (squared_excess(offsets[at] + hull->size, bound) -
                                             squared_excess(offsets[at], bound));
     }
-    return sqrt(sum / puzzle->section_count) + HEIGHT_WEIGHT * (double)(height - bound);
+    return sqrt(sum / problem->section_count) + HEIGHT_WEIGHT * (double)(height - bound);
 }
 
 static bool place(struct search *search, enum placer placer, int64_t deadline)
 {
-    const struct vp_puzzle *puzzle = search->puzzle;
+    const struct vp_plan_problem *problem = search->problem;
     struct attempt *trial = &search->trial;
     if (placer != SKYLINE)
-        return vp_place_in_gaps(puzzle, trial->order,
+        return vp_place_in_gaps(problem, trial->order,
                                 placer == LOWEST_GAP ? VP_LOWEST_GAP : VP_TIGHTEST_GAP, deadline,
                                 trial->offsets);
     if (!vp_place_on_skyline(search->skyline, trial->order, deadline, trial->offsets))
         return false;
     /* Hulls of groups leave room that their spans do not need. */
-    if (puzzle->span_count > puzzle->piece_count)
-        vp_settle(puzzle, trial->offsets);
+    if (problem->span_count > problem->buffer_count)
+        vp_compact(problem, trial->offsets);
     return true;
 }
 
@@ -92,10 +92,10 @@ static bool place(struct search *search, enum placer placer, int64_t deadline)
 static bool try_order(struct search *search, enum placer placer, double allowed, int64_t deadline)
 {
     struct attempt *trial = &search->trial, *kept = &search->kept[placer];
-    size_t count = search->puzzle->piece_count;
+    size_t count = search->problem->buffer_count;
     if (!place(search, placer, deadline))
         return false;
-    uint64_t height = vp_puzzle_height(search->puzzle, trial->offsets);
+    uint64_t height = vp_plan_problem_height(search->problem, trial->offsets);
     if (height < search->best->height) {
         search->best->height = height;
         memcpy(search->best->offsets, trial->offsets, count * sizeof *trial->offsets);
@@ -123,7 +123,7 @@ static bool goes_on(const struct search *search)
 /* Tries the openings of the first plan, or else the others. */
 static void try_openings(struct search *search, bool of_first_plan)
 {
-    uint32_t spans = search->puzzle->span_count;
+    uint32_t spans = search->problem->span_count;
     for (int opening = 0; opening < PLACERS * VP_ORDERS; opening++) {
         enum placer placer = opening / VP_ORDERS;
         bool is_quick = opening == 0 || spans <= reach[placer].quick;
@@ -131,21 +131,21 @@ static void try_openings(struct search *search, bool of_first_plan)
             continue;
         if (is_quick ? is_perfect(search) : !goes_on(search))
             return;
-        vp_order_pieces(search->puzzle, opening % VP_ORDERS, search->trial.order);
+        vp_order_buffers(search->problem, opening % VP_ORDERS, search->trial.order);
         bool finished = try_order(search, placer, search->kept[placer].cost,
                                   is_quick ? VP_NO_DEADLINE : search->limits->deadline);
         search->rounds += finished && !is_quick;
     }
 }
 
-static uint32_t pick_high_piece(struct search *search, const uint64_t *offsets)
+static uint32_t pick_high_buffer(struct search *search, const uint64_t *offsets)
 {
     uint32_t winner = 0;
     uint64_t highest = 0;
     for (int contestant = 0; contestant < CONTESTANTS; contestant++) {
-        uint32_t rank = random_below(search, search->puzzle->piece_count);
-        uint32_t piece = search->trial.order[rank];
-        uint64_t top = offsets[piece] + search->puzzle->pieces[piece].hull.size;
+        uint32_t rank = random_below(search, search->problem->buffer_count);
+        uint32_t buffer = search->trial.order[rank];
+        uint64_t top = offsets[buffer] + search->problem->buffers[buffer].hull.size;
         if (top > highest) {
             highest = top;
             winner = rank;
@@ -154,18 +154,18 @@ static uint32_t pick_high_piece(struct search *search, const uint64_t *offsets)
     return winner;
 }
 
-/* Moves a piece that ended high to an earlier turn, or any piece to any turn. */
-static void move_piece(struct search *search, const uint64_t *offsets)
+/* Moves a buffer that ended high to an earlier turn, or any buffer to any turn. */
+static void move_buffer(struct search *search, const uint64_t *offsets)
 {
-    uint32_t *order = search->trial.order, count = search->puzzle->piece_count;
+    uint32_t *order = search->trial.order, count = search->problem->buffer_count;
     bool is_guided = random_below(search, 2);
-    uint32_t from = is_guided ? pick_high_piece(search, offsets) : random_below(search, count);
-    uint32_t to = random_below(search, is_guided ? from + 1 : count), piece = order[from];
+    uint32_t from = is_guided ? pick_high_buffer(search, offsets) : random_below(search, count);
+    uint32_t to = random_below(search, is_guided ? from + 1 : count), buffer = order[from];
     if (to < from)
         memmove(order + to + 1, order + to, (from - to) * sizeof *order);
     else
         memmove(order + from, order + from + 1, (to - from) * sizeof *order);
-    order[to] = piece;
+    order[to] = buffer;
 }
 
 /* The skyline is the quickest, so it gets every other round even while another placer leads. */
@@ -183,19 +183,19 @@ static void try_moves(struct search *search)
 {
     enum placer placer = next_placer(search);
     const struct attempt *kept = &search->kept[placer];
-    uint32_t count = search->puzzle->piece_count;
-    uint32_t most = (uint32_t)vp_min(2 + count / PIECES_A_MOVE, MOST_MOVES);
+    uint32_t count = search->problem->buffer_count;
+    uint32_t most = (uint32_t)vp_min(2 + count / BUFFERS_A_MOVE, MOST_MOVES);
     memcpy(search->trial.order, kept->order, count * sizeof *kept->order);
     for (uint32_t moves = 1 + random_below(search, most); moves; moves--)
-        move_piece(search, kept->offsets);
+        move_buffer(search, kept->offsets);
     double allowed = kept->cost * (1 + TOLERANCE * random_below(search, UINT32_MAX) / UINT32_MAX);
     search->rounds += try_order(search, placer, allowed, search->limits->deadline);
 }
 
-static struct attempt attempt_make(const struct vp_puzzle *puzzle)
+static struct attempt attempt_make(const struct vp_plan_problem *problem)
 {
-    return (struct attempt){vp_plan_array(puzzle->piece_count, sizeof(uint32_t)),
-                            vp_plan_array(puzzle->piece_count, sizeof(uint64_t)), INFINITY};
+    return (struct attempt){vp_plan_array(problem->buffer_count, sizeof(uint32_t)),
+                            vp_plan_array(problem->buffer_count, sizeof(uint64_t)), INFINITY};
 }
 
 static void attempt_free(struct attempt *attempt)
@@ -204,17 +204,17 @@ static void attempt_free(struct attempt *attempt)
     free(attempt->offsets);
 }
 
-uint64_t vp_search(const struct vp_puzzle *puzzle, const struct vp_search_limits *limits,
+uint64_t vp_search(const struct vp_plan_problem *problem, const struct vp_search_limits *limits,
                    struct vp_packing *best)
 {
-    struct search search = {puzzle,
+    struct search search = {problem,
                             limits,
                             best,
-                            vp_skyline_make(puzzle),
-                            .trial = attempt_make(puzzle),
+                            vp_skyline_make(problem),
+                            .trial = attempt_make(problem),
                             .random = limits->seed};
     for (int placer = 0; placer < PLACERS; placer++)
-        search.kept[placer] = attempt_make(puzzle);
+        search.kept[placer] = attempt_make(problem);
 
     try_openings(&search, true);
     try_openings(&search, false);

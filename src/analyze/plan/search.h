@@ -1,11 +1,11 @@
-/* Looks for the order of pieces, and the placer, that give the lowest packing. */
+/* Looks for the order of buffers, and the placer, that give the lowest packing. */
 #ifndef VP_ANALYZE_PLAN_SEARCH_H
 #define VP_ANALYZE_PLAN_SEARCH_H
 
-#include "analyze/plan/puzzle.h"
+#include "analyze/plan/problem.h"
 
 struct vp_packing {
-    uint64_t *offsets; /* one a piece */
+    uint64_t *offsets; /* one a buffer */
     uint64_t height;   /* UINT64_MAX while there is none */
 };
 
@@ -17,7 +17,7 @@ struct vp_search_limits {
 
 /* Replaces `best` with each lower packing that it finds, and always leaves one there. The same
  * seed tries the same packings in the same order. Returns the rounds after the first plan. */
-uint64_t vp_search(const struct vp_puzzle *puzzle, const struct vp_search_limits *limits,
+uint64_t vp_search(const struct vp_plan_problem *problem, const struct vp_search_limits *limits,
                    struct vp_packing *best);
 
 #endif

@@ -13,16 +13,16 @@ struct ledge {
 };
 
 struct vp_skyline {
-    const struct vp_puzzle *puzzle;
+    const struct vp_plan_problem *problem;
     struct vp_waiting *waiting;
     struct ledge *ledges; /* with a wall after the last, which also stands before the first */
 };
 
-struct vp_skyline *vp_skyline_make(const struct vp_puzzle *puzzle)
+struct vp_skyline *vp_skyline_make(const struct vp_plan_problem *problem)
 {
     struct vp_skyline *skyline = vp_model_allocate(sizeof *skyline);
-    *skyline = (struct vp_skyline){puzzle, vp_waiting_make(puzzle),
-                                   vp_plan_array(puzzle->section_count, sizeof(struct ledge))};
+    *skyline = (struct vp_skyline){problem, vp_waiting_make(problem),
+                                   vp_plan_array(problem->section_count, sizeof(struct ledge))};
     return skyline;
 }
 
@@ -54,8 +54,8 @@ static uint32_t raise_to(struct ledge *ledges, uint32_t ledge, uint64_t height)
     return before;
 }
 
-/* What a hollow gets depends on nothing outside it, so any will do as well as the lowest. */
-static uint32_t nearest_hollow(const struct ledge *ledges, uint32_t ledge)
+/* What a valley gets depends on nothing outside it, so any will do as well as the lowest. */
+static uint32_t nearest_valley(const struct ledge *ledges, uint32_t ledge)
 {
     while (ledges[ledges[ledge].previous].height < ledges[ledge].height)
         ledge = ledges[ledge].previous;
@@ -67,29 +67,29 @@ static uint32_t nearest_hollow(const struct ledge *ledges, uint32_t ledge)
 bool vp_place_on_skyline(struct vp_skyline *skyline, const uint32_t *order, int64_t deadline,
                          uint64_t *offsets)
 {
-    const struct vp_puzzle *puzzle = skyline->puzzle;
+    const struct vp_plan_problem *problem = skyline->problem;
     struct ledge *ledges = skyline->ledges;
-    uint32_t wall = puzzle->section_count, ledge = 0;
+    uint32_t wall = problem->section_count, ledge = 0;
     ledges[0] = (struct ledge){0, wall, wall};
     ledges[wall].height = WALL;
     vp_waiting_fill(skyline->waiting, order);
 
-    for (uint32_t turn = 0, left = puzzle->piece_count; left; turn++) {
+    for (uint32_t turn = 0, left = problem->buffer_count; left; turn++) {
         if (vp_is_late(deadline, turn))
             return false;
-        ledge = nearest_hollow(ledges, ledge);
-        struct ledge hollow = ledges[ledge];
-        uint32_t piece = vp_waiting_take(skyline->waiting, ledge, hollow.end);
-        if (piece == VP_NO_PIECE) {
+        ledge = nearest_valley(ledges, ledge);
+        struct ledge valley = ledges[ledge];
+        uint32_t buffer = vp_waiting_take(skyline->waiting, ledge, valley.end);
+        if (buffer == VP_NO_PLAN_BUFFER) {
             ledge = raise_to(ledges, ledge,
-                             vp_min(ledges[hollow.previous].height, ledges[hollow.end].height));
+                             vp_min(ledges[valley.previous].height, ledges[valley.end].height));
             continue;
         }
-        const struct vp_plan_span *hull = &puzzle->pieces[piece].hull;
+        const struct vp_plan_span *hull = &problem->buffers[buffer].hull;
         split(ledges, ledge, hull->end);
         split(ledges, ledge, hull->begin);
-        ledge = raise_to(ledges, hull->begin, hollow.height + hull->size);
-        offsets[piece] = hollow.height;
+        ledge = raise_to(ledges, hull->begin, valley.height + hull->size);
+        offsets[buffer] = valley.height;
         left--;
     }
     return true;

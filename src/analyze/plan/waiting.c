@@ -9,14 +9,14 @@
 #define NO_RANK UINT32_MAX
 
 struct node {
-    uint32_t rank, begin, end; /* of the subtree's first piece */
+    uint32_t rank, begin, end; /* of the subtree's first buffer */
     uint32_t latest_begin, earliest_end;
 };
 
 static const struct node empty = {NO_RANK, 0, UINT32_MAX, 0, UINT32_MAX};
 
 struct vp_waiting {
-    const struct vp_puzzle *puzzle;
+    const struct vp_plan_problem *problem;
     const uint32_t *order;
     uint32_t leaves, *leaf_of;
     struct node *tree; /* the children of node n are 2n and 2n + 1 */
@@ -30,19 +30,19 @@ static uint64_t interleave(uint64_t a, uint64_t b)
     return mixed;
 }
 
-struct vp_waiting *vp_waiting_make(const struct vp_puzzle *puzzle)
+struct vp_waiting *vp_waiting_make(const struct vp_plan_problem *problem)
 {
-    uint32_t count = puzzle->piece_count, leaves = 1;
+    uint32_t count = problem->buffer_count, leaves = 1;
     while (leaves < count)
         leaves *= 2;
     struct vp_waiting *waiting = vp_model_allocate(sizeof *waiting);
-    *waiting = (struct vp_waiting){puzzle, NULL, leaves, vp_plan_array(count, sizeof(uint32_t)),
+    *waiting = (struct vp_waiting){problem, NULL, leaves, vp_plan_array(count, sizeof(uint32_t)),
                                    vp_plan_array(2 * (size_t)leaves, sizeof(struct node))};
 
     uint64_t *keys = vp_plan_array(count, sizeof *keys);
     uint32_t *order = vp_plan_array(count, sizeof *order);
     for (uint32_t at = 0; at < count; at++)
-        keys[at] = interleave(puzzle->pieces[at].hull.begin, puzzle->pieces[at].hull.end);
+        keys[at] = interleave(problem->buffers[at].hull.begin, problem->buffers[at].hull.end);
     vp_order_by(keys, count, order);
     for (uint32_t at = 0; at < count; at++)
         waiting->leaf_of[order[at]] = leaves + at;
@@ -64,8 +64,8 @@ static void refresh(struct node *tree, size_t at)
 void vp_waiting_fill(struct vp_waiting *waiting, const uint32_t *order)
 {
     waiting->order = order;
-    for (uint32_t rank = 0; rank < waiting->puzzle->piece_count; rank++) {
-        const struct vp_plan_span *hull = &waiting->puzzle->pieces[order[rank]].hull;
+    for (uint32_t rank = 0; rank < waiting->problem->buffer_count; rank++) {
+        const struct vp_plan_span *hull = &waiting->problem->buffers[order[rank]].hull;
         waiting->tree[waiting->leaf_of[order[rank]]] =
             (struct node){rank, hull->begin, hull->end, hull->begin, hull->end};
     }
@@ -90,12 +90,12 @@ uint32_t vp_waiting_take(struct vp_waiting *waiting, uint32_t begin, uint32_t en
 {
     uint32_t rank = find(waiting->tree, 1, begin, end, NO_RANK);
     if (rank == NO_RANK)
-        return VP_NO_PIECE;
-    uint32_t piece = waiting->order[rank], at = waiting->leaf_of[piece];
+        return VP_NO_PLAN_BUFFER;
+    uint32_t buffer = waiting->order[rank], at = waiting->leaf_of[buffer];
     waiting->tree[at] = empty;
     while (at /= 2)
         refresh(waiting->tree, at);
-    return piece;
+    return buffer;
 }
 
 void vp_waiting_free(struct vp_waiting *waiting)

@@ -45,17 +45,17 @@ static void raise_to(struct level *tree, uint32_t leaves, const struct vp_plan_s
     }
 }
 
-void vp_settle(const struct vp_puzzle *puzzle, uint64_t *offsets)
+void vp_compact(const struct vp_plan_problem *problem, uint64_t *offsets)
 {
-    uint32_t *order = vp_plan_array(puzzle->piece_count, sizeof *order);
-    vp_order_by(offsets, puzzle->piece_count, order);
+    uint32_t *order = vp_plan_array(problem->buffer_count, sizeof *order);
+    vp_order_by(offsets, problem->buffer_count, order);
     uint32_t leaves = 1;
-    while (leaves < puzzle->section_count)
+    while (leaves < problem->section_count)
         leaves *= 2;
     struct level *tree = vp_plan_array(2 * (size_t)leaves, sizeof *tree);
-    for (uint32_t at = 0; at < puzzle->piece_count; at++) {
-        const struct vp_plan_span *spans = vp_piece_spans(puzzle, order[at]);
-        uint32_t count = puzzle->pieces[order[at]].span_count;
+    for (uint32_t at = 0; at < problem->buffer_count; at++) {
+        const struct vp_plan_span *spans = vp_plan_buffer_spans(problem, order[at]);
+        uint32_t count = problem->buffers[order[at]].span_count;
         uint64_t offset = 0;
         for (const struct vp_plan_span *span = spans; span < spans + count; span++)
             offset = vp_max(offset, height_under(tree, leaves, span));
