@@ -57,7 +57,7 @@ sim_nvml = shared_library(
 
 # Each stub has the real library's name, and a symbol version of that name.
 foreach name, majors : {'cudart': [12, 13], 'cublas': [12, 13], 'cublasLt': [12, 13],
-                        'nvrtc': [12, 13], 'cudnn': [9]}
+                        'nvrtc': [12, 13], 'cudnn': [9], 'nccl': [2]}
   if name == 'cudart'
     sources = files('runtime/calls.c', 'runtime/devices.c', 'runtime/kernels.c',
                     'runtime/memory.c', 'runtime/python_path.c', 'runtime/streams.c')
@@ -65,6 +65,9 @@ foreach name, majors : {'cudart': [12, 13], 'cublas': [12, 13], 'cublasLt': [12,
     headers = [header_path['cuda_runtime_api.h'], header_path['driver_types.h']]
   else
     sources = files('libraries' / name + '.c')
+    if name == 'nccl'
+      sources += files('libraries/nccl_reduce.c', 'libraries/nccl_twins.c')
+    endif
     listing = 'libraries' / name + '.names'
     headers = []
   endif

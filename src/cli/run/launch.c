@@ -29,9 +29,9 @@ static const struct part simulator = {"libcuda.so.1", "../sim", VP_BIN_TO_LIB "/
 /* Preloaded, since a framework's DT_RPATH beats LD_LIBRARY_PATH. Symbol versions keep the two
  * majors apart. */
 static const char *const stub_libraries[] = {
-    "libcudart.so.13",   "libcublas.so.13", "libcublasLt.so.13",
-    "libnvrtc.so.13",    "libcudart.so.12", "libcublas.so.12",
-    "libcublasLt.so.12", "libnvrtc.so.12",  "libcudnn.so.9"};
+    "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libnvrtc.so.13",
+    "libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12", "libnvrtc.so.12",
+    "libcudnn.so.9",   "libnccl.so.2"};
 
 static const char *const pytorch_settings[][2] = {
     /* The stub for cuDNN lacks the graph API. */

@@ -1,0 +1,275 @@
+"""PyTorch's process groups for a rank that is alone.
+
+Groups on NCCL are PyTorch's own, so they allocate as they would on a GPU. Under them is the stub
+library, which is told here what its arguments do not say. ranks_gloo takes the place of gloo.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import Any
+from urllib.parse import parse_qsl, urlparse
+
+from . import notes, ranks
+from .ranks import job
+
+# As in nccl.h.
+_COMMUNICATOR, _ALL_TO_ALL, _REFUSAL = range(3)
+_LISTENER = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)
+
+_stub = ctypes.CDLL(None)
+_seen = {"world_size": 1, "communicators": 0, "all_to_all": False}
+
+
+def _note(**news: int) -> None:
+    if news.items() - _seen.items():
+        _seen.update(news)
+        notes.record("ranks", **_seen)
+
+
+@_LISTENER
+def _hear(event: int, size: int, message: bytes) -> None:
+    if event == _REFUSAL:
+        notes.refuse(message.decode())
+    elif size > 1 and not job.on_gloo:
+        if event == _COMMUNICATOR:
+            _note(communicators=_seen["communicators"] + 1)
+        elif event == _ALL_TO_ALL:
+            _note(all_to_all=True)
+
+
+@contextlib.contextmanager
+def _splitting(size: int, rank: int) -> Iterator[None]:
+    _stub.vpsim_nccl_expect_split(size, rank)
+    try:
+        yield
+    finally:
+        _stub.vpsim_nccl_expect_split(0, 0)
+
+
+def _adapt_stores(distributed: Any) -> None:
+    class TCPStore(distributed.HashStore):  # type: ignore[misc]
+        """Nobody else will ever set a key, so a wait for one would never end."""
+
+        def __init__(self, host_name: str = "", port: int = 0, *_: Any, **__: Any) -> None:
+            super().__init__()
+            self.host, self.port = host_name, port
+
+        def wait(self, keys: list[str], timeout: timedelta | None = None) -> None:
+            if not self.check(keys):
+                notes.refuse(f"The job waits for another rank to set {keys} in a store.")
+
+        def get(self, key: str) -> Any:
+            self.wait([key])
+            return super().get(key)
+
+        def set_timeout(self, timeout: timedelta) -> None:
+            """The same wait from C++, or through a PrefixStore, fails within seconds."""
+            super().set_timeout(timedelta(seconds=5))
+
+    def meeting_nobody(real: Callable[..., Any]) -> Callable[..., Any]:
+        def handler(url: str, **options: Any) -> Iterator[tuple[Any, int, int]]:
+            if not job.alone:
+                yield from real(url, **options)
+            query = dict(parse_qsl(urlparse(url).query))
+            found = [
+                query.get(name) or os.environ.get(name.upper()) for name in ("rank", "world_size")
+            ]
+            if not found[0] or not found[1]:
+                notes.refuse(
+                    "The job makes a process group, and nothing has set RANK and WORLD_SIZE. "
+                    "Give --ranks, or start it with its launcher."
+                )
+            yield TCPStore(), int(found[0]), int(found[1])
+
+        return handler
+
+    handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
+    handlers.update({scheme: meeting_nobody(real) for scheme, real in handlers.items()})
+    if job.alone:
+        distributed.TCPStore = TCPStore
+
+
+def _join_world(size: int, rank: int) -> None:
+    if job.asked not in (None, size):
+        notes.refuse(
+            f"The job sets its own world size of {size}, but was to run on {job.asked} ranks."
+        )
+    if size > ranks.MOST_RANKS:
+        notes.refuse(f"The job has {size} ranks; up to {ranks.MOST_RANKS} can be simulated.")
+    if rank:
+        if rank == 1 or "LOCAL_RANK" not in os.environ:
+            _say(f"rank {rank} ends here, since only rank 0 is simulated")
+        sys.stdout.flush()
+        os._exit(0)
+    if size > 1:
+        _say(f"simulating rank 0 of {size}; the other ranks are taken to do the same")
+    _seen["world_size"] = size
+    notes.record("ranks", **_seen)
+
+
+def _say(text: str) -> None:
+    if not os.environ.get("VPSIM_NOTES"):
+        print(f"vrampool: {text}", file=sys.stderr, flush=True)
+
+
+def _adapt_creation(c10d: Any) -> None:
+    real_init, real_new = c10d.init_process_group, c10d._new_process_group_helper
+    real_barrier = c10d._store_based_barrier
+
+    @functools.wraps(real_init)
+    def init_process_group(backend: Any = None, *args: Any, **named: Any) -> Any:
+        # The stub carries nothing between processes, so even ranks that have started must leave.
+        job.alone = job.alone or "nccl" in str(backend or "nccl").lower()
+        return real_init(backend, *args, **named)
+
+    @functools.wraps(real_new)
+    def new_group(*args: Any, **named: Any) -> Any:
+        call = inspect.signature(real_new).bind(*args, **named)
+        size, rank, members, backend = list(call.arguments.values())[:4]
+        asked = c10d.BackendConfig(backend).get_device_backend_map()
+        if not members and (job.alone or "fake" in asked.values()):
+            job.on_gloo = not any("nccl" in name for name in asked.values())
+        if job.alone:
+            if others := [
+                n for n in asked.values() if n not in ("gloo", "fake") and "nccl" not in n
+            ]:
+                notes.refuse(f"The job uses the {others[0]} backend, which is not simulated.")
+            if not members and "fake" not in asked.values():
+                _join_world(size, rank)
+            if "gloo" in asked.values():
+                from . import ranks_gloo
+
+                call.arguments["backend"] = ranks_gloo.backend_for(c10d, asked, job.on_gloo)
+        with _splitting(size, rank or 0):
+            group, store = real_new(*call.args, **call.kwargs)
+        if store is not None and call.arguments["backend"] is not backend:
+            c10d._world.pg_map[group] = (backend, store)  # what get_backend() answers
+        return group, store
+
+    @functools.wraps(real_barrier)
+    def store_based_barrier(*args: Any, **named: Any) -> None:
+        if not job.alone:
+            real_barrier(*args, **named)
+
+    c10d.init_process_group = init_process_group
+    c10d._new_process_group_helper = new_group
+    c10d._store_based_barrier = store_based_barrier
+
+
+def wrap_method(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """The wrapper gets the real method first. A version of PyTorch that lacks it is left alone."""
+    real = getattr(owner, name, None)
+    if real is not None:
+        setattr(owner, name, lambda *args, **named: wrapper(real, *args, **named))
+
+
+def _split_group(real: Any, group: Any, members: list[int], *args: Any, **named: Any) -> Any:
+    with _splitting(len(members), members.index(group.rank()) if group.rank() in members else 0):
+        return real(group, members, *args, **named)
+
+
+def _rooted(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **named: Any) -> Any:
+    """Gather and scatter. The root has a list of tensors, and each rank a single one."""
+    if not job.alone:
+        return real(group, outputs, inputs, *args, **named)
+    _stub.vpsim_nccl_expect_rooted(1)
+    try:
+        work = real(group, outputs, inputs, *args, **named)
+    finally:
+        _stub.vpsim_nccl_expect_rooted(0)
+    return work
+
+
+def _tensors(nested: Any) -> list[Any]:
+    return [t for part in nested for t in _tensors(part)] if isinstance(nested, list) else [nested]
+
+
+def _gather(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **named: Any) -> Any:
+    work = _rooted(real, group, outputs, inputs, *args, **named)
+    if job.alone:
+        for slot in _tensors(outputs):
+            slot.detach().copy_(_tensors(inputs)[0].detach())
+    return work
+
+
+def _scatter(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **named: Any) -> Any:
+    own, slots = _tensors(outputs)[0], _tensors(inputs)
+    if job.alone and not slots:
+        take_from_other_root(own, "scatter")
+    work = _rooted(real, group, outputs, inputs, *args, **named)
+    if job.alone and slots and own.is_cpu:
+        own.detach().copy_(slots[group.rank()].detach())
+    return work
+
+
+def take_from_other_root(tensor: Any, collective: str) -> None:
+    """A twin's floats are as good as ours. Its integers may be sizes, and we have none to offer."""
+    if tensor.numel() and not (tensor.is_floating_point() or tensor.is_complex()):
+        notes.refuse(
+            f"The job takes a {collective} of integers or objects from another rank, "
+            "and only that rank has the data."
+        )
+
+
+def _point_to_point(real: Any, group: Any, *args: Any, **named: Any) -> Any:
+    # The stub would refuse too, but first PyTorch may wait for the peer to make a communicator.
+    if job.alone and group.size() > 1:
+        notes.refuse(
+            "The job sends or receives point-to-point, as pipeline parallelism does, "
+            "so its ranks differ and one cannot stand for the others."
+        )
+    return real(group, *args, **named)
+
+
+def adapt_groups(c10d: Any) -> None:
+    """Runs before torch.distributed and its modules import their names from this one."""
+    if not hasattr(_stub, "vpsim_nccl_listen"):
+        return  # the program has taken the stub out of LD_PRELOAD
+    _stub.vpsim_nccl_listen(_hear)
+    _adapt_stores(sys.modules["torch.distributed"])
+    _adapt_creation(c10d)
+    wrap_method(c10d.ProcessGroup, "split_group", _split_group)
+    wrap_method(c10d.ProcessGroup, "gather", _gather)
+    wrap_method(c10d.ProcessGroup, "scatter", _scatter)
+    for name in ("send", "recv", "recv_anysource"):
+        wrap_method(c10d.ProcessGroup, name, _point_to_point)
+
+
+def _refuse_alone(owner: Any, name: str, message: str) -> None:
+    def refusing(real: Any, *args: Any, **named: Any) -> Any:
+        if job.alone:
+            notes.refuse(message)
+        return real(*args, **named)
+
+    wrap_method(owner, name, refusing)
+
+
+def adapt_rpc(rpc: Any) -> None:
+    _refuse_alone(rpc, "init_rpc", "The job uses RPC, whose answers only other ranks can give.")
+
+
+def adapt_symmetric_memory(module: Any) -> None:
+    for name in ("rendezvous", "get_symm_mem_workspace"):
+        _refuse_alone(
+            module, name, "The job uses symmetric memory, which maps other ranks' memory."
+        )
+
+
+def adapt_pipelines(stage: Any) -> None:
+    def start_stage(real: Any, self: Any, *args: Any, **named: Any) -> None:
+        real(self, *args, **named)
+        if job.alone and self.group_size > 1:
+            notes.refuse(
+                "The job uses pipeline parallelism, so its ranks hold different stages and one "
+                "cannot stand for the others."
+            )
+
+    wrap_method(stage._PipelineStageBase, "__init__", start_stage)
