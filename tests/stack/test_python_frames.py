@@ -11,7 +11,7 @@ from harness import ROOT, fetched, output_of
 pytestmark = pytest.mark.pythons
 
 HERE = Path(__file__).parent
-VERSIONS = [f"3.{minor}" for minor in range(9, 15)]
+VERSIONS = [f"3.{minor}" for minor in range(9, 16)]
 ROWS = ROOT / "src/stack/python_layouts.def"
 SOURCES = ["stack/python", "base/lock", "base/message", "base/quiet_io", "base/text"]
 SCENARIOS = [
@@ -111,7 +111,7 @@ def code_size(minor):
         (["MARK=PyPy_GetVersion"], "PyPy"),
         (['VERSION_TEXT="2.7.18 (default)"'], "this version"),
         (['VERSION_TEXT="3.8.20 (default)"'], "this version"),
-        (["VERSION_NUMBER=0x030f00f0"], "this version"),
+        (["VERSION_NUMBER=0x031000f0"], "this version"),
         (['VERSION_TEXT="3.10.0rc1 (default)"'], "pre-releases"),
         (["VERSION_NUMBER=0x030e00b1"], "pre-releases"),
         (["VERSION_NUMBER=0x030d01f0", "MARK=_Py_MergeZeroLocalRefcount"], "free-threaded"),

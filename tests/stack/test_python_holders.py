@@ -17,7 +17,7 @@ outer()
 """
 
 
-@pytest.mark.parametrize("minor", range(9, 15))
+@pytest.mark.parametrize("minor", range(9, 16))
 def test_frames_are_merged_in_the_order_of_the_calls(build, sandbox, scenarios, minor):
     script = sandbox.folder / "train.py"
     script.write_text(PROGRAM.format(holder=str(build.program("support/libholder.so"))))
