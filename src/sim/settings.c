@@ -61,6 +61,12 @@ static bool read_size(const char *name, uint64_t *out)
     return !text || vp_parse_size(text, out) || refuse(name, "a size such as 300M");
 }
 
+static bool read_time(const char *name, int64_t *out)
+{
+    const char *text = given(name);
+    return !text || vp_parse_time(text, out) || refuse(name, "a time such as 5ms");
+}
+
 static bool read_model(const char *name, struct vpsim_model *out)
 {
     char expected[256];
@@ -98,6 +104,7 @@ bool sim_settings_read(struct sim_settings *out)
     good &= read_int("VPSIM_DRIVER_VERSION", 12000, 99990, &out->driver_version);
     good &= read_folder("VPSIM_MACHINE", out->machine, sizeof out->machine);
     good &= read_switch("VPSIM_NVML", &out->nvml);
+    good &= read_time("VPSIM_LISTING_TIME", &out->listing_ns);
     good &= read_switch("VPSIM_VMM", &out->vmm);
     good &= read_switch("VPSIM_POOLS", &out->pools);
     good &= read_int("VPSIM_PID_OFFSET", 0, 1 << 30, &out->pid_offset);

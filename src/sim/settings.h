@@ -17,6 +17,7 @@ struct sim_settings {
     bool nvml, vmm, pools, one_connection;
     int pid_offset;
     uint64_t context_bytes, code_bytes;
+    int64_t listing_ns;
 };
 
 /* False after a message for each bad value, which keeps its default. */

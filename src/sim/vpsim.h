@@ -33,11 +33,20 @@ int vpsim_fail(const char *function, int skip, int count, int error);
 /* Likewise, but only this thread's calls count and fail. */
 int vpsim_fail_here(const char *function, int skip, int count, int error);
 
+/* The current context's calls fail with `error` until it ends, as after a kernel's fault or the
+ * termination of an MPS client. Returns 0, or -1 without a context. */
+int vpsim_fail_context(int error);
+
 /* Each later call first sleeps, as if its thread had lost the processor. Returns as above. */
 int vpsim_delay(const char *function, int64_t ns);
 
 /* Events and streams that exist now. */
 uint64_t vpsim_live_events(void);
 uint64_t vpsim_live_streams(void);
+
+/* From the simulated libnvidia-ml.so.1: its calls about a card so far, and those among them that
+ * listed processes. */
+uint64_t vpsim_nvml_calls(void);
+uint64_t vpsim_nvml_listings(void);
 
 #endif

@@ -45,8 +45,9 @@ static void fill_card(void)
 #define WANTED (4 * CHUNK)
 #define OUT(type) (&(type){0})
 
-static const CUmemAllocationProp on_device = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                              .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+static const CUmemAllocationProp on_device = {
+    .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+    .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 0}};
 static const CUDA_ARRAY_DESCRIPTOR image = {8192, WANTED / 8192 / 4, CU_AD_FORMAT_FLOAT, 1};
 
 /* clang-format off */
@@ -63,16 +64,25 @@ ON_A_FULL_CARD(no_room_for_too_much, cuMemAlloc(OUT(CUdeviceptr), 2 * WANTED))
 CASE(room_for_code)
 {
     use_device(0);
-    CUfunction spin = vp_kernel("vp_spin");
+    CUfunction spin = vp_lazy_kernel("vp_spin");
     fill_card();
     show("the launch", VP_LAUNCH(spin, NULL, 1000));
     SHOW(cuCtxSynchronize());
 }
 
+CASE(room_for_a_function)
+{
+    CUmodule module = NULL;
+    use_device(0);
+    VP_CHECK(cuModuleLoadData(&module, vp_kernels_ptx));
+    fill_card();
+    show("the lookup", cuModuleGetFunction(OUT(CUfunction), module, "vp_spin"));
+}
+
 CASE(launch_can_be_repeated_after_a_free)
 {
     use_device(0);
-    CUfunction spin = vp_kernel("vp_spin");
+    CUfunction spin = vp_lazy_kernel("vp_spin");
     CUdeviceptr block = vp_alloc(7 * CHUNK);
     take_all_memory();
     show("on a full card", VP_LAUNCH(spin, NULL, 1000));

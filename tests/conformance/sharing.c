@@ -10,7 +10,7 @@ struct region {
 
 static void map_region(struct region *region, int device)
 {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device},
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     VP_CHECK(cuMemAddressReserve(&region->address, LARGE, 0, 0, 0));
     VP_CHECK(cuMemMap(region->address, LARGE, 0, region->handle, 0));
@@ -32,9 +32,10 @@ static void drop_region(const struct region *region)
 static void exchange_regions(int device, struct region *mine, struct region *theirs)
 {
     CUmemAllocationHandleType type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .requestedHandleTypes = type,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = type,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
     int descriptor = -1;
     char token = 0;
     VP_CHECK(cuMemCreate(&mine->handle, LARGE, &properties, 0));
@@ -161,7 +162,7 @@ CASE(released_handles_go_to_others)
 {
     int rank = become_two_processes();
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+                                      .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 0}};
     use_device(0);
     meet_partner();
     size_t most = (free_memory() - 32 * MIB) / (2 * MIB) * (2 * MIB);

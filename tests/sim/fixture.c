@@ -149,7 +149,7 @@ CUmemAllocationProp on_device(int device)
 {
     return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+                                 .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
 }
 
 CUmemGenericAllocationHandle create(size_t bytes, int device)
@@ -170,7 +170,7 @@ CUdeviceptr map(CUmemGenericAllocationHandle handle, size_t bytes)
 
 void allow(CUdeviceptr base, size_t bytes, int device, CUmemAccess_flags rights)
 {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device}, rights};
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}, rights};
     OK(cuMemSetAccess(base, bytes, &access, 1));
 }
 

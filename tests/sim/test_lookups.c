@@ -22,10 +22,14 @@ static const struct {
     {"cuMemcpyBatchAsync", 13000, PER_THREAD, "cuMemcpyBatchAsync_v2_ptsz"},
     {"cuGetProcAddress", 12000, 0, "cuGetProcAddress_v2"},
     {"cuTexObjectCreate", 12000, 0, "cuTexObjectCreate"},
+    {"cuGraphAddNode", 13030, 0, "cuGraphAddNode_v2"},
+    {"cuGraphAddNode", 13040, 0, "cuGraphAddNode_v3"},
+    {"cuFabricCpyBatchAsync", 13050, PER_THREAD, "cuFabricCpyBatchAsync_ptsz"},
 };
 
 START_TEST(a_lookup_gives_the_export_for_its_version_and_flags)
 {
+    set("VPSIM_DRIVER_VERSION", "13050");
     void *found = NULL;
     OK(cuGetProcAddress(lookups[_i].asked, &found, lookups[_i].version, lookups[_i].flags, NULL));
     Dl_info export;

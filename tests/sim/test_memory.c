@@ -219,7 +219,8 @@ START_TEST(a_kernel_needs_access_to_a_pool_on_the_host)
 {
     vp_use_device(0);
     CUmemLocation host = {.type = CU_MEM_LOCATION_TYPE_HOST};
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 0},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUmemoryPool pool = NULL;
     CUdeviceptr block = 0;
     OK(cuMemGetDefaultMemPool(&pool, &host, CU_MEM_ALLOCATION_TYPE_PINNED));
@@ -347,8 +348,12 @@ START_TEST(contexts_and_code_can_run_out_of_memory)
     set("VPSIM_CODE_BYTES", "4M");
     vp_use_device(0);
     CUcontext second = NULL;
-    CUfunction spin = vp_kernel("vp_spin");
+    CUfunction spin = vp_lazy_kernel("vp_spin"), function = NULL;
+    CUmodule module = NULL;
     CUdeviceptr block = vp_alloc(8 * VP_MIB);
+    OK(cuModuleLoadData(&module, vp_kernels_ptx));
+    FAILS(OUT_OF_MEMORY, cuModuleGetFunction(&function, module, "vp_spin"));
+    FAILS(OUT_OF_MEMORY, cuKernelGetFunction(&function, (CUkernel)spin));
     FAILS(OUT_OF_MEMORY, cuCtxCreate(&second, NULL, 0, 0));
     FAILS(OUT_OF_MEMORY, VP_LAUNCH(spin, NULL, 0));
     OK(cuMemFree(block));
@@ -359,6 +364,32 @@ START_TEST(contexts_and_code_can_run_out_of_memory)
     OK(cuDevicePrimaryCtxReset(0));
     vp_use_device(0);
     ck_assert_uint_eq(free_bytes(), 10 * VP_MIB);
+}
+END_TEST
+
+START_TEST(larger_stacks_take_memory_for_every_resident_thread)
+{
+    set("VPSIM_MODEL", "1G");
+    vp_use_device(0);
+    OK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 3 * VP_KIB));
+    ck_assert_uint_eq(free_bytes(), VP_GIB - 2 * VP_KIB * 2048 * 132);
+    FAILS(OUT_OF_MEMORY, cuCtxSetLimit(CU_LIMIT_STACK_SIZE, 8 * VP_KIB));
+    OK(cuDevicePrimaryCtxReset(0));
+    vp_use_device(0);
+    ck_assert_uint_eq(free_bytes(), VP_GIB);
+}
+END_TEST
+
+START_TEST(a_context_can_be_made_to_fail_for_good)
+{
+    vp_use_device(0);
+    CUdeviceptr block = vp_alloc(512);
+    ck_assert_int_eq(vpsim_fail_context(CUDA_ERROR_MPS_CLIENT_TERMINATED), 0);
+    FAILS(MPS_CLIENT_TERMINATED, cuMemFree(block));
+    FAILS(MPS_CLIENT_TERMINATED, cuMemAlloc(&block, 512));
+    OK(cuDevicePrimaryCtxReset(0));
+    vp_use_device(0);
+    vp_alloc(512);
 }
 END_TEST
 
@@ -403,5 +434,7 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, only_a_synchronization_of_its_stream_finishes_that_free);
     tcase_add_test(tests, a_card_may_have_no_pools);
     tcase_add_test(tests, contexts_and_code_can_run_out_of_memory);
+    tcase_add_test(tests, larger_stacks_take_memory_for_every_resident_thread);
+    tcase_add_test(tests, a_context_can_be_made_to_fail_for_good);
     tcase_add_test(tests, random_blocks_never_overlap);
 }

@@ -87,14 +87,47 @@ START_TEST(peer_copies_go_by_nvlink_if_there_is_one)
 
     nvmlFieldValue_t fields[] = {
         {.fieldId = NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, .scopeId = UINT_MAX},
-        {.fieldId = NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, .scopeId = UINT_MAX}};
-    unsigned sent = 0, received = 0;
-    GIVES(SUCCESS, nvmlDeviceGetFieldValues(sender, 2, fields));
-    GIVES(SUCCESS, nvmlDeviceGetPcieThroughput(sender, NVML_PCIE_UTIL_TX_BYTES, &sent));
-    GIVES(SUCCESS, nvmlDeviceGetPcieThroughput(sender, NVML_PCIE_UTIL_RX_BYTES, &received));
+        {.fieldId = NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, .scopeId = UINT_MAX},
+        {.fieldId = NVML_FI_DEV_PCIE_COUNT_TX_BYTES},
+        {.fieldId = NVML_FI_DEV_PCIE_COUNT_RX_BYTES}};
+    GIVES(SUCCESS, nvmlDeviceGetFieldValues(sender, COUNT(fields), fields));
     ck_assert_int_eq(fields[0].nvmlReturn, _i ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED);
     ck_assert_uint_eq(fields[0].value.ullVal, _i ? VP_GIB / VP_KIB : 0);
-    ck_assert(!fields[1].value.ullVal && !received && (sent == 0) == _i);
+    ck_assert_uint_eq(fields[2].value.uiVal, _i ? 0 : VP_GIB);
+    ck_assert(!fields[1].value.ullVal && !fields[3].value.uiVal);
+}
+END_TEST
+
+START_TEST(pcie_counters_wrap_and_the_throughput_call_blocks)
+{
+    set("VPSIM_MODEL", "rtx4090");
+    nvmlDevice_t sender = card(0);
+    vp_use_device(1);
+    CUdeviceptr peer = vp_alloc(5 * VP_GIB);
+    vp_use_device(0);
+    OK(cuMemcpy(peer, vp_alloc(5 * VP_GIB), 5 * VP_GIB));
+    OK(cuCtxSynchronize());
+
+    nvmlFieldValue_t counter = {.fieldId = NVML_FI_DEV_PCIE_COUNT_TX_BYTES};
+    GIVES(SUCCESS, nvmlDeviceGetFieldValues(sender, 1, &counter));
+    ck_assert_uint_eq(counter.value.ullVal, VP_GIB);
+    unsigned kib_s = 1;
+    int64_t start = vp_clock_now();
+    GIVES(SUCCESS, nvmlDeviceGetPcieThroughput(sender, NVML_PCIE_UTIL_TX_BYTES, &kib_s));
+    ck_assert(!kib_s && vp_clock_now() - start >= 20 * VP_MS);
+}
+END_TEST
+
+START_TEST(listing_processes_can_be_slow_and_is_counted)
+{
+    set("VPSIM_LISTING_TIME", "20ms");
+    nvmlDevice_t device = card(0);
+    unsigned count = 0;
+    int64_t start = vp_clock_now();
+    GIVES(SUCCESS, nvmlDeviceGetComputeRunningProcesses(device, &count, NULL));
+    ck_assert_int_ge(vp_clock_now() - start, 20 * VP_MS);
+    used_bytes(device);
+    ck_assert(vpsim_nvml_listings() == 1 && vpsim_nvml_calls() == 2);
 }
 END_TEST
 
@@ -126,5 +159,7 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, it_can_be_switched_off);
     tcase_add_test(tests, a_running_kernel_is_utilization);
     tcase_add_loop_test(tests, peer_copies_go_by_nvlink_if_there_is_one, 0, 2);
+    tcase_add_test(tests, pcie_counters_wrap_and_the_throughput_call_blocks);
+    tcase_add_test(tests, listing_processes_can_be_slow_and_is_counted);
     tcase_add_test(tests, two_samples_give_memory_bandwidth);
 }

@@ -169,9 +169,35 @@ START_TEST(an_export_keeps_the_bytes)
 }
 END_TEST
 
+START_TEST(a_locality_domain_is_memory_of_its_device)
+{
+    set("VPSIM_DRIVER_VERSION", _i ? "13040" : "13030");
+    vp_use_device(0);
+    CUmemAllocationProp properties = on_device(0);
+    properties.location = (CUmemLocation){.type = 6, .id = 1 | 1 << 8}; /* device 1, domain 1 */
+    CUmemGenericAllocationHandle handle = 0;
+    ck_assert_int_eq(cuMemCreate(&handle, 2 * VP_MIB, &properties, 0),
+                     _i ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE);
+    if (!_i)
+        return;
+    CUmemoryPool pool = NULL;
+    CUdeviceptr block = 0;
+    int domain = -1;
+    OK(cuMemGetDefaultMemPool(&pool, &properties.location, CU_MEM_ALLOCATION_TYPE_PINNED));
+    OK(cuMemAllocFromPoolAsync(&block, 512, pool, NULL));
+    OK(cuPointerGetAttribute(&domain, 22, block));
+    ck_assert(domain == 1 && counted(1).owned_bytes == 34 * VP_MIB && !counted(0).owned_bytes);
+    FAILS(INVALID_VALUE,
+          cuMemGetDefaultMemPool(&pool, &properties.location, CU_MEM_ALLOCATION_TYPE_MANAGED));
+    properties.location.id = 1 | 2 << 8;
+    FAILS(INVALID_VALUE, cuMemCreate(&handle, 2 * VP_MIB, &properties, 0));
+}
+END_TEST
+
 void vp_test_add(TCase *tests)
 {
     add_fixture(tests);
+    tcase_add_loop_test(tests, a_locality_domain_is_memory_of_its_device, 0, 2);
     tcase_add_test(tests, memory_lives_until_the_last_mapping_and_reference_go);
     tcase_add_test(tests, sizes_and_ranges_are_checked);
     tcase_add_loop_test(tests, access_rights_are_enforced, 0, LACKS);

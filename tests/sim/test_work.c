@@ -112,6 +112,20 @@ START_TEST(a_function_can_be_made_to_wait_for_the_device)
 }
 END_TEST
 
+START_TEST(a_prefetch_takes_time_in_its_stream)
+{
+    vp_use_device(0);
+    CUdeviceptr managed = 0;
+    OK(cuMemAllocManaged(&managed, SIZE, CU_MEM_ATTACH_GLOBAL));
+    atomic_uint *gate = gate_close(NULL);
+    CUevent start = mark(NULL);
+    OK(cuMemPrefetchAsync(managed, SIZE, on_device(0).location, 0, NULL));
+    CUevent end = mark(NULL);
+    gate_open(gate);
+    ck_assert_double_eq_tol(ns_between(start, end), SIZE / 50.0, 2);
+}
+END_TEST
+
 START_TEST(a_threads_waits_are_counted)
 {
     vp_use_device(0);
@@ -272,6 +286,7 @@ void vp_test_add(TCase *tests)
     tcase_add_test(tests, only_blocking_streams_follow_the_legacy_stream);
     tcase_add_test(tests, one_connection_puts_a_contexts_streams_in_one_queue);
     tcase_add_test(tests, a_function_can_be_made_to_wait_for_the_device);
+    tcase_add_test(tests, a_prefetch_takes_time_in_its_stream);
     tcase_add_test(tests, a_threads_waits_are_counted);
     tcase_add_test(tests, each_thread_has_its_own_default_stream);
     tcase_add_test(tests, a_context_event_covers_and_holds_back_every_stream);

@@ -51,8 +51,9 @@ static void unmap(struct worker *worker, struct slot *slot)
 static void take_mapping(struct worker *worker, struct slot *slot)
 {
     CUmemGenericAllocationHandle handle = 0;
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, worker->device}};
+    CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = worker->device}};
     *slot = (struct slot){.give_up = unmap, .bytes = (1 + below(worker, 4)) * GRANULE};
     VP_CHECK(cuMemCreate(&handle, slot->bytes, &properties, 0));
     VP_CHECK(cuMemAddressReserve(&slot->address, slot->bytes, 0, 0, 0));

@@ -72,6 +72,16 @@ static inline CUfunction vp_kernel(const char *name)
     return kernel;
 }
 
+/* The same as a CUkernel, whose code is loaded only at its first launch. */
+static inline CUfunction vp_lazy_kernel(const char *name)
+{
+    CUlibrary library = NULL;
+    CUkernel kernel = NULL;
+    VP_CHECK(cuLibraryLoadData(&library, vp_kernels_ptx, NULL, NULL, 0, NULL, NULL, 0));
+    VP_CHECK(cuLibraryGetKernel(&kernel, library, name));
+    return (CUfunction)kernel;
+}
+
 /* Launches one thread: VP_LAUNCH(spin, stream, 1000000). The arguments are integers. */
 #define VP_LAUNCH(kernel, stream, ...) vp_launch(kernel, stream, (uint64_t[4]){__VA_ARGS__})
 

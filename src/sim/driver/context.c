@@ -5,6 +5,7 @@
 #include <utlist.h>
 
 #define API_VERSION 3020
+#define LARGEST_STACK (512 * VP_KIB)
 
 static const size_t default_limits[CU_LIMIT_MAX] = {
     [CU_LIMIT_STACK_SIZE] = VP_KIB,
@@ -77,7 +78,8 @@ static void tear_down(struct sim_context *context)
     context->sticky = CUDA_SUCCESS;
     memset(context->peers, 0, sizeof context->peers);
     if (context->home == context)
-        sim_device_give(context->device, sim_settings.context_bytes, false);
+        sim_device_give(context->device, sim_settings.context_bytes + context->stack_bytes, false);
+    context->stack_bytes = 0;
     count_context(context->device, -1);
 }
 
@@ -108,6 +110,17 @@ CUresult sim_context_find(CUcontext handle, struct sim_context **out)
     if (!*out)
         return CUDA_ERROR_INVALID_CONTEXT;
     return (*out)->active ? (*out)->home->sticky : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+SIM_EXPORT int vpsim_fail_context(int error)
+{
+    sim_lock();
+    struct sim_context *context = sim_current();
+    bool fails = context && context->active && error > 0;
+    if (fails)
+        context->home->sticky = (CUresult)error;
+    sim_unlock();
+    return fails ? 0 : -1;
 }
 
 /* For what still works in a context that has failed. */
@@ -381,10 +394,30 @@ CUresult sim_cuCtxGetLimit(size_t *out, CUlimit limit)
     return SIM_ANSWER(out, sim_current()->limits[limit]);
 }
 
+/* Every thread that can be resident has a stack. */
+static bool resize_stacks(struct sim_context *context, size_t size)
+{
+    int threads = 0;
+    sim_cuDeviceGetAttribute(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+                             context->device->ordinal);
+    uint64_t beyond = size - SIM_MIN(size, default_limits[CU_LIMIT_STACK_SIZE]);
+    uint64_t bytes = beyond * (unsigned)threads * (unsigned)sim_settings.model.multiprocessors;
+    if (bytes < context->stack_bytes)
+        sim_device_give(context->device, context->stack_bytes - bytes, false);
+    else if (!sim_device_take(context->device, bytes - context->stack_bytes, false))
+        return false;
+    context->stack_bytes = bytes;
+    return true;
+}
+
 CUresult sim_cuCtxSetLimit(CUlimit limit, size_t value)
 {
     if ((unsigned)limit >= CU_LIMIT_MAX)
         return CUDA_ERROR_UNSUPPORTED_LIMIT;
+    if (limit == CU_LIMIT_STACK_SIZE && value > LARGEST_STACK)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (limit == CU_LIMIT_STACK_SIZE && !resize_stacks(sim_current()->home, value))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     sim_current()->limits[limit] = value;
     return CUDA_SUCCESS;
 }

@@ -294,3 +294,15 @@ CUresult sim_cuMemcpy3DBatchAsync_v2(size_t count, CUDA_MEMCPY3D_BATCH_OP *list,
 {
     return sim_cuMemcpy3DBatchAsync(count, list, NULL, flags, stream);
 }
+
+CUresult sim_cuMemcpyWithAttributesAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
+                                         CUmemcpyAttributes *attributes, CUstream stream)
+{
+    return sim_cuMemcpyBatchAsync_v2(&to, &from, &size, 1, attributes, &(size_t){0}, 1, stream);
+}
+
+CUresult sim_cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP *copy, unsigned long long flags,
+                                           CUstream stream)
+{
+    return sim_cuMemcpy3DBatchAsync_v2(1, copy, flags, stream);
+}

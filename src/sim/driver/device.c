@@ -22,6 +22,28 @@ struct sim_device *sim_device_of_card(int64_t card)
     return NULL;
 }
 
+static struct sim_localized localized(CUmemLocation location)
+{
+    struct sim_localized where;
+    memcpy(&where, &location.id, sizeof where);
+    return where;
+}
+
+int sim_domain_at(CUmemLocation location)
+{
+    bool is_domain = location.type == SIM_LOCATION_TYPE_LOCALITY_DOMAIN &&
+                     sim_settings.driver_version >= SIM_LOCALITY_DOMAINS_SINCE &&
+                     localized(location).domain < SIM_DOMAINS;
+    return is_domain ? localized(location).domain : -1;
+}
+
+struct sim_device *sim_device_at(CUmemLocation location)
+{
+    if (sim_domain_at(location) >= 0)
+        return sim_device(localized(location).device);
+    return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? sim_device(location.id) : NULL;
+}
+
 /* By its index, or by a start of its UUID that no other has; else -1. */
 static int card_named(const char *text, size_t length)
 {
@@ -222,12 +244,20 @@ CUresult sim_cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevi
     const struct sim_device *device = sim_device(ordinal);
     if (!device)
         return CUDA_ERROR_INVALID_DEVICE;
+    const struct vpsim_model *model = &sim_settings.model;
+    bool has_domains = sim_settings.driver_version >= SIM_LOCALITY_DOMAINS_SINCE;
+    if (has_domains && attribute == SIM_ATTRIBUTE_LOCALITY_DOMAIN_COUNT)
+        return SIM_ANSWER(out, SIM_DOMAINS);
+    if (has_domains && attribute == SIM_ATTRIBUTE_LOCALITY_DOMAIN_MULTIPROCESSORS)
+        return SIM_ANSWER(out, model->multiprocessors / SIM_DOMAINS);
     if (attribute < 1 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
         return CUDA_ERROR_INVALID_VALUE;
-    const struct vpsim_model *model = &sim_settings.model;
-    bool large = model->minor == 0; /* a data-centre chip */
-    int shared_kib = model->major == 7 ? 64 : !large ? 100 : model->major == 8 ? 164 : 228;
-    int threads = model->major == 7 ? 1024 : !large ? 1536 : 2048;
+    bool large = model->minor == 0 && model->major < 12; /* a data-centre chip */
+    int shared_kib = model->major == 7   ? (large ? 96 : 64)
+                     : !large            ? 100
+                     : model->major == 8 ? 164
+                                         : 228;
+    int threads = large ? 2048 : model->major == 7 ? 1024 : 1536;
     int reserved_kib = model->major > 7;
     int bus_bits = large ? 5120 : 256;
     /* Whatever is left out is not supported. */
@@ -288,7 +318,7 @@ CUresult sim_cuDeviceGetAttribute(int *out, CUdevice_attribute attribute, CUdevi
             sim_settings.pools && sim_settings.driver_version >= 13000,
         IS(HOST_NUMA_MEMORY_POOLS_SUPPORTED) =
             sim_settings.pools && sim_settings.driver_version >= 12090,
-        IS(MULTICAST_SUPPORTED) = model->major >= 9 && device_count > 1,
+        IS(MULTICAST_SUPPORTED) = model->major >= 9 && model->nvlink_gb_s && device_count > 1,
         IS(HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
         IS(HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) = 1,
     };

@@ -45,10 +45,11 @@ CUresult sim_cuGraphAddMemAllocNode(CUgraphNode *out, CUgraph handle, const CUgr
         return result;
     if (!asked || !asked->bytesize || asked->poolProps.handleTypes)
         return CUDA_ERROR_INVALID_VALUE;
-    if (asked->poolProps.allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
-        asked->poolProps.location.type != CU_MEM_LOCATION_TYPE_DEVICE || asked->accessDescCount)
+    CUmemLocation location = asked->poolProps.location;
+    if (asked->poolProps.allocType != CU_MEM_ALLOCATION_TYPE_PINNED || asked->accessDescCount ||
+        (location.type != CU_MEM_LOCATION_TYPE_DEVICE && sim_domain_at(location) < 0))
         return sim_refuse("but for pinned memory on a device, without access descriptions");
-    struct sim_device *device = sim_device(asked->poolProps.location.id);
+    struct sim_device *device = sim_device_at(location);
     result = device ? sim_pool_allocate(&asked->dptr, asked->bytesize, device->graph_pool, device)
                     : CUDA_ERROR_INVALID_VALUE;
     return result ? result : add_node(out, graph, sim_new(sizeof(struct sim_action)));

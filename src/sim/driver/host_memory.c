@@ -1,5 +1,5 @@
 /* Pinned, registered and managed memory. Managed memory stays on the host. */
-#include "sim/driver/memory.h"
+#include "sim/driver/copy.h"
 
 #include <sys/mman.h>
 
@@ -95,12 +95,12 @@ CUresult sim_cuMemHostGetFlags(unsigned *out, void *pointer)
                                                 : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* A hint moves nothing here, so it is only checked. */
+/* A hint moves nothing here, though a prefetch takes its time in the stream. */
 static CUresult check_hint(CUdeviceptr address, size_t size, CUmemLocation where)
 {
     const struct sim_region *region = sim_region_in(address, 1);
     if (!region || !sim_region_is_managed(region) || !size ||
-        size > sim_region_end(region) - address)
+        size > sim_region_end(region) - address || where.type == SIM_LOCATION_TYPE_LOCALITY_DOMAIN)
         return CUDA_ERROR_INVALID_VALUE;
     return where.type != CU_MEM_LOCATION_TYPE_DEVICE || sim_device(where.id)
                ? CUDA_SUCCESS
@@ -119,7 +119,12 @@ CUresult sim_cuMemPrefetchAsync_v2(CUdeviceptr address, size_t size, CUmemLocati
 {
     struct sim_stream *stream;
     CUresult result = flags ? CUDA_ERROR_INVALID_VALUE : sim_stream_use(handle, &stream);
-    return result ? result : check_hint(address, size, where);
+    if (result || (result = check_hint(address, size, where)))
+        return result;
+    struct sim_action *transfer = sim_new(sizeof *transfer);
+    transfer->ns = sim_transfer_ns(size, sim_settings.model.pcie_gb_s);
+    sim_submit(stream, transfer);
+    return CUDA_SUCCESS;
 }
 
 CUresult sim_cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUdevice device, CUstream stream)

@@ -81,14 +81,27 @@ static struct sim_function *function_for(void *handle, struct sim_context *conte
                              : sim_object_find(SIM_FUNCTION, handle);
 }
 
+static CUresult load(struct sim_function *function)
+{
+    struct sim_device *device = function->module->object.context->device;
+    if (!function->loaded)
+        function->loaded = sim_device_take(device, sim_settings.code_bytes, false);
+    return function->loaded ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+/* A CUfunction is loaded when the program gets it. Only a CUkernel waits for its first launch. */
+static CUresult give_loaded(CUfunction *out, struct sim_function *function)
+{
+    CUresult result = out ? load(function) : CUDA_ERROR_INVALID_VALUE;
+    return result ? result : SIM_ANSWER(out, function->object.handle);
+}
+
 CUresult sim_function_load(void *handle, struct sim_context *context, struct sim_function **out)
 {
     struct sim_function *function = *out = function_for(handle, context);
     if (!function || function->module->object.context != context->home)
         return CUDA_ERROR_INVALID_HANDLE;
-    if (!function->loaded)
-        function->loaded = sim_device_take(context->device, sim_settings.code_bytes, false);
-    return function->loaded ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    return load(function);
 }
 
 CUresult sim_cuModuleLoadData(CUmodule *out, const void *image)
@@ -156,7 +169,7 @@ CUresult sim_cuModuleGetFunction(CUfunction *out, CUmodule handle, const char *n
     struct sim_module *module = sim_object_find(SIM_MODULE, handle);
     if (!module || !name)
         return module ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_INVALID_HANDLE;
-    return SIM_ANSWER(out, function_named(module, name)->object.handle);
+    return give_loaded(out, function_named(module, name));
 }
 
 CUresult sim_cuLibraryGetKernel(CUkernel *out, CUlibrary handle, const char *name)
@@ -177,7 +190,7 @@ CUresult sim_cuLibraryGetModule(CUmodule *out, CUlibrary handle)
 CUresult sim_cuKernelGetFunction(CUfunction *out, CUkernel handle)
 {
     return sim_object_find(SIM_KERNEL, handle)
-               ? SIM_ANSWER(out, function_for(handle, sim_current())->object.handle)
+               ? give_loaded(out, function_for(handle, sim_current()))
                : CUDA_ERROR_INVALID_HANDLE;
 }
 

@@ -1,7 +1,9 @@
-/* Multicast objects within one process. Binds are counted, and keep their memory alive. */
+/* Multicast objects and logical endpoints within one process. Binds are counted, and keep their
+ * memory alive. */
 #include "sim/driver/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <utlist.h>
 
 struct binding {
@@ -59,7 +61,7 @@ static CUresult check_properties(const CUmulticastObjectProp *properties)
     if (!properties || properties->numDevices < 2 || properties->numDevices > SIM_MOST_CARDS ||
         properties->flags)
         return CUDA_ERROR_INVALID_VALUE;
-    if (sim_settings.model.major < 9)
+    if (sim_settings.model.major < 9 || !sim_settings.model.nvlink_gb_s)
         return CUDA_ERROR_NOT_SUPPORTED;
     return properties->handleTypes ? sim_refuse("with handle types") : CUDA_SUCCESS;
 }
@@ -73,19 +75,24 @@ CUresult sim_cuMulticastGetGranularity(size_t *out, const CUmulticastObjectProp 
     return result ? result : SIM_ANSWER(out, SIM_GRANULE);
 }
 
+static CUresult new_object(CUmemGenericAllocationHandle *out, uint64_t size, unsigned team_size)
+{
+    if (!out || !size || size % SIM_GRANULE)
+        return CUDA_ERROR_INVALID_VALUE;
+    struct sim_memory *object = sim_memory_new(NULL, size, false);
+    if (!object)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    object->multicast = sim_new(sizeof *object->multicast);
+    object->multicast->team_size = team_size;
+    *out = sim_memory_refer(object);
+    return CUDA_SUCCESS;
+}
+
 CUresult sim_cuMulticastCreate(CUmemGenericAllocationHandle *out,
                                const CUmulticastObjectProp *properties)
 {
     CUresult result = check_properties(properties);
-    if (result || !out || !properties->size || properties->size % SIM_GRANULE)
-        return result ? result : CUDA_ERROR_INVALID_VALUE;
-    struct sim_memory *object = sim_memory_new(NULL, properties->size, false);
-    if (!object)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    object->multicast = sim_new(sizeof *object->multicast);
-    object->multicast->team_size = properties->numDevices;
-    *out = sim_memory_refer(object);
-    return CUDA_SUCCESS;
+    return result ? result : new_object(out, properties->size, properties->numDevices);
 }
 
 CUresult sim_cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice ordinal)
@@ -146,6 +153,26 @@ CUresult sim_cuMulticastBindAddr(CUmemGenericAllocationHandle handle, size_t off
     return bind(find(handle), offset, region->memory, address - region->range.base, size);
 }
 
+CUresult sim_cuMulticastBindMem_v2(CUmemGenericAllocationHandle handle, CUdevice ordinal,
+                                   size_t offset, CUmemGenericAllocationHandle memory,
+                                   size_t memory_offset, size_t size, unsigned long long flags)
+{
+    const struct sim_memory *found = sim_memory_find(memory);
+    return found && found->device == sim_device(ordinal)
+               ? sim_cuMulticastBindMem(handle, offset, memory, memory_offset, size, flags)
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult sim_cuMulticastBindAddr_v2(CUmemGenericAllocationHandle handle, CUdevice ordinal,
+                                    size_t offset, CUdeviceptr address, size_t size,
+                                    unsigned long long flags)
+{
+    const struct sim_region *region = sim_region_in(address, 1);
+    return region && region->device == sim_device(ordinal)
+               ? sim_cuMulticastBindAddr(handle, offset, address, size, flags)
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult sim_cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice ordinal, size_t offset,
                                size_t size)
 {
@@ -159,4 +186,129 @@ CUresult sim_cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice ord
         }
     }
     return CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Unicast logical endpoints. Each is a multicast object with a team of one. */
+
+#define MOST_ENDPOINTS 1024
+
+static struct endpoint {
+    bool reserved, queried;
+    CUmemGenericAllocationHandle object; /* 0 until it is created */
+} endpoints[MOST_ENDPOINTS];
+
+static bool are_reserved(cuuint32_t first, cuuint32_t count)
+{
+    bool all = count && first < MOST_ENDPOINTS && count <= MOST_ENDPOINTS - first;
+    for (cuuint32_t i = 0; all && i < count; i++)
+        all = endpoints[first + i].reserved;
+    return all;
+}
+
+/* 0 unless the program has made sure that the endpoint is ready. */
+static CUmemGenericAllocationHandle ready(cuuint32_t id)
+{
+    return id < MOST_ENDPOINTS && endpoints[id].queried ? endpoints[id].object : 0;
+}
+
+CUresult sim_cuLogicalEndpointIdReserve(cuuint32_t *out, cuuint32_t count)
+{
+    if (!out || !count)
+        return CUDA_ERROR_INVALID_VALUE;
+    for (cuuint32_t id = 0, run = 0; id < MOST_ENDPOINTS; id++) {
+        run = endpoints[id].reserved ? 0 : run + 1;
+        if (run < count)
+            continue;
+        *out = id + 1 - count;
+        while (run--)
+            endpoints[*out + run].reserved = true;
+        return CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult sim_cuLogicalEndpointIdRelease(cuuint32_t first, cuuint32_t count)
+{
+    if (!are_reserved(first, count))
+        return CUDA_ERROR_INVALID_VALUE;
+    for (cuuint32_t i = 0; i < count; i++)
+        if (endpoints[first + i].object)
+            return CUDA_ERROR_INVALID_VALUE;
+    memset(&endpoints[first], 0, count * sizeof *endpoints);
+    return CUDA_SUCCESS;
+}
+
+static CUresult read_properties(const CUlogicalEndpointProp *given,
+                                struct sim_endpoint_properties *out)
+{
+    if (!given)
+        return CUDA_ERROR_INVALID_VALUE;
+    memcpy(out, given, sizeof *out);
+    if (out->type == SIM_ENDPOINT_MULTICAST || out->handle_types)
+        return sim_refuse("for multicast, or with handle types");
+    if (out->type != SIM_ENDPOINT_UNICAST)
+        return CUDA_ERROR_INVALID_VALUE;
+    return sim_device(out->device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult sim_cuLogicalEndpointGetLimits(cuuint64_t *alignment, cuuint64_t *most_bytes,
+                                        const CUlogicalEndpointProp *given)
+{
+    struct sim_endpoint_properties properties;
+    CUresult result = read_properties(given, &properties);
+    if (result || (result = SIM_ANSWER(alignment, SIM_GRANULE)))
+        return result;
+    return SIM_ANSWER(most_bytes, SIM_MOST_BYTES);
+}
+
+CUresult sim_cuLogicalEndpointCreate(cuuint32_t id, const CUlogicalEndpointProp *given)
+{
+    if (!are_reserved(id, 1) || endpoints[id].object)
+        return CUDA_ERROR_INVALID_VALUE;
+    struct sim_endpoint_properties properties;
+    CUresult result = read_properties(given, &properties);
+    if (result || (result = new_object(&endpoints[id].object, properties.size, 1)))
+        return result;
+    return sim_cuMulticastAddDevice(endpoints[id].object, properties.device);
+}
+
+CUresult sim_cuLogicalEndpointQuery(cuuint32_t first, cuuint32_t count, int *out)
+{
+    if (!out || !are_reserved(first, count))
+        return CUDA_ERROR_INVALID_VALUE;
+    *out = 1;
+    for (struct endpoint *each = &endpoints[first]; count--; each++) {
+        each->queried = each->object != 0;
+        *out &= each->queried;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult sim_cuLogicalEndpointDestroy(cuuint32_t id)
+{
+    CUresult result =
+        are_reserved(id, 1) ? sim_cuMemRelease(endpoints[id].object) : CUDA_ERROR_INVALID_VALUE;
+    if (!result)
+        endpoints[id] = (struct endpoint){.reserved = true};
+    return result;
+}
+
+CUresult sim_cuLogicalEndpointBindMem(cuuint32_t id, CUdevice ordinal, cuuint64_t offset,
+                                      CUmemGenericAllocationHandle memory, cuuint64_t memory_offset,
+                                      cuuint64_t size, unsigned long long flags)
+{
+    return sim_cuMulticastBindMem_v2(ready(id), ordinal, offset, memory, memory_offset, size,
+                                     flags);
+}
+
+CUresult sim_cuLogicalEndpointBindAddr(cuuint32_t id, CUdevice ordinal, cuuint64_t offset,
+                                       void *address, cuuint64_t size, unsigned long long flags)
+{
+    return sim_cuMulticastBindAddr_v2(ready(id), ordinal, offset, (uintptr_t)address, size, flags);
+}
+
+CUresult sim_cuLogicalEndpointUnbind(cuuint32_t id, CUdevice ordinal, cuuint64_t offset,
+                                     cuuint64_t size)
+{
+    return sim_cuMulticastUnbind(ready(id), ordinal, offset, size);
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #define IS(name) CU_POINTER_ATTRIBUTE_##name
-#define LAST_ATTRIBUTE IS(IS_HW_DECOMPRESS_CAPABLE)
 
 static struct sim_region *visible_region(uint64_t address)
 {
@@ -14,6 +13,8 @@ static struct sim_region *visible_region(uint64_t address)
 
 static size_t width_of(CUpointer_attribute attribute)
 {
+    if (attribute == SIM_POINTER_ATTRIBUTE_LOCALITY_DOMAIN)
+        return sizeof(int);
     switch (attribute) {
     case IS(P2P_TOKENS):
         return sizeof(CUDA_POINTER_ATTRIBUTE_P2P_TOKENS);
@@ -45,6 +46,10 @@ static uint64_t value_of(const struct sim_region *region, CUpointer_attribute at
     const struct vp_range *range =
         region->kind == SIM_MAPPING ? sim_reservation_at(address) : &region->range;
     bool on_device = sim_region_is_managed(region) || (memory && memory->device);
+    if (attribute == SIM_POINTER_ATTRIBUTE_LOCALITY_DOMAIN)
+        return (uint64_t)(region->pool ? sim_domain_at(region->pool->location)
+                          : memory     ? sim_domain_at(memory->properties.location)
+                                       : -1);
     switch (attribute) {
     case IS(CONTEXT):
         return region->context ? (uintptr_t)region->context->object.handle : 0;
@@ -106,7 +111,9 @@ static void answer(void *out, struct sim_region *region, CUpointer_attribute att
 
 static bool is_attribute(CUpointer_attribute attribute)
 {
-    return attribute >= IS(CONTEXT) && attribute <= LAST_ATTRIBUTE;
+    if (attribute == SIM_POINTER_ATTRIBUTE_LOCALITY_DOMAIN)
+        return sim_settings.driver_version >= SIM_LOCALITY_DOMAINS_SINCE;
+    return attribute >= IS(CONTEXT) && attribute <= IS(IS_HW_DECOMPRESS_CAPABLE);
 }
 
 CUresult sim_cuPointerGetAttribute(void *out, CUpointer_attribute attribute, CUdeviceptr address)

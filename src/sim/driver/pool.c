@@ -23,9 +23,8 @@ struct sim_pool *sim_pool_new(CUmemLocation location, bool is_managed)
                               .reuse = {1, 1, 1}};
     if (is_managed) {
         memset(pool->access, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, sizeof pool->access);
-    } else if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) {
-        pool->device = sim_device(location.id);
-        pool->access[location.id] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    } else if ((pool->device = sim_device_at(location))) {
+        pool->access[pool->device->ordinal] = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
     }
     sim_object_add(SIM_POOL, &pool->object);
     return pool;

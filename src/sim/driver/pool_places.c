@@ -6,13 +6,14 @@ enum {
     NOWHERE = SIM_MOST_CARDS,
     ON_HOST,
     ON_NODE,
-    PLACES
+    IN_DOMAINS,
+    PLACES = IN_DOMAINS + SIM_MOST_CARDS * SIM_DOMAINS
 };
 static struct sim_pool *defaults[2][PLACES], *currents[2][PLACES];
 
 void sim_pools_start(struct sim_device *device)
 {
-    CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal};
+    CUmemLocation location = sim_location_of(device->ordinal);
     device->default_pool = device->current_pool = sim_pool_new(location, false);
     device->graph_pool = sim_pool_new(location, false);
     device->graph_pool->threshold = UINT64_MAX;
@@ -22,6 +23,9 @@ void sim_pools_start(struct sim_device *device)
 /* -1 if there can be no such pool. */
 static int place_of(CUmemLocation location, bool is_managed)
 {
+    const struct sim_device *device = sim_device_at(location);
+    if (sim_domain_at(location) >= 0 && device && !is_managed)
+        return IN_DOMAINS + device->ordinal * SIM_DOMAINS + sim_domain_at(location);
     switch (location.type) {
     case CU_MEM_LOCATION_TYPE_DEVICE:
         return sim_device(location.id) ? location.id : -1;
@@ -141,6 +145,6 @@ CUresult sim_cuDeviceGetMemPool(CUmemoryPool *out, CUdevice ordinal)
 
 CUresult sim_cuDeviceSetMemPool(CUdevice ordinal, CUmemoryPool handle)
 {
-    return sim_cuMemSetMemPool(&(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
-                               CU_MEM_ALLOCATION_TYPE_PINNED, handle);
+    CUmemLocation location = sim_location_of(ordinal);
+    return sim_cuMemSetMemPool(&location, CU_MEM_ALLOCATION_TYPE_PINNED, handle);
 }

@@ -120,8 +120,10 @@ static CUresult import(int file, struct sim_memory **out)
     memory->share_file = -1;
     memory->store.file = (unsigned char *)share + HEADER_BYTES;
     memory->properties = header.properties;
+    /* The exporter may know the card by another number. A domain's device is the id's low byte. */
+    int domain = sim_domain_at(header.properties.location);
     if (device)
-        memory->properties.location.id = device->ordinal;
+        memory->properties.location.id = device->ordinal | SIM_MAX(domain, 0) << CHAR_BIT;
     return CUDA_SUCCESS;
 }
 

@@ -46,6 +46,12 @@ CUresult sim_cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data)
                     : CUDA_ERROR_INVALID_VALUE;
 }
 
+/* The mode says whether the driver's thread sleeps or spins. */
+CUresult sim_cuLaunchHostFunc_v2(CUstream stream, CUhostFn function, void *data, unsigned mode)
+{
+    return mode > 1 ? CUDA_ERROR_INVALID_VALUE : sim_cuLaunchHostFunc(stream, function, data);
+}
+
 CUresult sim_cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void *data,
                                  unsigned flags)
 {

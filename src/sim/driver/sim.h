@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "sim/driver/newer.h"
 #include "sim/machine.h"
 #include "sim/vpsim.h"
 
@@ -132,6 +133,18 @@ struct sim_device {
 CUresult sim_devices_start(void);
 struct sim_device *sim_device(CUdevice ordinal); /* or NULL */
 struct sim_device *sim_device_of_card(int64_t card);
+
+#define SIM_DOMAINS 2 /* of locality, on each card */
+
+/* The device whose memory a location names, whole or as a locality domain; else NULL. */
+struct sim_device *sim_device_at(CUmemLocation location);
+int sim_domain_at(CUmemLocation location); /* -1 if it is no locality domain */
+
+static inline CUmemLocation sim_location_of(CUdevice ordinal)
+{
+    return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal};
+}
+
 void sim_device_count(const struct sim_device *device, enum sim_counter counter, uint64_t amount);
 
 /* Takes memory of the card, or gives false. `owned` memory is the program's, not the driver's. */
@@ -153,6 +166,7 @@ struct sim_context {
     struct sim_work *barrier;                  /* from cuCtxWaitEvent */
     struct sim_context *peers[SIM_MOST_CARDS]; /* whose memory it may use, by ordinal */
     size_t limits[CU_LIMIT_MAX];
+    uint64_t stack_bytes; /* of the card, for stacks beyond the default size */
     CUfunc_cache cache_config;
     unsigned multiprocessors;
     uint64_t holder; /* the thread that a green context is current on */

@@ -66,6 +66,8 @@ static CUresult check_properties(const CUmemAllocationProp *properties)
     if (!sim_settings.vmm ||
         properties->requestedHandleTypes & ~(unsigned)CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
         return CUDA_ERROR_NOT_SUPPORTED;
+    if (sim_domain_at(properties->location) >= 0)
+        return sim_device_at(properties->location) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
     switch (properties->location.type) {
     case CU_MEM_LOCATION_TYPE_DEVICE:
         return sim_device(properties->location.id) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
@@ -95,10 +97,9 @@ CUresult sim_cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
     CUresult result = check_properties(properties);
     if (result)
         return result;
-    bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    struct sim_device *device = on_device ? sim_device(properties->location.id) : NULL;
+    struct sim_device *device = sim_device_at(properties->location);
     struct sim_memory *memory =
-        device || size <= MOST_HOST_BYTES ? sim_memory_new(device, size, on_device) : NULL;
+        device || size <= MOST_HOST_BYTES ? sim_memory_new(device, size, device != NULL) : NULL;
     if (!memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
     memory->properties = *properties;

@@ -1,4 +1,5 @@
 /* Which cards there are, and who holds their memory. */
+#include "base/clock.h"
 #include "sim/nvml/library.h"
 
 #include <stdio.h>
@@ -6,6 +7,13 @@
 #include <string.h>
 
 #define NO_INSTANCE 0xffffffff
+
+static atomic_uint_fast64_t listings;
+
+uint64_t vpsim_nvml_listings(void)
+{
+    return listings;
+}
 
 static nvmlReturn_t check(const void *answer)
 {
@@ -106,6 +114,9 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     nvmlReturn_t result = sim_nvml_card(device, count, &card);
     if (result || (*count && !list))
         return result ? result : NVML_ERROR_INVALID_ARGUMENT;
+    listings++;
+    if (sim_nvml_settings.listing_ns)
+        vp_clock_sleep(sim_nvml_settings.listing_ns);
     unsigned room = *count;
     *count = 0;
     struct sim_machine machine = sim_nvml_machine();
@@ -157,5 +168,15 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
     nvmlReturn_t result = sim_nvml_card(device, fabric, &card);
     if (!result)
         fabric->state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
+    return result;
+}
+
+/* Sixteen lanes of the third generation carry just under 16 GB/s, and each later one doubles it. */
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned *generation)
+{
+    int card, gb_s = sim_nvml_settings.model.pcie_gb_s;
+    nvmlReturn_t result = sim_nvml_card(device, generation, &card);
+    if (!result)
+        *generation = gb_s < 16 ? 3 : gb_s < 32 ? 4 : gb_s < 64 ? 5 : 6;
     return result;
 }

@@ -8,6 +8,7 @@ struct sim_settings sim_nvml_settings;
 static struct sim_machine shared_machine;
 static nvmlReturn_t start_result;
 static atomic_int users;
+static atomic_uint_fast64_t calls;
 static char handles[SIM_MOST_CARDS];
 
 static void start(void)
@@ -64,10 +65,16 @@ nvmlReturn_t sim_nvml_card(nvmlDevice_t handle, const void *answer, int *card)
 {
     if (!users)
         return NVML_ERROR_UNINITIALIZED;
+    calls++;
     uintptr_t index = (uintptr_t)handle - (uintptr_t)handles;
     *card = (int)index;
     return answer && index < (uintptr_t)sim_nvml_settings.cards ? NVML_SUCCESS
                                                                 : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+uint64_t vpsim_nvml_calls(void)
+{
+    return calls;
 }
 
 struct sim_machine sim_nvml_machine(void)

@@ -4,6 +4,8 @@
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #pragma GCC visibility push(default)
+#include "sim/vpsim.h"
+
 #include <nvml.h>
 #pragma GCC visibility pop
 

@@ -81,6 +81,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
     return NVML_SUCCESS;
 }
 
+/* It blocks while it measures, and sees nothing from before the call. */
 nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounter_t counter,
                                          unsigned *kib_s)
 {
@@ -88,7 +89,10 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
     nvmlReturn_t result = sim_nvml_card(device, kib_s, &card);
     if (result || (unsigned)counter >= NVML_PCIE_UTIL_COUNT)
         return result ? result : NVML_ERROR_INVALID_ARGUMENT;
-    struct window window = current_window(card);
+    struct sim_machine machine = sim_nvml_machine();
+    struct window window = {.first = take_sample(machine, card)};
+    vp_clock_sleep(WINDOW_NS);
+    window.last = take_sample(machine, card);
     *kib_s =
         nearest(per_ns(&window, counter == NVML_PCIE_UTIL_TX_BYTES ? SIM_PCIE_TX : SIM_PCIE_RX) *
                 VP_SECOND / 1024);
@@ -97,6 +101,14 @@ nvmlReturn_t nvmlDeviceGetPcieThroughput(nvmlDevice_t device, nvmlPcieUtilCounte
 
 static nvmlReturn_t read_field(const struct nvmlGpmSample_st *sample, nvmlFieldValue_t *field)
 {
+    /* These have 32 bits, so a busy link wraps them many times a second. */
+    if (field->fieldId == NVML_FI_DEV_PCIE_COUNT_TX_BYTES ||
+        field->fieldId == NVML_FI_DEV_PCIE_COUNT_RX_BYTES) {
+        bool leaves = field->fieldId == NVML_FI_DEV_PCIE_COUNT_TX_BYTES;
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        field->value.uiVal = (unsigned)sample->totals[leaves ? SIM_PCIE_TX : SIM_PCIE_RX];
+        return NVML_SUCCESS;
+    }
     bool sent = field->fieldId == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX;
     if (!sim_nvml_settings.model.nvlink_gb_s ||
         (!sent && field->fieldId != NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX))

@@ -62,8 +62,8 @@ STEP cache_keeps(size_t mib)
 static CUresult launch_from(CUmodule module)
 {
     CUfunction kernel;
-    VP_CHECK(cuModuleGetFunction(&kernel, module, "spin"));
-    return VP_LAUNCH(kernel, NULL, 0);
+    CUresult result = cuModuleGetFunction(&kernel, module, "spin");
+    return result ? result : VP_LAUNCH(kernel, NULL, 0);
 }
 
 STEP load_and_unload(size_t times)

@@ -68,7 +68,7 @@ static CUresult create(CUmemGenericAllocationHandle *handle, size_t bytes, CUmem
 
 static CUmemLocation on(int device)
 {
-    return (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device};
+    return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device};
 }
 
 static void unmap(struct slot *slot, struct worker *worker)
