@@ -32,6 +32,7 @@ static const struct vp_command *const commands[] = {
     &vp_top_command,
     &vp_diff_command,
     &vp_export_command,
+    &vp_fit_command,
     &vp_replay_command,
     &vp_plan_command,
     &vp_trim_command,

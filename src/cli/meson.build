@@ -4,6 +4,8 @@ foreach folder, names : {
              'workload_input'],
   'control': ['control', 'target'],
   'run': ['executable', 'launch', 'probe', 'probe_print', 'probe_worker', 'run', 'simulation'],
+  'fit': ['allowance', 'command', 'environment', 'job', 'json', 'judge', 'notes', 'search', 'text',
+          'trial'],
   'reports': ['diff', 'explain', 'export', 'export_snapshot', 'export_xla', 'plan', 'replay',
               'report', 'top'],
 }

@@ -94,3 +94,5 @@ install_subdir('python', install_dir: sim_library['install_dir'],
                exclude_directories: ['__pycache__', 'vrampool_sim/__pycache__'])
 run_command('ln', '-sfn', meson.current_source_dir() / 'python', sim_build_dir / 'python',
             check: true)
+
+subdir('guard')

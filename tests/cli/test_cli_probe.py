@@ -6,7 +6,7 @@ import sys
 import pytest
 from cli_support import flowing
 
-from harness import GIB
+from harness import MIB
 
 ALL_WELL = {"context": "ok", "stream": "ok", "copy": "ok", "pool": "ok"}
 
@@ -31,7 +31,7 @@ def test_working_devices(vrampool):
     assert found["driver"]["path"].startswith(str(vrampool.build.simulator))
     assert len({card["uuid"] for card in found["devices"]}) == 2
     for card in found["devices"]:
-        assert (card["total_bytes"], card["compute_capability"]) == (16 * GIB, "7.5")
+        assert (card["total_bytes"], card["compute_capability"]) == (14913 * MIB, "7.5")
         assert card["vmm"]
         assert card["checks"] == ALL_WELL
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from cli_support import compile_or_skip, only_device
 
-from harness import GIB, MIB
+from harness import MIB
 
 MAIN = "int main(void) { return 7; }"
 
@@ -65,7 +65,7 @@ def test_simulate_chooses_the_card_and_says_so_once(vrampool, flags):
     done = vrampool("run", *flags, vrampool.workload, "alloc=4")
     assert done.stderr.count("kernels compute nothing") == 1
     card = only_device(vrampool.json("report"))
-    assert (card["simulated"], card["total_bytes"]) == (True, 16 * GIB)
+    assert (card["simulated"], card["total_bytes"]) == (True, 14913 * MIB)
 
 
 def test_simulate_keeps_the_library_path(vrampool):

@@ -20,7 +20,7 @@ CASES = {
     "run --run-": "--run-id",
     "run --pool v": "vmm",
     "run --limit 0=8G --pool=c": "--pool=cache",
-    "run --simulate=rt": "--simulate=rtx4090",
+    "run --simulate=rtx4": "--simulate=rtx4090",
     "run --dir some": "some-folder",
     "run --simulate --pool off a-prog": "a-program",
     "run -- a-prog": "a-program",

@@ -30,7 +30,7 @@ def test_a_run_that_ran_out_of_memory_never_fits(scenarios):
     assert fits(scenarios, "64M", "255M", "80G") == [False, None, None]
     answer = replay(scenarios, "255M")
     assert "ran out of memory" in answer["reason"]
-    assert "--simulate=510M" in answer["reason"]
+    assert "fit --card 510M" in answer["reason"]
     assert answer["smallest_device_bytes"] is None
     assert "unknown" in scenarios.command("replay", scenarios.logs).stdout
 

@@ -124,7 +124,7 @@ START_TEST(the_model_sets_the_attributes)
     OK(cuDeviceGetName(name, sizeof name, 1));
     OK(cuDeviceTotalMem(&bytes, 1));
     OK(cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 1));
-    ck_assert(strstr(name, "Simulated") && bytes == 16 * VP_GIB && minor == 5);
+    ck_assert(strstr(name, "Simulated") && bytes == 14913 * VP_MIB && minor == 5);
     FAILS(INVALID_DEVICE, cuDeviceTotalMem(&bytes, 2));
 }
 END_TEST

@@ -1,6 +1,7 @@
 #include "analyze/files/segments.h"
 
 #include "analyze/model/labels.h"
+#include "analyze/model/listener.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -168,6 +169,7 @@ void vp_segments_finish(struct vp_segments *segments, enum vp_process_ending end
         journaled->segment > segments->segment + segments->is_in_journal)
         COMPLAIN("the trace's last segment is missing, and with it the latest events");
     tell_of_cut(segments);
+    VP_TELL(segments->model, journals, journaled->key);
     vp_journaled_free(journaled);
 }
 

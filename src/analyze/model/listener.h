@@ -44,6 +44,8 @@ struct vp_listener {
     void (*work)(void *self, const struct vp_process *process, const struct vp_timed_work *);
     void (*mark)(void *self, const struct vp_process *process, double time_s, const char *name);
     void (*progress)(void *self, const char *path, uint64_t done_bytes, uint64_t all_bytes);
+    /* The journals that have this key have been read, if there were any. */
+    void (*journals)(void *self, uint64_t key);
 
     /* Takes over what another tool's file holds, of which the model then gets nothing. */
     void (*workloads)(void *self, struct vp_workload *list);

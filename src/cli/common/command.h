@@ -39,7 +39,7 @@ struct vp_command {
 
 extern const struct vp_command vp_run_command, vp_report_command, vp_top_command, vp_diff_command,
     vp_export_command, vp_replay_command, vp_plan_command, vp_trim_command, vp_sleep_command,
-    vp_wake_command, vp_probe_command, vp_probe_worker_command, vp_explain_command;
+    vp_wake_command, vp_probe_command, vp_probe_worker_command, vp_explain_command, vp_fit_command;
 
 /* One line on standard error. Users' text in it is made safe for the terminal. */
 void vp_tell(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -25,6 +25,8 @@ struct part {
 static const struct part library = {LIBRARY, "../preload", VP_BIN_TO_LIB, " :$"};
 static const struct part simulator = {"libcuda.so.1", "../sim", VP_BIN_TO_LIB "/vrampool/sim",
                                       " :;$"};
+static const struct part guard = {"libvrampool-guard.so", "../sim/guard",
+                                  VP_BIN_TO_LIB "/vrampool/sim/guard", " :$"};
 
 /* Preloaded, since a framework's DT_RPATH beats LD_LIBRARY_PATH. Symbol versions keep the two
  * majors apart. */
@@ -180,4 +182,10 @@ bool vp_launch_simulate(const char *machine)
            vp_launch_setenv("LD_LIBRARY_PATH", "%s%s%s", folder, others ? ":" : "",
                             others ? others : "") &&
            (vp_launch_getenv("VPSIM_MACHINE") || vp_launch_setenv("VPSIM_MACHINE", "%s", machine));
+}
+
+bool vp_launch_guard(void)
+{
+    char folder[PATH_MAX];
+    return locate(&guard, folder) && add_preload(folder, guard.file);
 }

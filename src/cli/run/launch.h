@@ -20,6 +20,9 @@ bool vp_launch_print_library(void);
  * unless the user has chosen a folder. */
 bool vp_launch_simulate(const char *machine);
 
+/* Preloads the guard of `vrampool fit`, which keeps the job from changing the user's files. */
+bool vp_launch_guard(void);
+
 /* The variable's value, or NULL when it is unset or blank. */
 const char *vp_launch_getenv(const char *name);
 

@@ -85,6 +85,8 @@ static int run(const struct vp_command *command, int argc, char **argv)
         vp_tell(
             "this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
             "leave out the context, and cuDNN's and NCCL's workspaces");
+        vp_tell("warning: files that the program writes, such as checkpoints, will hold garbage. "
+                "'vrampool fit' keeps it from saving");
     }
     vp_last_run_note(settings.dir, program.words[0],
                      *settings.run_id ? NULL : getenv("VRAMPOOL_RUN_ID"));

@@ -23,12 +23,8 @@ static bool is_device_count(const char *text)
 
 static const char *model_name(int index)
 {
-    static char names[512];
-    snprintf(names, sizeof names, "%s", vpsim_model_names());
-    char *rest, *name = strtok_r(names, ", ", &rest);
-    while (name && index--)
-        name = strtok_r(NULL, ", ", &rest);
-    return name;
+    const struct vpsim_model *model = vpsim_model_at((size_t)index);
+    return model ? model->key : NULL;
 }
 
 static bool take_model(const struct vp_given_flag *given, void *field)

@@ -83,7 +83,7 @@ static struct sentence how_to_find_out(const struct vp_replays *replays)
         workload->error_count > 0 && (int64_t)replays->card_bytes == workload->total_bytes;
     uint64_t bytes = needs_more ? 2 * replays->card_bytes : replays->card_bytes;
     bool is_whole = bytes % VP_GIB == 0;
-    return say("To find out, run it on a %ssimulated card: 'vrampool run --simulate=%" PRIu64
+    return say("To find out, run it on a %ssimulated card: 'vrampool fit --card %" PRIu64
                "%c -- PROGRAM'.",
                needs_more ? "larger " : "", vp_max(bytes / (is_whole ? VP_GIB : VP_MIB), 1),
                is_whole ? 'G' : 'M');

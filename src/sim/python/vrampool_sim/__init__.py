@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Modules of this package whose install() is called, in order. Each comes with the environment
 # variable that switches it on, or None if it is always on.
 AT_START: list[tuple[str, str | None]] = [
+    ("fit", "VPSIM_FIT"),
     ("ranks", None),
 ]
 AFTER_TORCH: list[tuple[str, str | None]] = []

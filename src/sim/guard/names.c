@@ -1,0 +1,74 @@
+/* What a file's name says about it. */
+#include "sim/guard/guard.h"
+
+#include <string.h>
+
+static bool has_part(const char *text, const char *const *parts)
+{
+    while (*parts && !strcasestr(text, *parts))
+        parts++;
+    return *parts;
+}
+
+static bool ends_with(const char *text, const char *const *endings)
+{
+    size_t length = strlen(text);
+    for (; *endings; endings++) {
+        if (length >= strlen(*endings) && strcmp(text + length - strlen(*endings), *endings) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Any of its extensions counts, as in model.pth.tar or last.ckpt.tmp. */
+static bool has_extension(const char *file, const char *const *extensions)
+{
+    for (; *extensions; extensions++) {
+        for (const char *dot = file; (dot = strchr(dot, '.')); dot++) {
+            size_t length = strcspn(dot + 1, ".");
+            if (length == strlen(*extensions) && strncmp(dot + 1, *extensions, length) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+bool guard_is_checkpoint(const char *path)
+{
+    static const char *const of_weights[] = {"pt",     "pth",  "pt2",  "ckpt",  "safetensors",
+                                             "distcp", "gguf", "onnx", "keras", NULL};
+    static const char *const of_any_data[] = {"bin",  "pkl",     "pickle", "npy", "npz", "h5",
+                                              "hdf5", "msgpack", "joblib", "tar", NULL};
+    static const char *const of_text[] = {".json", ".txt", ".log", ".csv", ".yaml", ".py", NULL};
+    static const char *const checkpoint[] = {"checkpoint", "ckpt", NULL};
+    static const char *const weights[] = {"model", "weights", "state_dict", "optimizer", NULL};
+    const char *file = strrchr(path, '/') + 1;
+    if (ends_with(file, of_text))
+        return false;
+    if (has_extension(file, of_weights))
+        return true;
+    if (!has_extension(file, of_any_data))
+        return !strchr(file, '.') && has_part(file, checkpoint);
+    const char *folder = memrchr(path, '/', (size_t)(file - 1 - path));
+    return has_part(folder ? folder : file, checkpoint) || has_part(file, weights);
+}
+
+bool guard_is_download(const char *path)
+{
+    static const char *const parts[] = {"/.cache/", "/.no_exist/", ".incomplete", ".partial", NULL};
+    return has_part(path, parts);
+}
+
+/* To hold back some changes to a database or an installed package, and not others, would break it.
+ * Locks must be the same for all who share them. */
+bool guard_is_exempt(const char *path)
+{
+    static const char *const parts[] = {"/site-packages/", "/__pycache__/",
+                                        "/dev/shm/vrampool-journal-", NULL};
+    static const char *const endings[] = {".lock",    ".incomplete", ".db",  ".sqlite", ".sqlite3",
+                                          "-journal", "-wal",        "-shm", NULL};
+    bool is_descriptor = strncmp(path, "/proc/", 6) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+                         strncmp(path, "/dev/std", 8) == 0;
+    return is_descriptor || ends_with(path, endings) ||
+           (has_part(path, parts) && !guard_is_checkpoint(path));
+}
