@@ -1,19 +1,19 @@
 analyze_sources = []
 foreach folder, names : {
-  'model': ['cards', 'comparison', 'figures', 'holders', 'labels', 'liveness', 'model',
+  'model': ['cards', 'comparison', 'figures', 'holders', 'labels', 'liveness', 'memory', 'model',
             'reconciliation', 'tensor_moment', 'timeline'],
   'stacks': ['frames', 'installed', 'stacks', 'symbols'],
   'tensors': ['capture', 'categories', 'chart', 'first_steps', 'history', 'leaks', 'leaks_findings',
               'leaks_rules', 'origins', 'segments'],
   'ooms': ['advice', 'explain', 'list', 'pins', 'sentences', 'verdict'],
-  'history': ['site_totals', 'history'],
+  'history': ['history', 'site_totals'],
   'findings': ['findings', 'growth', 'leaks'],
-  'workload': ['leaks', 'live', 'segments', 'alias_groups', 'summary', 'tensors', 'workload'],
+  'workload': ['alias_groups', 'leaks', 'live', 'segments', 'summary', 'tensors', 'workload'],
   'formats': ['cells', 'csv', 'formats', 'gzip', 'own_bounds', 'own_trace', 'pickle', 'snapshot',
               'snapshot_cache', 'snapshot_stacks', 'unsupported', 'whole_number'],
   'xla': ['message', 'names', 'outline', 'packing', 'xla', 'xplane'],
   'files': ['file_set', 'follow', 'identify', 'journals', 'lines', 'log', 'logged_ooms', 'records',
-            'segments', 'sources', 'tensor_records', 'trace_file', 'traced_ooms'],
+            'segments', 'sources', 'tensor_records', 'trace_end', 'trace_file', 'traced_ooms'],
   'plan': ['compact', 'gaps', 'order', 'plan', 'problem', 'search', 'skyline', 'waiting'],
   'replay': ['card', 'replay'],
 }

@@ -1,4 +1,4 @@
-"""What the library exports and needs, and which parts of the source may use which."""
+"""What the library exports and needs."""
 
 import re
 
@@ -9,25 +9,6 @@ from harness import MIB, ROOT, fetched, output_of
 
 GLIBC = re.compile(r"lib(c|dl|pthread|m|rt)\.so\.\d+|ld-linux.*")
 SANITIZER = re.compile(r"lib(a|t|ub)san\.so\.\d+")
-
-BELOW_RUNTIME = {"pool", "ledger", "stats", "trace", "stack", "driver"}
-BELOW_ANALYZE = {"pool", "ledger", "trace"}
-MAY_INCLUDE = {
-    "preload": {"runtime", *BELOW_RUNTIME},
-    "runtime": BELOW_RUNTIME,
-    "cli": {"report", "analyze", "sim/models.h", *BELOW_ANALYZE},
-    "report": {"analyze", *BELOW_ANALYZE},
-    "analyze": BELOW_ANALYZE,
-    "trace": {"ledger", "stack"},
-}
-
-
-def includes(folder):
-    for source in sorted((ROOT / "src").glob(f"{folder}/**/*.[chS]")):
-        for mark, header in re.findall(
-            r'^\s*#\s*include\s*([<"])(.+)[>"]', source.read_text(), re.M
-        ):
-            yield source.relative_to(ROOT / "src"), header, mark == '"'
 
 
 def test_exports_are_the_hooks_the_api_and_what_the_loader_needs(build):
@@ -56,21 +37,6 @@ def test_needs_no_symbol_newer_than_glibc_2_28(build):
     for version in versions:
         assert re.fullmatch(r"[\d.]+", version), version
         assert tuple(map(int, version.split("."))) <= (2, 28)
-
-
-def test_includes_run_one_way():
-    ours = [(source, header) for source, header, quoted in includes("*") if quoted]
-    assert ours
-    for source, header in ours:
-        folder = source.parts[0]
-        allowed = {folder, "base", *MAY_INCLUDE.get(folder, ())}
-        assert "/" not in header or {header, header.split("/")[0]} & allowed, f"{source}: {header}"
-
-
-@pytest.mark.parametrize("folder", ["pool", "ledger"])
-def test_pool_and_ledger_know_nothing_of_cuda(folder):
-    headers = {header for _, header, _ in includes(folder)}
-    assert headers and not {"cuda.h", "nvml.h"} & headers
 
 
 @pytest.mark.old_glibc

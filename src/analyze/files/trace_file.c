@@ -3,6 +3,7 @@
 #include "analyze/files/records.h"
 #include "analyze/files/segments.h"
 #include "analyze/files/tensor_records.h"
+#include "analyze/files/trace_end.h"
 #include "analyze/files/traced_ooms.h"
 #include "analyze/history/history.h"
 #include "analyze/model/listener.h"
@@ -438,7 +439,7 @@ bool vp_trace_file_end(struct vp_trace_file *trace)
     enum vp_process_ending ending = process && process->log ? process->ended : VP_ENDED_KILLED;
     vp_segments_finish(&trace->segments,
                        process && vp_process_is_running(process) ? VP_ENDED_RUNNING : ending);
-    vp_history_finish(&trace->history);
+    vp_trace_end(&trace->history);
     struct frame *frame = trace->frames;
     HASH_CLEAR(hh, trace->frames);
     for (struct frame *next; frame; frame = next) {

@@ -76,8 +76,11 @@ struct vp_holders vp_history_holders(struct vp_history *history, const struct vp
 /* Puts what the latest snapshot has staged in the place of all that was known. */
 void vp_history_restore(struct vp_history *history);
 
-/* Gives the model its holders and findings, and frees the rest. */
-void vp_history_finish(struct vp_history *history);
+/* Extends the device's timeline. Its levels have held since the last call. */
+void vp_history_chart_until(struct vp_past_device *past, double time_s);
+
+/* Frees all but the devices' timelines and tensors, which the end of the trace has taken. */
+void vp_history_free(struct vp_history *history);
 
 /* Damage can make a sum wrap. */
 static inline int64_t vp_sane(uint64_t figure)

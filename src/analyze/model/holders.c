@@ -1,6 +1,6 @@
 #include "analyze/model/holders.h"
 
-#include "analyze/model/model.h"
+#include "analyze/model/memory.h"
 #include "base/caches.h"
 
 #include <stdlib.h>

@@ -5,6 +5,7 @@
 
 #include "analyze/model/figures.h"
 #include "analyze/model/holders.h"
+#include "analyze/model/memory.h"
 #include "analyze/model/oom_facts.h"
 #include "analyze/model/reconciliation.h"
 #include "analyze/model/tensor_moment.h"
@@ -151,14 +152,6 @@ struct vp_model {
     const char *module; /* to take from an XLA profile; without it, the largest */
 };
 
-/* Zeroed memory and copies of text. They end the command when memory runs out. */
-void *vp_model_allocate(size_t bytes) __attribute__((returns_nonnull));
-char *vp_model_copy(const char *text);
-_Noreturn void vp_model_out_of_memory(void);
-
-/* Gives `items` room for one more than `count`, and returns where they then are. */
-void *vp_model_grow(void *items, size_t count, size_t *capacity, size_t item_bytes);
-
 /* A copy that lasts as long as the model. Equal contents give equal addresses. */
 const void *vp_model_keep(struct vp_model *model, const void *bytes, size_t length);
 const char *vp_model_text(struct vp_model *model, const char *format, ...)
@@ -175,9 +168,6 @@ void vp_model_add_problem(struct vp_model *model, const char *path, int64_t line
                           const char *format, ...) __attribute__((format(printf, 4, 5)));
 void vp_model_add_doubt(struct vp_model *model, const char *path, int64_t line,
                         const char *message);
-
-/* As strcmp, with NULL as "". */
-int vp_text_compare(const char *a, const char *b);
 
 /* Runs in the order of their ids; within one, by rank, then by start. */
 int vp_process_compare(const struct vp_process *a, const struct vp_process *b);
