@@ -14,6 +14,7 @@ COMMANDS = [
     "top",
     "diff",
     "export",
+    "fit",
     "replay",
     "plan",
     "trim",
