@@ -14,7 +14,8 @@ foreach folder, names : {
   'xla': ['message', 'names', 'outline', 'packing', 'xla', 'xplane'],
   'files': ['file_set', 'follow', 'identify', 'journals', 'lines', 'log', 'logged_ooms', 'records',
             'segments', 'sources', 'tensor_records', 'trace_end', 'trace_file', 'traced_ooms'],
-  'plan': ['compact', 'gaps', 'order', 'plan', 'problem', 'search', 'skyline', 'waiting'],
+  'plan': ['compact', 'exact', 'gaps', 'order', 'partial', 'plan', 'problem', 'search', 'skyline',
+           'waiting'],
   'replay': ['card', 'replay'],
 }
   foreach name : names

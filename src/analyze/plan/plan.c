@@ -40,17 +40,18 @@ struct vp_plan vp_plan_make_with(const struct vp_workload *workload,
     struct vp_workload_peak peak = vp_workload_aligned_peak(workload, options->alignment);
     struct vp_plan plan = {vp_plan_array(workload->buffer_count, sizeof *plan.offsets),
                            .lower_bound_bytes = peak.bytes, .peak_step = peak.step,
-                           .alignment = options->alignment};
+                           .alignment = options->alignment, .is_optimal = true};
     if (!peak.bytes)
         return plan;
 
     struct vp_plan_problem problem = vp_plan_problem_make(workload, options->alignment);
     struct vp_packing best = {vp_plan_array(problem.buffer_count, sizeof *best.offsets),
-                              UINT64_MAX};
+                              .height = UINT64_MAX};
     struct vp_search_limits limits = {peak.bytes, options->rounds, options->seed, deadline};
     start_from_given(workload, &problem, &best);
     plan.rounds = vp_search(&problem, &limits, &best);
     plan.packed_bytes = best.height;
+    plan.is_optimal = best.is_optimal;
     for (uint32_t at = 0; at < workload->buffer_count; at++) {
         if (problem.index_of[at] != VP_NO_PLAN_BUFFER)
             plan.offsets[at] = best.offsets[problem.index_of[at]];

@@ -6,8 +6,8 @@
 
 #define VP_ANY_ROUNDS UINT64_MAX
 
-/* The first plan is always finished. The search after it ends at the lower bound, or at either
- * limit. */
+/* The first plan is always finished. The search after it ends when no packing can be
+ * smaller, or at either limit. */
 struct vp_plan_options {
     double seconds; /* for both together; may be INFINITY */
     uint64_t rounds, seed;
@@ -19,6 +19,7 @@ struct vp_plan {
     uint64_t packed_bytes, lower_bound_bytes;
     uint32_t peak_step; /* the first after which the lower bound is live */
     uint64_t alignment;
+    bool is_optimal; /* no packing is smaller */
     uint64_t rounds; /* that the search finished */
 };
 

@@ -22,8 +22,8 @@ struct vp_plan_buffer {
 struct vp_plan_problem {
     struct vp_plan_buffer *buffers; /* in the order of their first allocations */
     struct vp_plan_span *spans;     /* none is empty */
-    uint32_t *index_of; /* of each of the workload's buffers; VP_NO_PLAN_BUFFER if it and its groups
-                           are empty */
+    /* For each of the workload's buffers; VP_NO_PLAN_BUFFER if its whole alias group is empty. */
+    uint32_t *index_of;
     uint32_t buffer_count, span_count, section_count;
 };
 

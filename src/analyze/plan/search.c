@@ -1,9 +1,14 @@
-/* Each placer opens with the fixed orders. Then a round moves a few buffers in one placer's order,
- * and keeps the change unless it packs clearly worse. */
+/* Two searches take turns, and a round is one turn. The local search opens each placer with the
+ * fixed orders. Then it moves a few buffers in one placer's order, and keeps the change unless it
+ * packs clearly worse. The exact search tries to fit a capacity below the best packing.
+ *
+ * Turns are dealt by counted work and never by the clock, so that a seed gives one plan. */
 #include "analyze/plan/search.h"
 
+#include "analyze/plan/exact.h"
 #include "analyze/plan/order.h"
 #include "analyze/plan/placers.h"
+#include "analyze/plan/random.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -14,6 +19,12 @@
 #define CONTESTANTS 8  /* of which the highest buffer is moved forward */
 #define TOLERANCE 0.03 /* of the cost, so that a local minimum can be left */
 #define HEIGHT_WEIGHT 0.25
+
+/* Beyond these, the exact search gets too few tries in a few seconds to be of use. */
+#define MOST_EXACT_BUFFERS 2048
+#define MOST_EXACT_DESCENT (UINT64_C(1) << 27)
+#define MOST_HALVINGS 4           /* of the way from the best packing down to the bound */
+#define SKYLINE_WORK_A_BUFFER 200 /* in the units of vp_exact_work */
 
 enum placer {
     SKYLINE,
@@ -41,16 +52,13 @@ struct search {
     struct vp_skyline *skyline;
     struct attempt kept[PLACERS], trial;
     uint64_t random, rounds;
-};
 
-/* SplitMix64, so that a seed means the same with any C library. */
-static uint32_t random_below(struct search *search, uint32_t limit)
-{
-    uint64_t bits = search->random += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return (uint32_t)(((bits ^ bits >> 31) >> 32) * limit >> 32);
-}
+    struct vp_exact *exact; /* NULL unless it is worth trying */
+    uint64_t exact_random;
+    uint64_t exact_bound; /* no packing of the hulls is lower */
+    uint64_t unit;        /* that every size is a multiple of, and so every canonical height */
+    uint64_t descent_work, local_work;
+};
 
 static double squared_excess(uint64_t height, uint64_t bound)
 {
@@ -88,6 +96,17 @@ static bool place(struct search *search, enum placer placer, int64_t deadline)
     return true;
 }
 
+/* Keeps the packing if it is the best so far, and returns its height. */
+static uint64_t offer(struct search *search, const uint64_t *offsets)
+{
+    uint64_t height = vp_plan_problem_height(search->problem, offsets);
+    if (height < search->best->height) {
+        search->best->height = height;
+        memcpy(search->best->offsets, offsets, search->problem->buffer_count * sizeof *offsets);
+    }
+    return height;
+}
+
 /* Packs the trial order, which becomes the placer's own if it costs at most `allowed`. */
 static bool try_order(struct search *search, enum placer placer, double allowed, int64_t deadline)
 {
@@ -95,12 +114,9 @@ static bool try_order(struct search *search, enum placer placer, double allowed,
     size_t count = search->problem->buffer_count;
     if (!place(search, placer, deadline))
         return false;
-    uint64_t height = vp_plan_problem_height(search->problem, trial->offsets);
-    if (height < search->best->height) {
-        search->best->height = height;
-        memcpy(search->best->offsets, trial->offsets, count * sizeof *trial->offsets);
-    }
-    trial->cost = cost_of(search, trial->offsets, height);
+    search->local_work +=
+        count * (placer == SKYLINE ? SKYLINE_WORK_A_BUFFER : SKYLINE_WORK_A_BUFFER / 2 + count);
+    trial->cost = cost_of(search, trial->offsets, offer(search, trial->offsets));
     if (trial->cost <= allowed) {
         struct attempt former = *kept;
         *kept = *trial;
@@ -109,14 +125,17 @@ static bool try_order(struct search *search, enum placer placer, double allowed,
     return true;
 }
 
-static bool is_perfect(const struct search *search)
+static bool is_optimal(const struct search *search)
 {
-    return search->best->height <= search->limits->bound;
+    /* The spans of an alias group can pack lower than its hull. */
+    bool are_hulls_exact = search->problem->span_count == search->problem->buffer_count;
+    return search->best->height <= search->limits->bound ||
+           (are_hulls_exact && search->best->height <= search->exact_bound);
 }
 
 static bool goes_on(const struct search *search)
 {
-    return !is_perfect(search) && search->rounds < search->limits->rounds &&
+    return !is_optimal(search) && search->rounds < search->limits->rounds &&
            vp_clock_now() < search->limits->deadline;
 }
 
@@ -129,7 +148,7 @@ static void try_openings(struct search *search, bool of_first_plan)
         bool is_quick = opening == 0 || spans <= reach[placer].quick;
         if (is_quick != of_first_plan || spans > reach[placer].useful)
             continue;
-        if (is_quick ? is_perfect(search) : !goes_on(search))
+        if (is_quick ? is_optimal(search) : !goes_on(search))
             return;
         vp_order_buffers(search->problem, opening % VP_ORDERS, search->trial.order);
         bool finished = try_order(search, placer, search->kept[placer].cost,
@@ -143,7 +162,7 @@ static uint32_t pick_high_buffer(struct search *search, const uint64_t *offsets)
     uint32_t winner = 0;
     uint64_t highest = 0;
     for (int contestant = 0; contestant < CONTESTANTS; contestant++) {
-        uint32_t rank = random_below(search, search->problem->buffer_count);
+        uint32_t rank = vp_random_below(&search->random, search->problem->buffer_count);
         uint32_t buffer = search->trial.order[rank];
         uint64_t top = offsets[buffer] + search->problem->buffers[buffer].hull.size;
         if (top > highest) {
@@ -158,9 +177,11 @@ static uint32_t pick_high_buffer(struct search *search, const uint64_t *offsets)
 static void move_buffer(struct search *search, const uint64_t *offsets)
 {
     uint32_t *order = search->trial.order, count = search->problem->buffer_count;
-    bool is_guided = random_below(search, 2);
-    uint32_t from = is_guided ? pick_high_buffer(search, offsets) : random_below(search, count);
-    uint32_t to = random_below(search, is_guided ? from + 1 : count), buffer = order[from];
+    bool is_guided = vp_random_below(&search->random, 2);
+    uint32_t from =
+        is_guided ? pick_high_buffer(search, offsets) : vp_random_below(&search->random, count);
+    uint32_t to = vp_random_below(&search->random, is_guided ? from + 1 : count),
+             buffer = order[from];
     if (to < from)
         memmove(order + to + 1, order + to, (from - to) * sizeof *order);
     else
@@ -186,10 +207,64 @@ static void try_moves(struct search *search)
     uint32_t count = search->problem->buffer_count;
     uint32_t most = (uint32_t)vp_min(2 + count / BUFFERS_A_MOVE, MOST_MOVES);
     memcpy(search->trial.order, kept->order, count * sizeof *kept->order);
-    for (uint32_t moves = 1 + random_below(search, most); moves; moves--)
+    for (uint32_t moves = 1 + vp_random_below(&search->random, most); moves; moves--)
         move_buffer(search, kept->offsets);
-    double allowed = kept->cost * (1 + TOLERANCE * random_below(search, UINT32_MAX) / UINT32_MAX);
+    double allowed =
+        kept->cost * (1 + TOLERANCE * vp_random_below(&search->random, UINT32_MAX) / UINT32_MAX);
     search->rounds += try_order(search, placer, allowed, search->limits->deadline);
+}
+
+static uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+static void begin_exact(struct search *search)
+{
+    const struct vp_plan_problem *problem = search->problem;
+    if (problem->buffer_count > MOST_EXACT_BUFFERS)
+        return;
+    search->descent_work = vp_exact_work_of_a_descent(problem);
+    if (search->descent_work > MOST_EXACT_DESCENT)
+        return;
+    search->exact = vp_exact_make(problem, search->limits->seed);
+    search->exact_random = ~search->limits->seed;
+    search->exact_bound = vp_exact_lower_bound(search->exact);
+    for (uint32_t at = 0; at < problem->buffer_count; at++)
+        search->unit = greatest_common_divisor(problem->buffers[at].hull.size, search->unit);
+}
+
+/* The two searches get the same share of the work. */
+static bool is_exact_next(const struct search *search)
+{
+    return search->exact && search->exact_bound < search->best->height &&
+           vp_exact_work(search->exact) + search->descent_work <= search->local_work;
+}
+
+/* A tight capacity prunes the most, and many inputs fit their bound, so half of the tries are for
+ * that. The others are for part of the way down to it. */
+static uint64_t next_capacity(struct search *search)
+{
+    uint64_t units = (search->best->height - search->exact_bound - 1) / search->unit;
+    if (vp_random_below(&search->exact_random, 2))
+        return search->exact_bound;
+    uint32_t halvings = 1 + vp_random_below(&search->exact_random, MOST_HALVINGS);
+    return search->exact_bound + (units - (units >> halvings)) * search->unit;
+}
+
+static void try_exact(struct search *search)
+{
+    uint64_t capacity = next_capacity(search), *offsets = search->trial.offsets;
+    enum vp_exact_result result =
+        vp_exact_try(search->exact, capacity, search->limits->deadline, offsets);
+    if (result == VP_EXACT_FITS) {
+        /* This takes only their order from the offsets, so the plan cannot have an overlap. */
+        vp_compact(search->problem, offsets);
+        offer(search, offsets);
+    } else if (result == VP_EXACT_CANNOT_FIT) {
+        search->exact_bound = capacity + search->unit;
+    }
+    search->rounds += result != VP_EXACT_LATE;
 }
 
 static struct attempt attempt_make(const struct vp_plan_problem *problem)
@@ -218,9 +293,18 @@ uint64_t vp_search(const struct vp_plan_problem *problem, const struct vp_search
 
     try_openings(&search, true);
     try_openings(&search, false);
-    while (goes_on(&search))
-        try_moves(&search);
+    if (goes_on(&search))
+        begin_exact(&search);
+    while (goes_on(&search)) {
+        if (is_exact_next(&search))
+            try_exact(&search);
+        else
+            try_moves(&search);
+    }
+    best->is_optimal = is_optimal(&search);
 
+    if (search.exact)
+        vp_exact_free(search.exact);
     for (int placer = 0; placer < PLACERS; placer++)
         attempt_free(&search.kept[placer]);
     attempt_free(&search.trial);

@@ -1,4 +1,4 @@
-/* Looks for the order of buffers, and the placer, that give the lowest packing. */
+/* Looks for the lowest packing. */
 #ifndef VP_ANALYZE_PLAN_SEARCH_H
 #define VP_ANALYZE_PLAN_SEARCH_H
 
@@ -7,6 +7,7 @@
 struct vp_packing {
     uint64_t *offsets; /* one a buffer */
     uint64_t height;   /* UINT64_MAX while there is none */
+    bool is_optimal;   /* it is at the bound, or the search has ruled out every lower one */
 };
 
 struct vp_search_limits {

@@ -88,6 +88,7 @@ void vp_plan_print_json(const struct vp_model *model, const struct vp_workload *
             "  \"lower_bound_bytes\": %" PRIu64 ",\n  \"packed_bytes\": %" PRIu64
             ",\n  \"alignment\": %" PRIu64 ",\n  \"rounds\": %" PRIu64 ",\n",
             plan->lower_bound_bytes, plan->packed_bytes, plan->alignment, plan->rounds);
+    print_member("optimal", json_boolean(plan->is_optimal), out);
     print_member("given_bytes", vp_integer_json(workload->given_bytes), out);
     print_member("other_bytes", vp_integer_json(workload->other_bytes), out);
     print_member("notes", notes, out);

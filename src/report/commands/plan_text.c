@@ -41,7 +41,10 @@ static void print_sizes(const struct vp_page *page, const struct vp_workload *wo
     vp_page_entry(page, "Lower bound", "%s (%s bytes) live at once", BYTES(bound), COUNT(bound));
     vp_page_entry(page, "Packed", "%s (%s bytes)", BYTES(plan->packed_bytes),
                   COUNT(plan->packed_bytes));
-    if (waste)
+    if (waste && plan->is_optimal)
+        vp_page_entry(page, "Waste", "%s, %s over the bound, but no packing is smaller",
+                      BYTES(waste), share(waste, bound).text);
+    else if (waste)
         vp_page_entry(page, "Waste", "%s, %s over the bound, after %s round%s of search",
                       BYTES(waste), share(waste, bound).text, COUNT(plan->rounds),
                       plural(plan->rounds));

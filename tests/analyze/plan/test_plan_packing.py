@@ -93,7 +93,7 @@ def test_the_lower_bound_ends_a_search(sandbox):
 
 @pytest.mark.parametrize("path", shared_files("formats/minimalloc_*.csv"))
 def test_minimalloc(sandbox, path):
-    assert checked_plan(sandbox, path, "--rounds", 5000)["packed_bytes"] <= 1.20 * MIB
+    assert checked_plan(sandbox, path, "--rounds", 10_000)["packed_bytes"] <= MIB
 
 
 @pytest.mark.parametrize("path", shared_files("formats/somas_*.csv"))
