@@ -22,7 +22,7 @@
 
 /* Beyond these, the exact search gets too few tries in a few seconds to be of use. */
 #define MOST_EXACT_BUFFERS 2048
-#define MOST_EXACT_DESCENT (UINT64_C(1) << 27)
+#define MOST_EXACT_DESCENT (UINT64_C(1) << 26)
 #define MOST_HALVINGS 4           /* of the way from the best packing down to the bound */
 #define SKYLINE_WORK_A_BUFFER 200 /* in the units of vp_exact_work */
 
