@@ -10,11 +10,13 @@
 #include <unistd.h>
 
 #define MOST_PROCESSES 256
+#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* clang-format off */
 #define NVML_FUNCTIONS(X) \
     X(nvmlInit_v2) X(nvmlDeviceGetHandleByUUID) X(nvmlDeviceGetUtilizationRates) \
-    X(nvmlDeviceGetMemoryInfo) X(nvmlDeviceGetMemoryInfo_v2) X(nvmlDeviceGetPcieThroughput) \
+    X(nvmlDeviceGetMemoryInfo) X(nvmlDeviceGetMemoryInfo_v2) \
+    X(nvmlDeviceGetMaxPcieLinkGeneration) \
     X(nvmlDeviceGetFieldValues) X(nvmlGpmQueryDeviceSupport) X(nvmlGpmSampleAlloc) \
     X(nvmlGpmSampleGet) X(nvmlGpmMetricsGet) X(nvmlDeviceGetComputeRunningProcesses_v3)
 /* clang-format on */
@@ -40,6 +42,16 @@ bool vp_nvml_start(void)
     return nvml.nvmlInit_v2() == NVML_SUCCESS;
 }
 
+/* The least time in which the link can carry 2^32 bytes. Sixteen lanes of the third generation
+ * carry just under 16 bytes a nanosecond, and each later one doubles that. */
+static int64_t pcie_wrap_ns(nvmlDevice_t device)
+{
+    unsigned generation;
+    if (!SUCCEEDS(nvmlDeviceGetMaxPcieLinkGeneration, device, &generation) || generation > 8)
+        generation = 5;
+    return (INT64_C(1) << 32) / (generation > 3 ? 16 << (generation - 3) : 16);
+}
+
 bool vp_nvml_find(const char *uuid, struct vp_nvml_card *card)
 {
     nvmlDevice_t device;
@@ -53,6 +65,8 @@ bool vp_nvml_find(const char *uuid, struct vp_nvml_card *card)
         SUCCEEDS(nvmlGpmSampleAlloc, &first) && SUCCEEDS(nvmlGpmSampleAlloc, &second)) {
         card->counters[0] = first;
         card->counters[1] = second;
+    } else {
+        card->pcie.wrap_ns = pcie_wrap_ns(device);
     }
     return true;
 }
@@ -127,10 +141,42 @@ uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool has_context
     return is_sure ? ours->usedGpuMemory : VP_UNMEASURED;
 }
 
-static double pcie_gb_s(nvmlDevice_t device, nvmlPcieUtilCounter_t counter)
+int64_t vp_nvml_pcie_due(const struct vp_nvml_card *card)
 {
-    unsigned kib_s;
-    return SUCCEEDS(nvmlDeviceGetPcieThroughput, device, counter, &kib_s) ? kib_s * 1024e-9 : NAN;
+    return card->pcie.wrap_ns ? card->pcie.read_at + card->pcie.wrap_ns * 3 / 4 : INT64_MAX;
+}
+
+void vp_nvml_count_pcie(struct vp_nvml_card *card)
+{
+    struct vp_pcie_count *pcie = &card->pcie;
+    nvmlFieldValue_t fields[] = {{.fieldId = NVML_FI_DEV_PCIE_COUNT_TX_BYTES},
+                                 {.fieldId = NVML_FI_DEV_PCIE_COUNT_RX_BYTES}};
+    int64_t start = vp_clock_now();
+    if (!pcie->wrap_ns || !SUCCEEDS(nvmlDeviceGetFieldValues, card->handle, 2, fields) ||
+        fields[0].nvmlReturn != NVML_SUCCESS || fields[1].nvmlReturn != NVML_SUCCESS) {
+        *pcie = (struct vp_pcie_count){0};
+        return;
+    }
+    /* After a longer gap nobody can tell how often they wrapped, so it is left out. */
+    bool is_sure = pcie->read_at && vp_clock_now() - pcie->read_at < pcie->wrap_ns;
+    for (int side = 0; side < 2; side++) {
+        uint32_t total = fields[side].value.uiVal; /* the low half, if the type is wider */
+        pcie->bytes[side] += is_sure ? total - pcie->totals[side] : 0;
+        pcie->totals[side] = total;
+    }
+    pcie->counted_ns += is_sure ? start - pcie->read_at : 0;
+    pcie->read_at = start;
+}
+
+static void read_pcie_counters(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES])
+{
+    struct vp_pcie_count *pcie = &card->pcie;
+    vp_nvml_count_pcie(card);
+    double ns = pcie->counted_ns ? (double)pcie->counted_ns : NAN;
+    reading[VP_CARD_PCIE_TX] = (double)pcie->bytes[0] / ns;
+    reading[VP_CARD_PCIE_RX] = (double)pcie->bytes[1] / ns;
+    pcie->bytes[0] = pcie->bytes[1] = 0;
+    pcie->counted_ns = 0;
 }
 
 static double nvlink_gb_s(struct vp_nvml_card *card, int side, unsigned field_id)
@@ -150,25 +196,39 @@ static double nvlink_gb_s(struct vp_nvml_card *card, int side, unsigned field_id
     return rate;
 }
 
-static double dram_bandwidth_percent(struct vp_nvml_card *card)
+/* The GPU's performance monitor covers all the time since its last sample. */
+static void read_monitor(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES])
 {
+    static const struct {
+        unsigned id;
+        int figure;
+        double scale;
+    } metrics[] = {
+        {NVML_GPM_METRIC_DRAM_BW_UTIL, VP_CARD_DRAM_BANDWIDTH, 1},
+        {NVML_GPM_METRIC_PCIE_TX_PER_SEC, VP_CARD_PCIE_TX, 1e-9 * (1 << 20)},
+        {NVML_GPM_METRIC_PCIE_RX_PER_SEC, VP_CARD_PCIE_RX, 1e-9 * (1 << 20)},
+    };
     nvmlGpmSample_t last = card->counters[0];
     nvmlGpmSample_t next = card->counters[1];
-    if (!next || !SUCCEEDS(nvmlGpmSampleGet, card->handle, next))
-        return NAN;
+    if (!SUCCEEDS(nvmlGpmSampleGet, card->handle, next))
+        return;
     bool has_last = card->counters_primed;
     card->counters_primed = true;
     card->counters[0] = next;
     card->counters[1] = last;
 
     nvmlGpmMetricsGet_t query = {.version = NVML_GPM_METRICS_GET_VERSION,
-                                 .numMetrics = 1,
+                                 .numMetrics = COUNT(metrics),
                                  .sample1 = last,
-                                 .sample2 = next,
-                                 .metrics = {{.metricId = NVML_GPM_METRIC_DRAM_BW_UTIL}}};
-    bool known = has_last && SUCCEEDS(nvmlGpmMetricsGet, &query) &&
-                 query.metrics[0].nvmlReturn == NVML_SUCCESS;
-    return known ? query.metrics[0].value : NAN;
+                                 .sample2 = next};
+    for (size_t index = 0; index < COUNT(metrics); index++)
+        query.metrics[index].metricId = metrics[index].id;
+    if (!has_last || !SUCCEEDS(nvmlGpmMetricsGet, &query))
+        return;
+    for (size_t index = 0; index < COUNT(metrics); index++) {
+        if (query.metrics[index].nvmlReturn == NVML_SUCCESS)
+            reading[metrics[index].figure] = query.metrics[index].value * metrics[index].scale;
+    }
 }
 
 void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES])
@@ -177,10 +237,12 @@ void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES])
     bool has_busy = SUCCEEDS(nvmlDeviceGetUtilizationRates, card->handle, &busy);
     reading[VP_CARD_UTILIZATION] = has_busy ? (double)busy.gpu : NAN;
     reading[VP_CARD_MEMORY_BUSY] = has_busy ? (double)busy.memory : NAN;
-    reading[VP_CARD_DRAM_BANDWIDTH] = dram_bandwidth_percent(card);
+    reading[VP_CARD_DRAM_BANDWIDTH] = reading[VP_CARD_PCIE_TX] = reading[VP_CARD_PCIE_RX] = NAN;
+    if (card->counters[0])
+        read_monitor(card, reading);
+    else
+        read_pcie_counters(card, reading);
     reading[VP_CARD_NVLINK_TX] = nvlink_gb_s(card, 0, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX);
     reading[VP_CARD_NVLINK_RX] = nvlink_gb_s(card, 1, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX);
-    reading[VP_CARD_PCIE_TX] = pcie_gb_s(card->handle, NVML_PCIE_UTIL_TX_BYTES);
-    reading[VP_CARD_PCIE_RX] = pcie_gb_s(card->handle, NVML_PCIE_UTIL_RX_BYTES);
     reading[VP_CARD_USED_BYTES] = used_bytes(card->handle);
 }

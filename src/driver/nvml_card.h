@@ -7,6 +7,14 @@
 
 #include <stdbool.h>
 
+/* Bytes over PCIe since the last reading, sent and received. NVML's own totals have 32 bits. */
+struct vp_pcie_count {
+    int64_t wrap_ns; /* 0 if the totals are not used */
+    int64_t read_at, counted_ns;
+    uint32_t totals[2];
+    uint64_t bytes[2];
+};
+
 /* Starts zeroed. */
 struct vp_nvml_card {
     void *handle;
@@ -14,6 +22,7 @@ struct vp_nvml_card {
     bool counters_primed;
     int64_t nvlink_read_at[2];
     uint64_t nvlink_kib[2];
+    struct vp_pcie_count pcie;
 };
 
 bool vp_nvml_load(void);
@@ -30,7 +39,12 @@ uint64_t vp_nvml_device_bytes(const struct vp_nvml_card *card);
 uint64_t vp_nvml_process_bytes(const struct vp_nvml_card *card, bool has_context, bool under_mps,
                                uint64_t owned_bytes, struct vp_others *others);
 
-/* Takes some 40 ms. Leave at least 100 ms between calls; rates need two of them. */
+/* A card without a performance monitor must have its PCIe totals read before they can wrap. The
+ * first says by when, or INT64_MAX. Rates cover only the time during which that was done. */
+int64_t vp_nvml_pcie_due(const struct vp_nvml_card *card);
+void vp_nvml_count_pcie(struct vp_nvml_card *card);
+
+/* Leave at least 100 ms between calls; rates need two of them. */
 void vp_nvml_read(struct vp_nvml_card *card, double reading[VP_CARD_FIGURES]);
 
 #endif
