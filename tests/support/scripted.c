@@ -3,6 +3,7 @@
  *
  *   FUNCTION ARGUMENT...   calls a function of any loaded library; answers its result and outputs
  *   !FUNCTION ARGUMENT...  the same, bypassing the preload
+ *   ADDRESS ARGUMENT...    the same for the function at that address
  *   put xHEX               keeps the bytes until exit; answers their address
  *   room BYTES             answers the address of that many zeros
  *   peek ADDRESS           answers the 32 bits there
@@ -122,7 +123,9 @@ static word perform(const char *name, const word *a)
 
     __typeof__(&dlsym) look_up =
         *name == '!' ? (__typeof__(&dlsym))dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
-    any_function *function = (any_function *)look_up(driver, name + (*name == '!'));
+    any_function *function = (any_function *)pointer(strtoull(name, NULL, 10));
+    if (!function)
+        function = (any_function *)look_up(driver, name + (*name == '!'));
     if (!function)
         function = (any_function *)dlsym(RTLD_DEFAULT, name);
     if (!function)

@@ -65,7 +65,7 @@ class Thread:
         self._describe = describe
 
     def send(self, name, *arguments):
-        self.channel.sendall(" ".join([name, *map(_encode, arguments)]).encode() + b"\n")
+        self.channel.sendall(" ".join([str(name), *map(_encode, arguments)]).encode() + b"\n")
 
     def receive(self):
         line = self._answers.readline()
@@ -90,6 +90,10 @@ class Thread:
         status, *outputs = self.attempt(name, *arguments)
         assert status == SUCCESS, f"{name} gave {status}\n{self._describe()}"
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def look_up(self, name, version=12000, per_thread=False):
+        """A driver function's address, as NVIDIA's runtime gets it. It can stand for a name."""
+        return self.cuGetProcAddress_v2(name, OUT, version, 2 * per_thread, 0)
 
     def fail_next(self, function, error):
         """Of this thread's calls, so that the sampler cannot take the fault."""
