@@ -19,6 +19,18 @@ def pytest_addoption(parser):
     parser.addoption("--emulator", default="", help="QEMU's command line, for a cross build")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Sends the tests that share a module's fixture to one worker, so that it is made once."""
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs
+        if shared := [name for name, found in fixtures.items() if found[-1].scope == "module"]:
+            variants = item.callspec.indices if hasattr(item, "callspec") else {}
+            name = min(shared)
+            variant = variants.get(name, 0) if fixtures[name][-1].params else 0
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}.{name}.{variant}"))
+
+
 @pytest.fixture(scope="session")
 def build(request):
     option = request.config.getoption

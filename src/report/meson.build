@@ -21,7 +21,9 @@ report_sources += custom_target(
   input: 'html/page.html', output: 'html_page.c', depend_files: page_parts,
   command: [find_program('python3'), files('html/bundle.py'), '@INPUT@', '@OUTPUT@'])
 
+# The command has one thread, so the thread sanitizer would only slow it down.
+one_thread = get_option('b_sanitize') == 'thread' ? ['-fno-sanitize=thread'] : []
 report = declare_dependency(
   link_with: static_library('vpreport', analyze_sources, report_sources,
-                            dependencies: command_dependencies, c_args: no_wide_loads),
+                            dependencies: command_dependencies, c_args: no_wide_loads + one_thread),
   dependencies: command_dependencies)

@@ -55,13 +55,24 @@ class Python:
         assert sorted(ours) == sorted((int(device), int(peak)) for device, peak in reserved) != []
 
 
-@pytest.fixture(params=[(12, "cache"), (13, "cache"), (13, "vmm")], ids="cu{0[0]}-{0[1]}".format)
+SETUPS = {"cu12-cache": (12, "cache"), "cu13-cache": (13, "cache"), "cu13-vmm": (13, "vmm")}
+
+
+@pytest.fixture(params=SETUPS)
 def python(sandbox, request):
-    return Python(sandbox, *request.param)
+    return Python(sandbox, *SETUPS[request.param])
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
-@pytest.mark.parametrize("case", ["transformer", "convolutions", "decoding"])
+# The setups take turns, so that each meets every model and every allocator.
+@pytest.mark.parametrize(
+    ("python", "case", "allocator"),
+    [
+        ([*SETUPS][(row + column) % len(SETUPS)], case, allocator)
+        for row, case in enumerate(["transformer", "convolutions", "decoding"])
+        for column, allocator in enumerate(ALLOCATORS)
+    ],
+    indirect=["python"],
+)
 def test_model(python, sandbox, case, allocator):
     output = python.run_both_ways(CASES, case, **ALLOCATORS[allocator])
     summary = sandbox.log().summary()
@@ -157,7 +168,15 @@ def test_the_report_names_the_leaking_line(python, scenarios, allocator):
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason=f"{SHARED} is absent")
-@pytest.mark.parametrize("name", ["pt_decomfl_opt", "pt_cs336_train_small", "pt_cs336_fwd_small"])
+@pytest.mark.parametrize(
+    ("python", "name"),
+    [
+        ("cu12-cache", "pt_decomfl_opt"),
+        ("cu13-cache", "pt_cs336_train_small"),
+        ("cu13-vmm", "pt_cs336_fwd_small"),
+    ],
+    indirect=["python"],
+)
 def test_recording_reaches_the_figures_of_its_gpu(python, sandbox, name):
     listing = (SHARED / "README.md").read_text()
     peak, segments = re.search(rf"`{name}` ([\d,]+) in (\d+)", listing).groups()

@@ -51,7 +51,7 @@ def compile_probe(build, folder, *options):
     return folder / "probe.so"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def probe(build, tmp_path_factory):
     return compile_probe(build, tmp_path_factory.mktemp("probe"))
 
