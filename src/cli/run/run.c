@@ -14,6 +14,29 @@
 
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
+#define MOST_RANKS 65536
+
+struct request {
+    struct vp_simulation simulation;
+    int ranks; /* 0 unless given */
+};
+
+static bool take_ranks(const struct vp_given_flag *given, void *field)
+{
+    char *end;
+    long count = strtol(given->value, &end, 10);
+    if (*end || count < 1 || count > MOST_RANKS)
+        return vp_flag_refuse(given, "a whole number from 1 to %d", MOST_RANKS);
+    *(int *)field = (int)count;
+    return true;
+}
+
+static const struct vp_flag flags[] = {
+    {.include = vp_simulation_flags, .offset = offsetof(struct request, simulation)},
+    {"ranks", "N", "simulate rank 0 of a job of N; by default as many as the launcher starts",
+     take_ranks, .offset = offsetof(struct request, ranks)},
+    {0},
+};
 
 /* Children that change folder must still write beside their parent. */
 static bool fix_log_folder(const char *folder)
@@ -65,22 +88,26 @@ static int execute(char **argv)
 
 static int run(const struct vp_command *command, int argc, char **argv)
 {
-    struct vp_simulation simulation = {0};
+    struct request request = {0};
     struct vp_operands program;
-    int status = vp_flags_read(command, argc, argv, &simulation, &program);
+    int status = vp_flags_read(command, argc, argv, &request, &program);
     if (status != VP_GO_ON)
         return status;
     if (!program.count)
         return vp_usage_error(command, "name a program to run");
+    if (request.ranks && !request.simulation.wanted)
+        return vp_usage_error(
+            command, "--ranks needs --simulate; on real GPUs the launcher starts the ranks");
     struct vp_settings settings;
-    if (!vp_simulation_check(command, &simulation) || !vp_launch_read_settings(&settings))
+    if (!vp_simulation_check(command, &request.simulation) || !vp_launch_read_settings(&settings))
         return VP_EXIT_USAGE;
     if (!fix_log_folder(settings.dir) || !name_run(&settings) || !vp_launch_preload())
         return VP_EXIT_FAILURE;
 
-    if (simulation.wanted) {
+    if (request.simulation.wanted) {
         char machine[PATH_MAX];
-        if (!vp_scratch_make(machine) || !vp_simulation_enter(&simulation, machine))
+        if (!vp_scratch_make(machine) || !vp_simulation_enter(&request.simulation, machine) ||
+            (request.ranks && !vp_launch_setenv("VPSIM_RANKS", "%d", request.ranks)))
             return VP_EXIT_FAILURE;
         vp_tell(
             "this run is simulated: no GPU is used, and kernels compute nothing. Memory figures "
@@ -103,7 +130,7 @@ const struct vp_command vp_run_command = {
              "126 that it could not be run. 'vrampool report' then shows what happened.",
     .notes = "A SIZE is 512M, 8G, 1.5GiB or a number of bytes; units are powers of 1024.\n"
              "A TIME is 250ms, 1.5s, 2m, 1h or a number of seconds.",
-    .flags = vp_simulation_flags,
+    .flags = flags,
     .has_settings = true,
     .main = run,
 };

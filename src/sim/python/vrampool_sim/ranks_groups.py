@@ -22,7 +22,6 @@ from .ranks import job
 
 # As in nccl.h.
 _COMMUNICATOR, _ALL_TO_ALL, _REFUSAL = range(3)
-_LISTENER = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)
 
 _stub = ctypes.CDLL(None)
 _seen = {"world_size": 1, "communicators": 0, "all_to_all": False}
@@ -43,6 +42,9 @@ def _hear(event: int, size: int, message: bytes) -> None:
             _note(communicators=_seen["communicators"] + 1)
         elif event == _ALL_TO_ALL:
             _note(all_to_all=True)
+
+
+_listener = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int, ctypes.c_char_p)(_hear)
 
 
 @contextlib.contextmanager
@@ -233,7 +235,7 @@ def adapt_groups(c10d: Any) -> None:
     """Runs before torch.distributed and its modules import their names from this one."""
     if not hasattr(_stub, "vpsim_nccl_listen"):
         return  # the program has taken the stub out of LD_PRELOAD
-    _stub.vpsim_nccl_listen(_hear)
+    _stub.vpsim_nccl_listen(_listener)
     _adapt_stores(sys.modules["torch.distributed"])
     _adapt_creation(c10d)
     wrap_method(c10d.ProcessGroup, "split_group", _split_group)
