@@ -33,7 +33,6 @@ def _note(**news: int) -> None:
         notes.record("ranks", **_seen)
 
 
-@_LISTENER
 def _hear(event: int, size: int, message: bytes) -> None:
     if event == _REFUSAL:
         notes.refuse(message.decode())
