@@ -26,8 +26,8 @@ sim_driver_sources = []
 foreach name : ['access', 'addresses', 'array', 'calls', 'capture', 'context', 'copy',
                 'copy_calls', 'device', 'errors', 'event', 'graph', 'graph_memory', 'green',
                 'host_memory', 'launch', 'memory', 'memset', 'module', 'multicast', 'objects',
-                'pointer', 'pool', 'pool_places', 'process', 'share', 'signals', 'store', 'stream',
-                'vmm', 'work']
+                'pointer', 'pool', 'pool_places', 'process', 'share', 'shim_access', 'signals',
+                'store', 'stream', 'tensor_map', 'vmm', 'work']
   sim_driver_sources += files('driver' / name + '.c')
 endforeach
 
@@ -91,7 +91,8 @@ endforeach
 
 # The Python shim lies beside the libraries, in the build tree too.
 install_subdir('python', install_dir: sim_library['install_dir'],
-               exclude_directories: ['__pycache__', 'vrampool_sim/__pycache__'])
+               exclude_directories: ['__pycache__', 'vrampool_sim/__pycache__',
+                                     'vrampool_sim/values/__pycache__'])
 run_command('ln', '-sfn', meson.current_source_dir() / 'python', sim_build_dir / 'python',
             check: true)
 

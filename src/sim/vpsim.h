@@ -40,6 +40,11 @@ int vpsim_fail_context(int error);
 /* Each later call first sleeps, as if its thread had lost the processor. Returns as above. */
 int vpsim_delay(const char *function, int64_t ns);
 
+/* For the Python shim: waits for all queued work, then reads or writes device memory, which no
+ * count or log shows. Returns 0, or -1 if the range is not all memory. */
+int vpsim_read(uint64_t address, void *out, uint64_t size);
+int vpsim_write(uint64_t address, const void *bytes, uint64_t size);
+
 /* Events and streams that exist now. */
 uint64_t vpsim_live_events(void);
 uint64_t vpsim_live_streams(void);

@@ -1,5 +1,5 @@
-foreach name : ['captures', 'contexts', 'copies', 'lookups', 'memory', 'nvml', 'processes', 'vmm',
-                'work']
+foreach name : ['captures', 'contexts', 'copies', 'lookups', 'memory', 'nvml', 'processes',
+                'tensor_maps', 'vmm', 'work']
   program = executable('test_' + name, 'test_' + name + '.c', 'fixture.c',
                        dependencies: [check_main, cuda_program, libdl],
                        link_with: name == 'nvml' ? sim_nvml : [])

@@ -87,11 +87,17 @@ static void add_python(struct builder *builder, const struct vp_raw_frame *frame
         builder->model, "%s (%s:%" PRIu32 ")", frame->function, frame->path, frame->line);
 }
 
+/* The simulator's Python shim stands between a program and its kernels, and is no part of it. */
+static bool is_simulators(const struct vp_raw_frame *frame)
+{
+    return frame->path && strstr(frame->path, "/python/vrampool_sim/");
+}
+
 /* Those that one native call of the interpreter runs, or all that are left. */
 static void add_python_run(struct builder *builder, bool all)
 {
     for (bool ended = false; !ended && builder->python < builder->end; builder->python++) {
-        if ((*builder->python)->is_python)
+        if ((*builder->python)->is_python && !is_simulators(*builder->python))
             add_python(builder, *builder->python);
         ended = !all && (*builder->python)->is_entry;
     }

@@ -19,9 +19,9 @@
     each(name, false, __VA_ARGS__) each(name##_ptsz, true, __VA_ARGS__)
 
 /* The types T, U become "T a2, U a1" or "a2, a1". */
-#define PICK(a, b, c, d, e, f, g, h, i, j, k, chosen, ...) chosen
+#define PICK(a, b, c, d, e, f, g, h, i, j, k, l, chosen, ...) chosen
 #define NAMED(f, ...)                                                                              \
-    PICK(__VA_ARGS__, N11, N10, N9, N8, N7, N6, N5, N4, N3, N2, N1, )(f, __VA_ARGS__)
+    PICK(__VA_ARGS__, N12, N11, N10, N9, N8, N7, N6, N5, N4, N3, N2, N1, )(f, __VA_ARGS__)
 #define N1(f, type) f(type, a1)
 #define N2(f, type, ...) f(type, a2), N1(f, __VA_ARGS__)
 #define N3(f, type, ...) f(type, a3), N2(f, __VA_ARGS__)
@@ -33,6 +33,7 @@
 #define N9(f, type, ...) f(type, a9), N8(f, __VA_ARGS__)
 #define N10(f, type, ...) f(type, a10), N9(f, __VA_ARGS__)
 #define N11(f, type, ...) f(type, a11), N10(f, __VA_ARGS__)
+#define N12(f, type, ...) f(type, a12), N11(f, __VA_ARGS__)
 #define PARAMETER(type, name) type name
 #define ARGUMENT(type, name) name
 

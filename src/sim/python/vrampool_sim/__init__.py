@@ -20,7 +20,7 @@ AT_START: list[tuple[str, str | None]] = [
     ("fit", "VPSIM_FIT"),
     ("ranks", None),
 ]
-AFTER_TORCH: list[tuple[str, str | None]] = []
+AFTER_TORCH: list[tuple[str, str | None]] = [("values", None)]
 
 
 class _ImportWatcher:

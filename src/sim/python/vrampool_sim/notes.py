@@ -36,7 +36,7 @@ _counts: dict[tuple[str, str | None], int] = {}
 
 
 @functools.cache
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     return not file.startswith(_LIBRARY_FOLDERS) and not any(p in file for p in _LIBRARY_PARTS)
 
 
@@ -47,7 +47,7 @@ def where() -> str | None:
     for start in (sys._getframe(), sys._current_frames().get(main)):
         frame: FrameType | None = start
         while frame is not None:
-            if _is_users(frame.f_code.co_filename):
+            if is_users(frame.f_code.co_filename):
                 return f"{frame.f_code.co_filename}:{frame.f_lineno}"
             frame = frame.f_back
     return None
