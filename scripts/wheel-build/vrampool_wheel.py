@@ -2,8 +2,9 @@
 
 Packs an installed tree as a wheel in FOLDER. Also pip's build backend for this project.
 
-The wheel holds no package to import. Its files are data, which pip lays out under the environment's prefix
-as `meson install` would, so `vrampool` is the native command and starts no interpreter.
+The wheel holds no package to import. Its files are data, which pip lays out under the
+environment's prefix as `meson install` would, so `vrampool` is the native command and starts no
+interpreter.
 """
 
 from __future__ import annotations

@@ -111,7 +111,7 @@ def view(path, memory_space="0"):
     from xprof.convert import raw_to_tool_data
 
     profile = Path(path).with_name("host.xplane.pb")
-    docs = (Path(__file__).parents[2] / "docs/xla.md").read_text()
+    docs = (Path(__file__).parents[3] / "docs/xla.md").read_text()
     (stub,) = re.findall(r"^printf '(.*)' >", docs, re.M)
     profile.write_bytes(subprocess.check_output(["printf", stub]))
     assert "memory_viewer" in raw_to_tool_data.xspace_to_tool_names([str(profile)])
