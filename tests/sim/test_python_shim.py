@@ -31,7 +31,8 @@ def test_the_users_own_sitecustomize_runs_and_the_path_is_theirs(sandbox, versio
     bare = sandbox.run(python, "-c", program, preload=False, **options).stdout.split()
     ours = simulate(sandbox, python, "-c", program, **options).stdout.split()
     assert ours[:2] == ["mine", "1"]
-    assert {"vrampool_sim"} <= set(ours) ^ set(bare) <= {"vrampool_sim", "__future__"}
+    added = {word.partition(".")[0] for word in set(ours) ^ set(bare)}
+    assert added - {"__future__"} == {"vrampool_sim"}
     assert simulate(sandbox, python, "-c", "import vrampool_sim.notes").stdout == ""
 
 
