@@ -207,8 +207,8 @@ const struct vp_command vp_fit_command = {
     .operands = VP_OPERANDS_PROGRAM,
     .about = "Runs PROGRAM on a simulated GPU for a few optimizer steps, or to its end if it\n"
              "has none, and says whether it would fit: yes, no or unknown.\n\n"
-             "The job computes garbage, so it is ended before it saves a checkpoint. Your files\n"
-             "are not replaced or deleted, and experiment trackers are turned off.",
+             "The job computes garbage, so it is ended before it saves a checkpoint. Your\n"
+             "files are not replaced or deleted, and experiment trackers are turned off.",
     .notes = "The exit status is 0 if it fits, and 1 if it does not or the answer is unknown.",
     .flags = flags,
     .main = fit,

@@ -50,8 +50,9 @@ struct vp_fit_notes {
     int64_t steps;
     int64_t step_bytes[3]; /* the tensors after the latest steps; the last is the latest */
     bool has_shim, has_optimizer, took_steps, asked_for_room;
-    const char *save;    /* "save out/last.pt, at train.py:40", or NULL */
-    const char *refusal; /* why the job cannot be judged, or NULL */
+    const char *save;      /* "save out/last.pt, at train.py:40", or NULL */
+    const char *refusal;   /* why the job cannot be judged, or NULL */
+    const char *exception; /* the first that ended a Python, or NULL */
     int64_t ranks, communicators;
     bool has_all_to_all;
     json_t *caveats;        /* an object whose values are sentences */

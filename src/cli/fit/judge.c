@@ -131,6 +131,9 @@ static const char *find_failure(const struct vp_fit_request *request, struct vp_
         return SAY(trial, "The program was ended by signal %d (%s).%s", number, strsignal(number),
                    number == SIGKILL ? " The host may have run out of memory." : "");
     case VP_JOB_EXITED:
+        if (number && trial->notes.exception)
+            return SAY(trial, "The program failed with status %d, after %s", number,
+                       trial->notes.exception);
         if (number)
             return SAY(trial,
                        "The program failed with status %d, and not for lack of GPU memory. Its "

@@ -104,6 +104,8 @@ static void take(const json_t *note, struct vp_model *model, struct vp_fit_notes
         take_caveat(note, model, notes);
     else if (strcmp(type, "refusal") == 0 && !notes->refusal)
         notes->refusal = placed_message(note, model);
+    else if (strcmp(type, "exception") == 0 && !notes->exception)
+        notes->exception = placed_message(note, model);
     else if (strcmp(type, "save") == 0 && !notes->save)
         notes->save = describe_save(note, model);
     else if (path_of(note, "file"))

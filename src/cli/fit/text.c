@@ -100,6 +100,9 @@ static void print_headroom(const struct vp_page *page, const struct vp_fit *fit)
                       BYTES(MAX(headroom, 0)));
     else if (fit->verdict->answer == VP_FIT_YES)
         vp_page_entry(page, "Headroom", "%s", BYTES(MAX(headroom, 0)));
+    else if (unused && headroom + unused < 0)
+        vp_page_entry(page, "Short by", "%s to %s. The figures are from a run with enough memory.",
+                      BYTES(-headroom - unused), BYTES(-headroom));
     else if (headroom < 0)
         vp_page_entry(page, "Short by", "%s%s. The figures are from a run with enough memory.",
                       unused ? "at most " : "", BYTES(-headroom));
@@ -132,9 +135,8 @@ static void print_remedies(const struct vp_page *page, const struct vp_fit *fit)
     enum vp_fit_answer answer = vp_fit_with_expandable(fit);
     if (answer == VP_FIT_YES) {
         vp_page_entry(page, "To try",
-                      "It fits with expandable segments, with %s to spare. Set "
-                      "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                      BYTES(MAX(vp_fit_headroom_bytes(&fit->request->card.model, retry), 0)));
+                      "It fits with expandable segments. Set "
+                      "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.");
         return;
     }
     const struct vp_oom *error = retry && retry->error ? retry->error : fit->verdict->error;
@@ -199,7 +201,7 @@ static void print_files(const struct vp_page *page, const struct vp_fit *fit, bo
     if (count > SHOWN_FILES)
         vp_text_add(&text, " and %zu more", count - SHOWN_FILES);
     if (count && kept)
-        vp_page_entry(page, "Kept safe", "The job was not let replace or delete %s.", buffer);
+        vp_page_entry(page, "Kept safe", "The job tried to replace or delete %s.", buffer);
     else if (count)
         vp_page_entry(page, "Written", "%s. Any result in %s is garbage.", buffer,
                       count == 1 ? "it" : "them");

@@ -6,6 +6,7 @@ functions here are left to sim/guard.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import io
@@ -211,6 +212,13 @@ def _keep_mlflow_local() -> None:
     mlflow.set_tracking_uri = lambda *args, **kwargs: None
 
 
+def _note_exception() -> None:
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, Exception):
+        first_line = str(error).partition("\n")[0][:300]
+        notes.record("exception", message=f"{type(error).__name__}: {first_line}")
+
+
 def install() -> None:
     for module, (name, place, names) in _FILE_SAVERS.items():
         _wrap(module, name, _file_saver(place, names))
@@ -226,4 +234,5 @@ def install() -> None:
     after_import("torch", _count_steps)
     after_import("wandb", _turn_wandb_off)
     after_import("mlflow", _keep_mlflow_local)
+    atexit.register(_note_exception)
     notes.record("fit_shim")
