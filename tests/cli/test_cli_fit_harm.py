@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from harness import MIB, TIMEOUT_S
+from harness import MIB, TIMEOUT_S, fetched
 
 USE_GPU = """
 import atexit, ctypes, os, pathlib, pickle, shutil, sqlite3, subprocess, sys, tempfile, time
@@ -177,12 +177,23 @@ def test_trackers_are_off_and_uploads_end_the_job(vrampool, python):
         "import wandb, botocore.client\n"
         "print(os.environ['WANDB_MODE'], os.environ['MLFLOW_TRACKING_URI'][:7])\n"
         "wandb.init(mode='online')\n"
-        "for name in 'GetObject', 'PutObject': botocore.client.BaseClient()._make_api_call(name, 0)",
+        "call = botocore.client.BaseClient()._make_api_call\n"
+        "call('GetObject', {}); call('PutObject', {})",
         WANDB_MODE="online",
         MLFLOW_TRACKING_URI="elsewhere",
     )
     assert answer["output"].split() == ["disabled", "sqlite:", "disabled", "GetObject"]
     assert "S3's PutObject" in answer["reason"]
+
+
+@pytest.mark.pythons
+@pytest.mark.parametrize("version", ["3.9", "3.14"])
+def test_any_python_will_do(out, fit, version):
+    (out.parent / "safetensors").mkdir()
+    (out.parent / "safetensors/numpy.py").write_text("def save_file(tensors, filename): print('!')")
+    code = "from safetensors.numpy import save_file; save_file({}, filename='out/state')"
+    answer = fit(fetched(f"python-{version}") / "bin/python3", "-c", USE_GPU + code)
+    assert answer["output"] == "" and "tried to save out/state, at <string>:" in answer["reason"]
 
 
 def test_an_exception_is_named(python):
@@ -209,15 +220,20 @@ def left_behind(vrampool):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_command_leaves_nothing(vrampool, number):
     with subprocess.Popen(
-        [vrampool.path, "fit", sys.executable, "-c", USE_GPU + LINGERING],
+        [
+            "env",
+            "--default-signal",
+            vrampool.path,
+            "fit",
+            sys.executable,
+            "-c",
+            USE_GPU + LINGERING,
+        ],
         env=vrampool.sandbox.environment(**vrampool.variables(**vrampool.foreign())),
         cwd=vrampool.folder,
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: [
-            signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
-        ],
     ) as command:
         assert command.stdout.readline() == "ready\n"
         os.killpg(command.pid, number)

@@ -51,6 +51,20 @@ def publish(folder):
     return folder.as_uri()
 
 
+def check_fit(folder, user):
+    """The job's Python is not the one in which vrampool is installed, if there is one."""
+    checkpoint = folder / "last.pt"
+    checkpoint.write_text("real")
+    script = (
+        "import os, sys; assert 'vrampool_sim.fit' in sys.modules; "
+        "os.system('./workload alloc=4'); open('last.pt', 'w')"
+    )
+    answer = json.loads(
+        run("vrampool", "fit", "--json", sys.executable, "-c", script, **user).stdout
+    )
+    assert (answer["peak_reserved_bytes"], checkpoint.read_text()) == (4 * MIB, "real")
+
+
 def check_main_job(prefix, build, folder):
     """Runs and reports from a new folder, with only what is under the prefix."""
     assert [pattern for pattern in INSTALLED if not list(prefix.glob(pattern))] == []
@@ -74,6 +88,8 @@ def check_main_job(prefix, build, folder):
     shim = [sys.executable, "-c", "import vrampool_sim.notes as n; print(n.__file__)"]
     found = run("vrampool", "run", "--simulate", "--", *shim, **user).stdout
     assert Path(found.rstrip("\n")).resolve().is_relative_to(prefix)
+
+    check_fit(folder, user)
 
     library = Path(run("vrampool", "--library", **user).stdout.rstrip("\n"))
     assert library.resolve().is_relative_to(prefix)
