@@ -30,7 +30,7 @@ if meson.is_cross_build()
             'include_directories': [src_include, include_directories('..')],
             'override_options': ['optimization=0', 'debug=false']}
   help_source = executable(
-    'vrampool_for_help', command_sources, reader_sources, '../../sim/models.c',
+    'vrampool_for_help', command_sources, analyze_sources, report_sources, '../../sim/models.c',
     link_with: static_library('vpbase_for_help', base_sources, kwargs: native), kwargs: native)
 endif
 
