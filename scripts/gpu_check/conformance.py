@@ -1,12 +1,16 @@
-"""The conformance cases both ways, and what they show of the bare driver."""
+"""The conformance cases both ways, and where the bare driver differs from the simulator."""
 
 from __future__ import annotations
 
-import difflib
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
 
-from .runner import ROOT, SKIPPED, Outcome, Runner, Section
+from .compare import agree, differences, judge
+from .layout import ROOT
+from .machine import reason_not_to_fill
+from .process import SKIPPED, Outcome
+from .runner import SIMULATED_MACHINE, Runner, SectionEnded
 
 __all__ = ["SIMULATED_MACHINE", "SKIPPED", "compared", "settings_for", "simulated_outputs"]
 
@@ -23,33 +27,13 @@ SETTINGS: dict[str, dict[str, str]] = {
 BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}
 LEGACY_IPC_CASES = {"collective_in_two_processes", "ipc_handles_never_repeat"}
 LEGACY_IPC_ATTRIBUTE = re.compile(r"^  10: .*\n", re.M)
-SIMULATED_MACHINE = {
-    "VPSIM_MODEL": "4G",
-    "VPSIM_DEVICES": "2",
-    "VPSIM_CONTEXT_BYTES": "64M",
-    "VPSIM_CODE_BYTES": "8M",
-}
-QUESTIONS = {
-    "What does cuMemFree wait for?": [
-        "free_waits_for_every_stream",
-        "free_waits_for_a_host_function",
-        "free_waits_for_peers_alone",
-        "free_beside_a_second_context",
-    ],
-    "What do allocation and free do during a capture?": [
-        "capture_modes_on_the_capturing_thread",
-        "capture_modes_on_another_thread",
-    ],
-    "What do cuMemFree(0) and the pointer attributes give?": [
-        "free_takes_other_kinds_of_memory",
-        "attributes_of_live_and_freed_blocks",
-        "attributes_of_mapped_memory",
-    ],
-    "Can a launch that failed for memory be repeated?": ["launch_can_be_repeated_after_a_free"],
-}
-MOST_DIFFERING_LINES = 12
+# The driver logs such a fault, and a cluster's health checks may take the machine out for it.
+GPU_FAULT = re.compile(r"ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|LAUNCH_FAILED")
+# The most different from the defaults go first, in case time runs out.
+OTHER_SETTINGS = sorted(list(SETTINGS)[1:], key=lambda label: label not in ("vmm", "restless"))
 
 
+@functools.cache
 def simulated_outputs() -> dict[str, str]:
     record = (ROOT / "tests/conformance/simulated.txt").read_text()
     parts = re.split(r"^== (\w+)\n", record, flags=re.M)
@@ -74,60 +58,124 @@ def compared(case: str, label: str, output: str) -> str:
     return "" if case in BARRIER_CASES else output.replace("free waited: yes", "free waited: no")
 
 
-def differences(before: str, after: str) -> list[str]:
-    lines = difflib.ndiff(before.splitlines(), after.splitlines())
-    return [line for line in lines if line[0] in "-+"][:MOST_DIFFERING_LINES]
+def run_bare(runner: Runner, case: str) -> Outcome:
+    if case not in runner.bare_outcomes:
+        runner.bare_outcomes[case] = runner.run([runner.layout.conformance, case])
+    return runner.bare_outcomes[case]
 
 
-def compare(
-    runner: Runner, section: Section, name: str, argv: Sequence[str], **extra: str
-) -> Outcome:
-    """Runs it bare and then under each of SETTINGS. Returns the bare outcome."""
-    bare = runner.run(argv, preload=False, **extra)
+def fills_the_card(runner: Runner, case: str) -> bool:
+    """The simulator can tell, at no risk."""
+    argv = [runner.layout.conformance, case]
+    records = runner.run(argv, True, simulate=True).records
+    total = max((record.get("total_bytes", 0) for record in records), default=0)
+    return any(record.get("peak_owned_bytes", 0) > total / 2 for record in records)
+
+
+def reason_to_skip(runner: Runner, case: str) -> str | None:
+    if GPU_FAULT.search(simulated_outputs()[case]) and not runner.faults:
+        return "makes the GPU fault on purpose, so it needs --faults"
+    reason = reason_not_to_fill(runner)
+    return f"would fill the card, and {reason}" if reason and fills_the_card(runner, case) else None
+
+
+def chosen_cases(runner: Runner) -> list[str]:
+    """The first of each family, such as free_ and context_, come before the second of any."""
+    families: Counter[str] = Counter()
+    ranks = {}
+    for case in filter(runner.wants, simulated_outputs()):
+        family = case.partition("_")[0]
+        families[family] += 1
+        ranks[case] = families[family]
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def run_ours(runner: Runner, case: str, label: str) -> Outcome:
+    return runner.run([runner.layout.conformance, case], True, SETTINGS[label])
+
+
+def judge_case(runner: Runner, case: str, label: str, ours: Outcome) -> None:
+    name = case if label == "defaults" else f"{case}, {label}"
+    again = functools.partial(runner.run, [runner.layout.conformance, case])
+    bare = run_bare(runner, case)
+    judge(runner, name, bare, ours, again, functools.partial(compared, case, label))
+
+
+def check_case(runner: Runner, case: str) -> None:
+    summary = runner.summary
+    if reason := reason_to_skip(runner, case):
+        summary.skip(f"{case} {reason}")
+        return
+    bare, simulated = run_bare(runner, case), simulated_outputs()[case]
     if bare.status == SKIPPED:
-        section.lines.append(f"skipped {name}: {bare.stdout.strip().splitlines()[-1]}")
-    elif bare.status != 0:
-        section.fail(f"{name}, without the preload: {bare.trouble()}")
-    for label, settings in settings_for(name).items() if bare.status == 0 else ():
-        ours = runner.run(argv, preload=True, **settings, **extra)
-        logs = runner.take_logs()
-        same = compared(name, label, ours.stdout) == compared(name, label, bare.stdout)
-        if not same or ours.status != 0:
-            what = "the output differs" if ours.status == 0 else ours.trouble()
-            section.fail(f"{name}, {label}: {what}", *differences(bare.stdout, ours.stdout))
-        elif not logs:
-            section.fail(f"{name}, {label}: the preload saw nothing")
-    return bare
+        summary.skip(f"{case} {bare.ending()}")
+        return
+    # A case that fails on the bare driver shows a wrong guess of ours, and no fault of the pool.
+    if bare.status != 0 or bare.result != simulated:
+        summary.surprises.append(case)
+        summary.note(
+            f"{case}: the simulator (-) DIFFERS from this driver (+), where it {bare.ending()}",
+            *differences(simulated, bare.result),
+            *bare.last_words(),
+        )
+    if bare.status is not None:
+        ours = run_ours(runner, case, "defaults")
+        judge_case(runner, case, "defaults", ours)
+        if takes_little(runner, ours):
+            runner.small_cases.add(case)
 
 
-def check_cases(runner: Runner, cases: Sequence[str]) -> tuple[Section, dict[str, Outcome]]:
-    section = Section("Conformance")
-    program = runner.program("conformance/conformance")
-    bare, matched = {}, 0
-    for case in cases:
-        failures = section.failures
-        bare[case] = compare(runner, section, case, [program, case])
-        matched += bare[case].status == 0 and section.failures == failures
-    section.lines.insert(0, f"{matched} of {len(cases)} cases match under {', '.join(SETTINGS)}")
-    return section, bare
+def check_conformance(runner: Runner) -> None:
+    cases = chosen_cases(runner)
+    for done, case in enumerate(cases):
+        try:
+            check_case(runner, case)
+        except SectionEnded as ended:
+            raise SectionEnded(f"{ended}, after {done} of {len(cases)} cases") from None
 
 
-def answer_questions(bare: Mapping[str, Outcome]) -> Section:
-    section = Section("The bare driver")
-    for question, cases in QUESTIONS.items():
-        section.lines.append(question)
-        for case in (case for case in cases if case in bare):
-            section.lines.append(f"  {case}")
-            section.lines += [f"    {line}" for line in bare[case].stdout.splitlines()]
-    return section
+def takes_little(runner: Runner, outcome: Outcome) -> bool:
+    """Whether the run left room for the others that may share the card."""
+    peaks = [
+        record["peak_owned_bytes"] for record in outcome.records if record["type"] == "summary"
+    ]
+    return bool(peaks) and sum(peaks) < runner.card["free_bytes"] / (4 * runner.jobs)
 
 
-def compare_with_simulator(bare: Mapping[str, Outcome]) -> Section:
-    section = Section("Where the simulator (-) differs from this driver (+)")
-    recorded = simulated_outputs()
-    for case, outcome in bare.items():
-        if outcome.status == 0 and outcome.stdout != recorded[case]:
-            section.lines.append(case)
-            section.lines += [f"    {line}" for line in differences(recorded[case], outcome.stdout)]
-    section.lines = section.lines or ["nowhere"]
-    return section
+def check_setting(runner: Runner, label: str, cases: list[str]) -> None:
+    """Small cases share the card to save time. One that then differs is run again alone."""
+    matched, retried = [], []
+
+    def matches(case: str, ours: Outcome) -> bool:
+        same = agree(run_bare(runner, case), ours, functools.partial(compared, case, label))
+        return same and bool(ours.records)
+
+    def try_beside_others(case: str) -> None:
+        ours = run_ours(runner, case, label)
+        if matches(case, ours):
+            matched.append(case)
+        elif ours.status is None or ours.status < 0:
+            judge_case(runner, case, label, ours)
+        else:
+            retried.append(case)
+
+    try:
+        runner.each(try_beside_others, [case for case in cases if case in runner.small_cases])
+        for case in retried + [case for case in cases if case not in runner.small_cases]:
+            ours = run_ours(runner, case, label)
+            if matches(case, ours):
+                matched.append(case)
+            else:
+                judge_case(runner, case, label, ours)
+    finally:
+        if matched:
+            alone = [f"{case} only when it ran alone" for case in retried if case in matched]
+            line = f"{label}: {len(matched)} of {len(cases)} cases are the same both ways"
+            runner.summary.check(True, line, *alone)
+
+
+def check_other_settings(runner: Runner) -> None:
+    cases = [case for case in chosen_cases(runner) if not reason_to_skip(runner, case)]
+    cases = [case for case in cases if run_bare(runner, case).status not in (SKIPPED, None)]
+    for label in OTHER_SETTINGS:
+        check_setting(runner, label, [case for case in cases if label in settings_for(case)])

@@ -9,7 +9,10 @@
 static void print_stack(int number)
 {
     void *frames[MOST_FRAMES];
-    /* NOLINTBEGIN(bugprone-signal-handler): the process is lost anyway, and gpu-check kills it */
+    /* This loads the unwinder, and so could hang. Loading it earlier would force the system's
+     * libgcc on a Python that has its own. */
+    alarm(5);
+    /* NOLINTBEGIN(bugprone-signal-handler): the process is lost anyway */
     backtrace_symbols_fd(frames, backtrace(frames, MOST_FRAMES), STDERR_FILENO);
     /* NOLINTEND(bugprone-signal-handler) */
     raise(number);
@@ -17,8 +20,6 @@ static void print_stack(int number)
 
 __attribute__((constructor)) static void catch_crashes(void)
 {
-    /* The first call loads the unwinder, which a thread that hangs in the loader could not do. */
-    backtrace(&(void *){0}, 1);
     struct sigaction action = {.sa_handler = print_stack, .sa_flags = SA_RESETHAND | SA_NODEFER};
     sigaction(SIGSEGV, &action, NULL);
     sigaction(SIGBUS, &action, NULL);

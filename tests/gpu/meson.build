@@ -6,4 +6,5 @@ shared_module('backtrace', 'backtrace.c')
 if not get_option('tests').disabled()
   shared_module('saboteur', 'saboteur.c', dependencies: [cuda_headers, libdl],
                 include_directories: api_include)
+  executable('print_ptx', 'print_ptx.c', include_directories: tests_include)
 endif

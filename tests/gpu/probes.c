@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define MOST_PROCESSES 256
+#define SMALLEST_CONTEXT (32 * MIB) /* a process with less has only opened the driver */
 
 void figure(const char *name, double value)
 {
@@ -44,18 +45,19 @@ void nvml_figures(void)
 
     unsigned count = MOST_PROCESSES;
     bool listed = card && NVML(nvmlDeviceGetComputeRunningProcesses_v3, card, &count, list);
-    double ours = -1;
+    double ours = -1, users = 0;
     /* In a container NVML may give the host's PIDs, so a lone entry is ours too. */
     for (unsigned at = 0; listed && at < count; at++) {
         if ((count == 1 || list[at].pid == (unsigned)getpid()) &&
             list[at].usedGpuMemory != (unsigned long long)NVML_VALUE_NOT_AVAILABLE)
             ours = (double)list[at].usedGpuMemory;
+        users += list[at].usedGpuMemory >= SMALLEST_CONTEXT;
     }
     nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
     bool measured = card && NVML(nvmlDeviceGetMemoryInfo_v2, card, &memory);
     figure("nvml_process_bytes", ours);
     figure("nvml_device_bytes", measured ? (double)memory.used : -1);
-    figure("nvml_processes", listed ? (double)count : -1);
+    figure("nvml_processes", listed ? users : -1);
 }
 
 void announce(const char *step)
