@@ -206,7 +206,10 @@ def check_utilization(runner: Runner) -> None:
             line = f"While a kernel spins, the log has NVML's utilization at {percent:.0f}%"
             runner.summary.check(is_busy(sample), line)
 
-    runner.probe("stay_busy", at_pause=look)
+    if runner.card["nvml_device_bytes"] < 0:
+        runner.summary.skip("Utilization: NVML does not answer for this card")
+    else:
+        runner.probe("stay_busy", at_pause=look)
 
 
 def check_figures(runner: Runner) -> None:

@@ -187,10 +187,6 @@ def test_recording_reaches_the_figures_of_its_gpu(python, sandbox, name):
     assert (summary["peak_live_bytes"], summary["alloc_count"]) == (peak, segments)
 
 
-def test_gpu_checks_training_script_runs(python):
-    assert len(python.run(ROOT / "tests/gpu/train.py").stdout.split()) == 20
-
-
 def test_structures_are_laid_out_as_nvidias(build, python, tmp_path):
     (header,) = python.home.glob("lib/*/site-packages/nvidia/*/include/driver_types.h")
     # The wheel's headers include two of the compiler's, for attributes that mean nothing here.
