@@ -26,7 +26,7 @@ def report_slowdown(runner: Runner, bare: list[Outcome], ours: Outcome) -> None:
         runner.summary.note(
             f"A training step of {meaning}: {after * len(before) / sum(before) - 1:+.1%}",
             f"The median is {after:.2f} ms with the preload, and "
-            f"{' and '.join(f'{each:.2f}' for each in before)} ms in the runs without it.",
+            f"{' and '.join(f'{each:.2f}' for each in before)} ms without it.",
         )
 
 
@@ -110,8 +110,9 @@ def check_training(runner: Runner) -> None:
     runs = [bare]
     try:
         # Once more, to show how much two runs differ anyway.
-        again = run_client(runner, "train.py", False, {})
-        runs += [again] * (again.status == 0)
+        if not runner.simulate:
+            again = run_client(runner, "train.py", False, {})
+            runs += [again] * (again.status == 0)
     finally:
         report_slowdown(runner, runs, ours)
     check_fit(runner, bare, samples[0])

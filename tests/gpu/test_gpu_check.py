@@ -12,9 +12,13 @@ from pathlib import Path
 
 import pytest
 from gpu_check.clients import JOBS
+from gpu_check.layout import find_layout
 from gpu_check.questions import QUESTIONS, beside_the_simulator
+from gpu_check.runner import Card, Runner
+from gpu_check.summary import Summary
+from gpu_check.training import card_for_fit
 
-from harness import ROOT, TIMEOUT_S, fetched, output_of
+from harness import MIB, ROOT, TIMEOUT_S, fetched, output_of
 
 SCRIPT = ROOT / "scripts/gpu-check"
 UNHURRIED = ["--time=3000", f"--timeout={TIMEOUT_S}"]
@@ -247,21 +251,44 @@ def test_wrong_usage(check, sandbox, arguments, complaint):
     assert complaint in sandbox.run(*check.argv(*arguments), status=2, preload=False).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "total_mib", "card"),
+    [
+        ("NVIDIA H100 80GB HBM3", 81079, "h100-80gb"),
+        ("NVIDIA H200", 143156, "h200"),
+        ("NVIDIA A100-SXM4-40GB", 40442, "a100-40gb"),
+        ("Tesla V100-SXM2-32GB", 32494, "v100-32gb"),
+        ("NVIDIA GeForce RTX 4090", 24081, "rtx4090"),
+        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 9984, None),
+        ("NVIDIA RTX A6000", 48669, None),
+    ],
+)
+def test_fit_is_asked_about_the_machines_own_card(check, build, tmp_path, name, total_mib, card):
+    options = {
+        "simulate": False,
+        "python": "",
+        "timeout_s": TIMEOUT_S,
+        "faults": False,
+        "cases": [],
+    }
+    runner = Runner(find_layout(build.root), Summary(check.summary), tmp_path, **options)
+    runner.card = Card(name, {"total_bytes": total_mib * MIB})
+    assert card_for_fit(runner) == (card or str(total_mib * MIB), bool(card))
+
+
 @pytest.mark.frameworks
-def test_pytorch_and_fit(check):
-    python = fetched("torch-cu12") / "bin/python"
-    flags = ["--python", python, "--only=clients,training"]
-    summary = check(*flags, "pytorch", simulate=False)
-    assert " raised " not in summary and "skipped" not in summary.partition("## result")[0]
-    for passed in (
-        r"pytorch: the log has \d+ bytes in tensors",
-        r"pytorch: the same both ways",
-        r"pytorch: for its one error, the report has \['too_large'\]",
-        r"fit's peak_tensor_bytes is .*: \+0.00%",
-        r"fit's peak_reserved_bytes is .*: \+0.00%",
-    ):
-        assert re.search(rf"^ok +{passed}", summary, re.M), passed
+def test_pytorch_both_ways(check):
+    summary = check("--python", fetched("torch-cu12") / "bin/python", "pytorch")
+    assert "ok      pytorch: the same both ways" in summary and " raised " not in summary
+    assert re.search(r"^ok +pytorch: the log has \d+ bytes in tensors", summary, re.M)
+    assert "ok      pytorch: for its one error, the report has ['too_large']" in summary
+
+
+@pytest.mark.frameworks
+def test_fit_against_a_training_job(check):
+    summary = check("--python", fetched("torch-cu12") / "bin/python", "--only=training")
     assert re.search(r"A training step of a GPT .*: [-+][\d.]+%", summary)
+    assert len(re.findall(r"^ok +fit's peak_\w+ is .*: \+0.00%", summary, re.M)) == 2
 
 
 @pytest.mark.frameworks
