@@ -1,5 +1,4 @@
 subdir('instant')
-executable('alloc_free', 'alloc_free.c', dependencies: cuda_program)
 # Also a module, so that Python can call its main under frames of its own.
 pairs = {'sources': ['pairs.c', 'steps.c', '../replay/trace.c'],
          'c_args': '-fno-optimize-sibling-calls', 'include_directories': tests_include,
