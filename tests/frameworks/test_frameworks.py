@@ -20,6 +20,12 @@ ALLOCATORS = {
 WITHOUT_US = 'LD_PRELOAD=$(echo "$LD_PRELOAD" | sed "s|[^:]*/libvrampool.so:||") exec "$@"'
 
 
+def warnings_in(done):
+    """Those of vrampool, less the one that every simulated run begins with."""
+    warnings = [line for line in done.stderr.splitlines() if "vrampool: warning" in line]
+    return [line for line in warnings if "will hold garbage" not in line]
+
+
 class Python:
     def __init__(self, sandbox, major, pool="cache"):
         self.pool = pool
@@ -45,7 +51,7 @@ class Python:
         ours = self.run(*argv, **options)
         ordered = sorted if "torch.distributed.run" in argv else list
         assert ordered(ours.stdout.splitlines()) == ordered(bare.stdout.splitlines())
-        assert "not simulated" not in ours.stderr and "vrampool: warning" not in ours.stderr
+        assert "not simulated" not in ours.stderr and warnings_in(ours) == []
         return ours.stdout
 
     def check_peaks(self, output):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from pytest import approx
-from test_frameworks import ALLOCATORS, HERE, WITHOUT_US, Python
+from test_frameworks import ALLOCATORS, HERE, WITHOUT_US, Python, warnings_in
 
 from harness import MIB
 
@@ -30,7 +30,7 @@ def run_cases(python, *cases, wrapper=(), **environment):
         USE_HUB_KERNELS=0,
         **environment,
     )
-    assert "vrampool: warning" not in done.stderr
+    assert warnings_in(done) == []
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
 
 
