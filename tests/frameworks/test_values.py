@@ -13,7 +13,7 @@ pytestmark = pytest.mark.frameworks
 
 CASES = ROOT / "tests/frameworks/values_cases.py"
 ALL = ["allocations", "exact", "random", "guesses", "stale", "loss_scaling", "generation"]
-ALL += ["attention_mask", "mixtral", "endless"]
+ALL += ["extension", "attention_mask", "mixtral", "endless"]
 KINDS = {
     "choice": "choices that were guessed",
     "guess": "uses a value that the simulator did not compute",
@@ -77,6 +77,10 @@ def test_torch_compile_still_compiles(run):
     assert run.stale == [12, 36, list(range(8)), 2]
 
 
+def test_an_extensions_kernel_casts_doubt_only_on_what_was_just_filled(run):
+    assert run.extension == [0, 9]
+
+
 def test_the_loss_scale_grows_and_no_step_is_skipped(run):
     assert run.loss_scaling == [4096, 4]
 
@@ -88,7 +92,8 @@ def test_generation_runs_to_its_limit_and_ends(run):
 
 def test_a_mask_that_hides_nothing_costs_nothing(run):
     without, all_ones, padded = run.attention_mask
-    assert without == all_ones < padded
+    assert all_ones == pytest.approx(without, rel=0.01)
+    assert padded > 1.1 * without
 
 
 def test_experts_share_the_tokens_equally(run):

@@ -1,6 +1,8 @@
 """values_cases.py CASE...: ordinary PyTorch code that depends on values. It prints what each case
 returns as a line of JSON. A line that should get a caveat ends in a comment that names its kind."""
 
+import ctypes
+import gc
 import json
 import math
 import sys
@@ -9,6 +11,7 @@ import torch
 from torch import nn
 
 MIB = 2**20
+IMAGE = ctypes.create_string_buffer(b"suppress")
 
 
 def allocations():
@@ -122,6 +125,24 @@ def stale():
     return [len(sizes), exact_sum, ids.tolist(), graphs]
 
 
+def extension():
+    """Does what nvcc's code in an extension does: it launches a kernel that may fill in a mask."""
+    runtime = ctypes.CDLL(f"libcudart.so.{torch.version.cuda.partition('.')[0]}")
+    runtime.__cudaRegisterFatBinary.restype = ctypes.c_void_p
+    binary = ctypes.c_void_p(runtime.__cudaRegisterFatBinary(IMAGE))
+    runtime.__cudaRegisterFunction(binary, IMAGE, None, IMAGE)
+
+    class Shape(ctypes.Structure):
+        _fields_ = [(axis, ctypes.c_uint) for axis in "xyz"]
+
+    ids, keep = torch.arange(9, device="cuda"), torch.zeros(9, dtype=torch.bool, device="cuda")
+    one = Shape(1, 1, 1)
+    assert runtime.cudaLaunchKernel(IMAGE, one, one, None, ctypes.c_size_t(), None) == 0
+    later = torch.ones(9, dtype=torch.bool, device="cuda")
+    kept = ids[keep]  # size
+    return [len(kept), len(ids[later])]
+
+
 def loss_scaling():
     model = nn.Linear(512, 512).cuda()
     optimizer = torch.optim.AdamW(model.parameters())
@@ -171,6 +192,7 @@ def attention_mask():
     tokens = torch.randint(3, 1000, (4, 2048)).cuda()
     padded = torch.ones_like(tokens)
     padded[0, 0] = 0
+    gc.collect()
     for mask in (None, None, torch.ones_like(tokens), padded):
         torch.cuda.reset_peak_memory_stats()
         model(tokens, attention_mask=mask)

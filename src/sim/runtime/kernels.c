@@ -3,7 +3,10 @@
 #include "sim/runtime/types.h"
 #include "sim/settings.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -22,7 +25,16 @@ struct binary {
     const void *image;
     CUlibrary loaded;
     struct kernel *kernels;
+    _Atomic enum {
+        MAKER_UNKNOWN,
+        MAKER_PYTORCH,
+        MAKER_OTHER
+    } maker;
 };
+
+/* Grows at each launch or lookup of a kernel that is not PyTorch's own. The Python shim reads it,
+ * since it cannot see what such a kernel writes. */
+SIM_EXPORT _Atomic uint64_t vpsim_extension_launches;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kernel *by_host_function;
@@ -84,6 +96,18 @@ static int load(struct kernel *kernel)
                             kernel->name);
 }
 
+/* Without the lock, which the loader takes under its own when it registers a library's kernels. */
+static bool is_extension(struct binary *binary)
+{
+    if (binary->maker == MAKER_UNKNOWN) {
+        Dl_info library;
+        bool is_pytorchs = dladdr(binary->image, &library) &&
+                           strncmp(basename(library.dli_fname), "libtorch_", 9) == 0;
+        binary->maker = is_pytorchs ? MAKER_PYTORCH : MAKER_OTHER;
+    }
+    return binary->maker == MAKER_OTHER;
+}
+
 /* Takes a registered host function, or a kernel's handle. */
 SIM_API(int, cudaGetKernel, CUkernel *out, const void *function)
 {
@@ -93,6 +117,8 @@ SIM_API(int, cudaGetKernel, CUkernel *out, const void *function)
     int result = kernel && !kernel->loaded ? load(kernel) : 0;
     CUkernel found = kernel ? kernel->loaded : (CUkernel)function;
     pthread_mutex_unlock(&lock);
+    if (kernel && is_extension(kernel->binary))
+        vpsim_extension_launches++;
     return result ? result : rt_note(SIM_STORE(out, found));
 }
 

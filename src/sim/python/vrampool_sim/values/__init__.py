@@ -15,6 +15,7 @@ be simpler, but it changes the allocations and turns torch.compile off.
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import warnings
@@ -47,10 +48,8 @@ _libraries: dict[str, Any] = {}  # a library's kernels last as long as it does
 
 
 def _replace_kernels() -> None:
-    from . import contents, foreign, special
+    from . import foreign, special
 
-    if not contents.is_simulated():
-        return
     # copy_ has one kernel for all devices, which launches CUDA's without the dispatcher.
     names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), "aten::copy_"}
     for name in sorted(names - _NOT_CALLABLE):
@@ -64,11 +63,21 @@ def _replace_kernels() -> None:
     foreign.install()
 
 
+def _is_simulated() -> bool:
+    """The stubs are for CUDA 12 and 13, and say so themselves if the driver is not ours."""
+    if str(torch.version.cuda).partition(".")[0] not in ("12", "13"):
+        return False
+    try:
+        return hasattr(ctypes.CDLL("libcuda.so.1"), "vpsim_read")
+    except OSError:
+        return False
+
+
 def install() -> None:
-    if torch.version.cuda is None:
+    if not _is_simulated():
         return
     if os.environ.get("VPSIM_VALUES") == "off":
-        notes.record("caveat", message=_no_values("VPSIM_VALUES is off"), where=None, count=1)
+        notes.caveat(_no_values("VPSIM_VALUES is off"))
     elif not hasattr(torch.library, "get_kernel"):
         notes.caveat(_no_values("this PyTorch is older than 2.9"))
     else:

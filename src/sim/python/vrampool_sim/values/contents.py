@@ -7,6 +7,8 @@ since PyTorch reuses memory in place only where it has the sole reference.
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import ctypes
 import sys
 from typing import Any
@@ -33,9 +35,32 @@ open_captures = 0
 
 _driver = ctypes.CDLL("libcuda.so.1")
 
+# An extension's kernel is not seen, only counted. Its results are either blank tensors, or ones
+# that were just filled with a constant and not read since. The latter then become guesses.
+_runtime = ctypes.CDLL(f"libcudart.so.{torch.version.cuda.partition('.')[0]}")
+_extension_launches = ctypes.c_uint64.in_dll(_runtime, "vpsim_extension_launches")
+_launches_seen = ctypes.c_uint64()
+_just_filled: collections.deque[int] = collections.deque(maxlen=8)
 
-def is_simulated() -> bool:
-    return hasattr(_driver, "vpsim_read")
+
+def _distrust_fills() -> None:
+    _launches_seen.value = _extension_launches.value
+    for address in list(_just_filled):
+        _levels[address] = max(_levels.get(address, BLANK), GUESSED)
+    _just_filled.clear()
+
+
+def _forget_fill(address: int) -> None:
+    with contextlib.suppress(ValueError):
+        _just_filled.remove(address)
+
+
+def note_fill(tensor: Tensor) -> None:
+    if _extension_launches.value != _launches_seen.value:
+        _distrust_fills()
+    address = _storage_address(tensor)
+    if address not in _just_filled:
+        _just_filled.append(address)
 
 
 def _storage_address(tensor: Tensor) -> int:
@@ -47,6 +72,10 @@ def level_of(tensor: Tensor) -> int:
     if not tensor.is_cuda or not tensor.numel():
         return EXACT
     address = _storage_address(tensor)
+    if address in _just_filled:
+        if _extension_launches.value != _launches_seen.value:
+            _distrust_fills()
+        _forget_fill(address)
     level = _levels.get(address, BLANK)
     return max(level, GUESSED) if address in _captured else level
 
@@ -55,6 +84,8 @@ def mark_new(tensor: Tensor, level: int) -> None:
     """Marks a tensor that has just been allocated."""
     address = _storage_address(tensor)
     _levels[address] = level
+    if address in _just_filled:
+        _forget_fill(address)
     if open_captures:
         _captured.add(address)
     elif _captured:

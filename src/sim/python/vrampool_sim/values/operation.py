@@ -211,7 +211,11 @@ class Operation:
             for at in self.signature.tensor_places:
                 if at < len(args) and type(args[at]) in _NUMBERS:
                     args = self._wrap_number(args, at)
-            return self.run(keys, args, kwargs)
+            try:
+                return self.run(keys, args, kwargs)
+            except torch.OutOfMemoryError as error:
+                error.__traceback__ = None  # our frames would keep the arguments' memory
+                raise
 
     def _wrap_number(self, args: Arguments, at: int) -> Arguments:
         """The 1 of `x + 1` comes to Python as a number, and the original kernel needs a tensor."""

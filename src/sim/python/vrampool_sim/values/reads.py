@@ -39,8 +39,11 @@ _READS_BETWEEN_CHECKS = 2000
 _SHIM = os.path.dirname(os.path.dirname(__file__)) + "/"
 _TORCH = os.path.dirname(torch.__file__) + "/"
 _PASS_ON = (_SHIM, _TORCH + "_tensor.py")
-# Printing and saving read values, and nothing comes of it.
-_HARMLESS = tuple(_TORCH + name for name in ("_tensor_str.py", "serialization.py", "storage.py"))
+# These read values to print them, to save them or to score an evaluation, and nothing comes of it.
+_HARMLESS = (
+    *(_TORCH + name for name in ("_tensor_str.py", "serialization.py", "storage.py")),
+    "/transformers/trainer_pt_utils.py",
+)
 
 _thread = threading.local()
 _counts: dict[str | None, int] = {}
@@ -67,7 +70,7 @@ def _frames() -> Iterator[FrameType]:
 def _is_ignored() -> bool:
     if getattr(_thread, "ignores", False):
         return True
-    return any(frame.f_code.co_filename in _HARMLESS for frame in _frames())
+    return any(frame.f_code.co_filename.endswith(_HARMLESS) for frame in _frames())
 
 
 def _end_endless_loop(place: str | None) -> None:
@@ -88,7 +91,14 @@ def _end_endless_loop(place: str | None) -> None:
 
 def _caveat(level: int, message: str) -> None:
     place = notes.where()
-    notes.caveat(_CHOICE if level == CHOSEN else message, place)
+    reader = next(_frames(), None)
+    if level == CHOSEN:
+        message = _CHOICE
+    elif reader and not notes.is_users(reader.f_code.co_filename):
+        message += (
+            f" It happens in {os.path.basename(reader.f_code.co_filename)}:{reader.f_lineno}."
+        )
+    notes.caveat(message, place)
     _end_endless_loop(place)
 
 

@@ -20,7 +20,11 @@ _MOST_COLLECTED_INTEGER_BYTES = 32 * 2**20
 class Empty(Operation):
     @hide_from_compiler
     def kernel(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
-        result = self.original(keys, *args, **kwargs)
+        try:
+            result = self.original(keys, *args, **kwargs)
+        except torch.OutOfMemoryError as error:
+            error.__traceback__ = None
+            raise
         with torch._C.DisableTorchFunction():
             contents.mark_new(result, BLANK)
         return result
@@ -34,6 +38,13 @@ class Resize(Operation):
         result = self.original(keys, *args, **kwargs)
         if tensor.data_ptr() != address:
             contents.mark_new(tensor, level)
+        return result
+
+
+class Fill(Operation):
+    def run(self, keys: Any, args: Arguments, kwargs: Keywords) -> Any:
+        result = super().run(keys, args, kwargs)
+        contents.note_fill(result)
         return result
 
 
@@ -207,6 +218,7 @@ class Collective(Operation):
 _KINDS: dict[type[Operation], tuple[str, ...]] = {
     Empty: ("empty", "empty_strided"),
     Resize: ("resize_",),
+    Fill: ("zero_", "fill_"),
     Copy: ("copy_",),
     Item: ("_local_scalar_dense",),
     Equal: ("equal",),
