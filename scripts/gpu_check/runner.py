@@ -88,7 +88,7 @@ class Runner:
     @functools.cached_property
     def _simulated(self) -> dict[str, str]:
         """The environment that `vrampool run --simulate` makes, without vrampool itself."""
-        listing = self._ask("run", "--simulate", "--", "env", "-0")
+        listing = self._ask("run", "--simulate", "--", "/usr/bin/env", "-0")
         pairs = (entry.partition("=") for entry in listing.split("\0"))
         unwanted = ("VRAMPOOL_", "VPSIM_", "CUDA_VISIBLE_DEVICES")
         env = {name: value for name, _, value in pairs if name and not name.startswith(unwanted)}

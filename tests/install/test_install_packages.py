@@ -20,7 +20,7 @@ def clone(tmp_path_factory):
     url = publish(tmp_path_factory.mktemp("origin"))
     folder = tmp_path_factory.mktemp("work") / "a clone"
     run("git", "clone", url, folder)
-    run(folder / "scripts/package")
+    run(folder / "scripts/package", "archive", "deb", "wheel", "gpu-check")
     return folder
 
 
@@ -134,3 +134,28 @@ def test_nothing_of_nvidias_is_shipped(clone):
     with tarfile.open(made(clone, "*.tar.xz")) as archive:
         files = {member.name.partition("/")[2] for member in archive if member.isfile()}
     assert files == set(run("git", "ls-files", cwd=clone).stdout.splitlines())
+
+
+def test_gpu_check_passes_from_its_archive_alone(clone, tmp_path):
+    archive, folder = made(clone, "*gpu-check*.tar.gz"), tmp_path / "a GPU machine"
+    assert archive.stat().st_size <= 32 * 2**20
+    folder.mkdir()
+    run("tar", "-xf", archive, cwd=folder)
+    (script,) = folder.glob("*/gpu-check")
+    for program in ("bin/vrampool", "tests/gpu/probes", "tests/conformance/conformance"):
+        listing = run("ldd", script.parent / program).stdout
+        needed = re.findall(rf"^\s(\S+) => (?!{re.escape(str(folder))})", listing, re.M)
+        assert {name for name in needed if not EVERYWHERE.fullmatch(name)} <= {"libcuda.so.1"}
+
+    # The conformance tests run the last section's settings. The only program on PATH is Python.
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(Path(sys.executable).resolve())
+    sections = "figures,questions,controls,clients,training,speed,conformance"
+    flags = ["--simulate", "--only", sections, "--time=1500", "--timeout=120"]
+    hidden = clone.rename(clone.with_name("hidden"))
+    try:
+        summary = run(script, *flags, cwd=tmp_path, PATH=tmp_path / "bin", TMPDIR=tmp_path).stdout
+    finally:
+        hidden.rename(clone)
+    assert (tmp_path / "gpu-check.txt").read_text() == summary
+    assert "Not finished" not in summary and summary.count(": the same both ways") > 70
