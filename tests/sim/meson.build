@@ -5,3 +5,5 @@ foreach name : ['captures', 'contexts', 'copies', 'lookups', 'memory', 'nvml', '
                        link_with: name == 'nvml' ? sim_nvml : [])
   test(name, program, env: {'LD_LIBRARY_PATH': sim_build_dir}, suite: 'sim', timeout: 300)
 endforeach
+
+shared_module('no_network', 'no_network.c')
