@@ -11,11 +11,12 @@
 #define LARGEST_ALONE_BYTES ((int64_t)VP_GIB)
 #define LARGEST_WITH_NCCL_BYTES ((int64_t)(6861 * VP_MIB))
 
-/* Another architecture picks other kernels, and gives cuBLAS a workspace of another size. */
-#define OTHER_CARD_BYTES ((int64_t)(128 * VP_MIB))
-#define OTHER_CARD_PERCENT 2
-/* A cache that had to empty itself will be cut up differently on a card of another size. */
-#define REFUSED_CACHE_PERCENT 10
+/* Another architecture picks other kernels, and gives cuBLAS a workspace of another size. The wide
+ * margin is for one that differs much, and for a cache that had to empty itself, which will be cut
+ * up differently on a card of another size. */
+#define MARGIN_BYTES ((int64_t)(128 * VP_MIB))
+#define MARGIN_PERCENT 2
+#define WIDE_MARGIN_PERCENT 10
 
 #define BYTES(value) vp_label_bytes(value).text
 
@@ -43,13 +44,15 @@ int64_t vp_fit_headroom_bytes(const struct vpsim_model *card, const struct vp_tr
     return room_on(card, trial) - trial->owned_bytes;
 }
 
-/* Cards before Ampere have no bfloat16 and no flash attention, so a job takes other paths there. */
-static bool runs_alike(const struct vpsim_model *a, const struct vpsim_model *b)
+/* Cards before Ampere have no bfloat16 and no flash attention. Without the latter, attention can
+ * take memory by the square of the length, so a run on a newer card gives no bound for them. */
+static bool is_modern(const struct vpsim_model *card)
 {
-    return (a->major >= 8) == (b->major >= 8);
+    return card->major >= 8;
 }
 
-enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit *fit, const struct vpsim_model *card)
+enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit_result *fit,
+                                        const struct vpsim_model *card)
 {
     const struct vp_trial *trial = vp_fit_measured(fit);
     const struct vpsim_model *tried = &fit->request->card.model;
@@ -62,14 +65,15 @@ enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit *fit, const struct v
     bool is_pytorch = trial->tensor_bytes != VP_UNKNOWN;
     if (vp_trial_least_bytes(trial) > room_on(card, trial))
         return VP_FIT_NO;
-    if (trial->answer != VP_FIT_YES || (is_pytorch && !runs_alike(card, tried)))
+    if (trial->answer != VP_FIT_YES || (is_pytorch && is_modern(tried) && !is_modern(card)))
         return VP_FIT_UNKNOWN;
-    int percent = trial->device->figures.oom_count > 0 ? REFUSED_CACHE_PERCENT : OTHER_CARD_PERCENT;
-    int64_t margin = is_pytorch ? trial->owned_bytes / 100 * percent + OTHER_CARD_BYTES : 0;
+    bool differs = trial->device->figures.oom_count > 0 || is_modern(card) != is_modern(tried);
+    int percent = differs ? WIDE_MARGIN_PERCENT : MARGIN_PERCENT;
+    int64_t margin = is_pytorch ? trial->owned_bytes / 100 * percent + MARGIN_BYTES : 0;
     return vp_fit_headroom_bytes(card, trial) >= margin ? VP_FIT_YES : VP_FIT_UNKNOWN;
 }
 
-void vp_fit_doubt_allowance(const struct vp_fit *fit)
+void vp_fit_doubt_allowance(const struct vp_fit_result *fit)
 {
     const struct vpsim_model *card = &fit->request->card.model;
     const struct vp_trial *trial = vp_fit_measured(fit);

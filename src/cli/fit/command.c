@@ -144,7 +144,7 @@ static bool check_program(const struct vp_command *command, const struct vp_fit_
 
 static int answer(struct vp_fit_request *request)
 {
-    struct vp_fit fit = {.request = request};
+    struct vp_fit_result fit = {.request = request};
     vp_job_hold_signals();
     if (!vp_scratch_make(request->folder))
         return VP_EXIT_FAILURE;

@@ -79,7 +79,7 @@ struct vp_trial {
 };
 
 /* All that the command has found out. */
-struct vp_fit {
+struct vp_fit_result {
     const struct vp_fit_request *request;
     struct vp_trial *trials[VP_MOST_TRIALS];
     int trial_count;
@@ -100,7 +100,7 @@ void vp_fit_notes_read(const char *path, struct vp_model *model, struct vp_fit_n
 void vp_fit_notes_free(struct vp_fit_notes *notes);
 
 /* trial.c. Returns NULL if the command must stop, and else a trial that `fit` owns. */
-struct vp_trial *vp_trial_run(struct vp_fit *fit, struct vp_trial_setup setup);
+struct vp_trial *vp_trial_run(struct vp_fit_result *fit, struct vp_trial_setup setup);
 void vp_trial_free(struct vp_trial *trial);
 
 /* judge.c sets the figures and the answer, and adds caveats. */
@@ -111,26 +111,27 @@ void vp_trial_add_caveat(struct vp_trial *trial, const char *sentence);
 int64_t vp_fit_nccl_bytes(const struct vpsim_model *card, const struct vp_trial *trial);
 int64_t vp_fit_overhead_bytes(const struct vpsim_model *card, const struct vp_trial *trial);
 int64_t vp_fit_headroom_bytes(const struct vpsim_model *card, const struct vp_trial *trial);
-enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit *fit, const struct vpsim_model *card);
-void vp_fit_doubt_allowance(const struct vp_fit *fit);
+enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit_result *fit,
+                                        const struct vpsim_model *card);
+void vp_fit_doubt_allowance(const struct vp_fit_result *fit);
 
 /* search.c runs the trials. This returns false if the command must stop. */
-bool vp_fit_search(struct vp_fit *fit);
+bool vp_fit_search(struct vp_fit_result *fit);
 
 /* Whether expandable segments turn a no into a yes. */
-enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit *fit);
+enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit_result *fit);
 
 /* The paths that any trial's guard kept as they were, or saw written. The caller releases it. */
-json_t *vp_fit_files(const struct vp_fit *fit, bool kept);
+json_t *vp_fit_files(const struct vp_fit_result *fit, bool kept);
 
 /* The trial whose figures are shown: after a no, the one that had room to finish, if it did. */
-static inline const struct vp_trial *vp_fit_measured(const struct vp_fit *fit)
+static inline const struct vp_trial *vp_fit_measured(const struct vp_fit_result *fit)
 {
     return fit->roomy && fit->roomy->answer == VP_FIT_YES ? fit->roomy : fit->verdict;
 }
 
 /* The value that --largest found, or VP_NO_VALUE. */
-static inline int64_t vp_fit_largest(const struct vp_fit *fit)
+static inline int64_t vp_fit_largest(const struct vp_fit_result *fit)
 {
     return fit->verdict->answer == VP_FIT_YES ? fit->verdict->setup.value : VP_NO_VALUE;
 }
@@ -142,7 +143,7 @@ static inline int64_t vp_trial_least_bytes(const struct vp_trial *trial)
 }
 
 /* text.c and json.c */
-void vp_fit_print_text(const struct vp_fit *fit, FILE *out);
-void vp_fit_print_json(const struct vp_fit *fit, FILE *out);
+void vp_fit_print_text(const struct vp_fit_result *fit, FILE *out);
+void vp_fit_print_json(const struct vp_fit_result *fit, FILE *out);
 
 #endif

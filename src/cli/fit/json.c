@@ -9,7 +9,7 @@ static json_t *answer_json(enum vp_fit_answer answer)
     return answer == VP_FIT_UNKNOWN ? json_null() : json_boolean(answer == VP_FIT_YES);
 }
 
-static json_t *cards_json(const struct vp_fit *fit)
+static json_t *cards_json(const struct vp_fit_result *fit)
 {
     json_t *cards = json_array();
     const struct vpsim_model *card;
@@ -20,7 +20,7 @@ static json_t *cards_json(const struct vp_fit *fit)
     return cards;
 }
 
-static json_t *runs_json(const struct vp_fit *fit)
+static json_t *runs_json(const struct vp_fit_result *fit)
 {
     json_t *runs = json_array();
     for (int at = 0; at < fit->trial_count; at++) {
@@ -54,7 +54,7 @@ static json_t *caveats_json(const struct vp_trial *verdict)
     return caveats;
 }
 
-void vp_fit_print_json(const struct vp_fit *fit, FILE *out)
+void vp_fit_print_json(const struct vp_fit_result *fit, FILE *out)
 {
     const struct vpsim_model *card = &fit->request->card.model;
     const struct vp_trial *verdict = fit->verdict, *trial = vp_fit_measured(fit);

@@ -1,6 +1,7 @@
 /* What one run shows. It is a yes only if the run did all that was asked of it. */
 #include "analyze/model/comparison.h"
 #include "analyze/model/labels.h"
+#include "base/caches.h"
 #include "base/clock.h"
 #include "base/quantity.h"
 #include "cli/fit/fit.h"
@@ -67,6 +68,8 @@ static void consider(struct vp_trial *trial, const struct vp_process *process,
     trial->tensor_bytes =
         device->tensors_at_peak.known ? device->tensors_at_peak.tensor_bytes : VP_UNKNOWN;
     trial->reserved_bytes = has_tensors ? device->peak_reserved_bytes : peak_of(device);
+    if (error && error->facts.cache == vp_pytorch && !device->tensors_at_peak.known)
+        trial->tensor_bytes = 0; /* its very first tensor was refused */
     trial->owned_bytes = bytes;
     trial->process_count = count;
 }

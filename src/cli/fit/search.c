@@ -17,7 +17,7 @@
 
 /* How many communicators the job makes is known only once it has run. If their allowance could
  * change the answer, the job runs again with that much less room. */
-static struct vp_trial *try(struct vp_fit *fit, struct vp_trial_setup setup)
+static struct vp_trial *try(struct vp_fit_result *fit, struct vp_trial_setup setup)
 {
     const struct vpsim_model *card = &fit->request->card.model;
     if (fit->trial_count)
@@ -34,14 +34,14 @@ static struct vp_trial *try(struct vp_fit *fit, struct vp_trial_setup setup)
     return vp_trial_run(fit, setup);
 }
 
-static bool tensors_alone_are_too_large(const struct vp_fit *fit)
+static bool tensors_alone_are_too_large(const struct vp_fit_result *fit)
 {
     const struct vpsim_model *card = &fit->request->card.model;
     const struct vp_trial *trial = vp_fit_measured(fit);
     return trial->tensor_bytes + vp_fit_overhead_bytes(card, trial) > (int64_t)card->memory_bytes;
 }
 
-enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit *fit)
+enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit_result *fit)
 {
     if (fit->expandable)
         return fit->expandable->answer;
@@ -50,7 +50,7 @@ enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit *fit)
                : VP_FIT_UNKNOWN;
 }
 
-static bool explore_no(struct vp_fit *fit)
+static bool explore_no(struct vp_fit_result *fit)
 {
     const struct vp_trial *failed = fit->verdict;
     struct vp_trial_setup setup = failed->setup;
@@ -83,19 +83,34 @@ struct bounds {
     int runs;
 };
 
-/* Where the line through the two largest fitting runs fills the card. A peak is the highest of
- * several lines, and a cache wastes some of the card, so this errs on the high side. */
-static double estimate(const struct vp_fit *fit, const struct bounds *bounds)
+static int64_t reserved_bytes(const struct vp_trial *trial)
 {
-    const struct vpsim_model *card = &fit->request->card.model;
+    return trial->reserved_bytes;
+}
+
+/* The value at which a figure fills the card, by the line through the two largest runs that fitted.
+ * With one such run, the line goes through zero. */
+static double extrapolate(const struct vp_fit_result *fit, const struct bounds *bounds,
+                          int64_t (*figure)(const struct vp_trial *))
+{
     const struct vp_trial *best = bounds->best, *worse = bounds->worse;
-    double value = (double)best->setup.value, bytes = (double)vp_trial_least_bytes(best);
-    double room = (double)(vp_fit_headroom_bytes(card, best) + best->reserved_bytes);
-    if (!worse)
-        return floor(fmax(value * room / fmax(bytes, 1), value + 1));
-    double slope =
-        (bytes - (double)vp_trial_least_bytes(worse)) / (value - (double)worse->setup.value);
-    return slope > 0 ? floor(value + (room - bytes) / slope) : INFINITY;
+    int64_t room = vp_fit_headroom_bytes(&fit->request->card.model, best) + best->reserved_bytes;
+    double rise = (double)(figure(best) - (worse ? figure(worse) : 0));
+    double run = (double)(best->setup.value - (worse ? worse->setup.value : 0));
+    return rise > 0 ? floor((double)best->setup.value + (double)(room - figure(best)) * run / rise)
+                    : INFINITY;
+}
+
+/* The answer is usually near where the cache fills the card. A job can go on from there while the
+ * cache gives way, but not past where the tensors alone fill it. */
+static double estimate(const struct vp_fit_result *fit, const struct bounds *bounds)
+{
+    double value = (double)bounds->best->setup.value;
+    double by_tensors = extrapolate(fit, bounds, vp_trial_least_bytes);
+    double by_cache = extrapolate(fit, bounds, reserved_bytes);
+    if (bounds->best->device->figures.oom_count > 0)
+        return ceil((value + by_tensors) / 2);
+    return fmin(by_tensors, by_cache);
 }
 
 /* A batch size is more likely to be 16 than 128, so a wide range is halved by ratio. */
@@ -105,7 +120,7 @@ static double middle(const struct bounds *bounds)
     return high > 4 * low ? floor(sqrt(low * high)) : floor(((double)bounds->fitting + high) / 2);
 }
 
-static int64_t next_value(const struct vp_fit *fit, const struct bounds *bounds)
+static int64_t next_value(const struct vp_fit_result *fit, const struct bounds *bounds)
 {
     double value = middle(bounds), failing = (double)bounds->failing;
     if (bounds->best && bounds->runs < MOST_ESTIMATES) {
@@ -114,12 +129,12 @@ static int64_t next_value(const struct vp_fit *fit, const struct bounds *bounds)
             value = estimated;
         else if (estimated < 1.25 * failing)
             /* The estimate was near, so step down from it, further with each miss. */
-            value = fmax(value, failing - ceil(ldexp(failing / 50, bounds->misses)));
+            value = fmax(value, failing - ceil(ldexp(failing / 100, bounds->misses)));
     }
     return (int64_t)fmin(fmax(value, (double)bounds->fitting + 1), failing - 1);
 }
 
-static void tell_progress(const struct vp_fit *fit, const struct vp_trial *trial)
+static void tell_progress(const struct vp_fit_result *fit, const struct vp_trial *trial)
 {
     const char *name = fit->request->range.name;
     struct vp_label took = vp_label_seconds((double)trial->outcome.duration_ns / VP_SECOND);
@@ -131,7 +146,7 @@ static void tell_progress(const struct vp_fit *fit, const struct vp_trial *trial
                 trial->answer == VP_FIT_NO ? "does not fit" : "gave no answer", took.text);
 }
 
-static bool find_largest(struct vp_fit *fit, struct vp_trial_setup setup)
+static bool find_largest(struct vp_fit_result *fit, struct vp_trial_setup setup)
 {
     const struct vp_fit_range *range = &fit->request->range;
     struct bounds bounds = {.fitting = range->low - 1, .failing = range->high + 1};
@@ -163,7 +178,7 @@ static bool find_largest(struct vp_fit *fit, struct vp_trial_setup setup)
     return true;
 }
 
-bool vp_fit_search(struct vp_fit *fit)
+bool vp_fit_search(struct vp_fit_result *fit)
 {
     struct vp_trial_setup setup = {VP_NO_VALUE, .timeout_ns = fit->request->timeout_ns};
     if (*fit->request->range.name ? !find_largest(fit, setup) : !(fit->verdict = try(fit, setup)))
@@ -176,7 +191,7 @@ bool vp_fit_search(struct vp_fit *fit)
     return true;
 }
 
-json_t *vp_fit_files(const struct vp_fit *fit, bool kept)
+json_t *vp_fit_files(const struct vp_fit_result *fit, bool kept)
 {
     json_t *all = json_object(), *paths = json_array(), *unused;
     for (int at = 0; at < fit->trial_count; at++) {

@@ -17,7 +17,7 @@
 
 #define BYTES(value) vp_label_bytes((int64_t)(value)).text
 
-static void print_headline(const struct vp_page *page, const struct vp_fit *fit)
+static void print_headline(const struct vp_page *page, const struct vp_fit_result *fit)
 {
     const struct vp_fit_request *request = fit->request;
     const struct vp_trial *verdict = fit->verdict;
@@ -72,7 +72,7 @@ static void print_allocations(const struct table *table, const struct vp_trial *
               trial->owned_bytes - trial->reserved_bytes);
 }
 
-static void print_table(const struct vp_page *page, const struct vp_fit *fit)
+static void print_table(const struct vp_page *page, const struct vp_fit_result *fit)
 {
     const struct vpsim_model *card = &fit->request->card.model;
     const struct vp_trial *trial = vp_fit_measured(fit);
@@ -90,7 +90,7 @@ static void print_table(const struct vp_page *page, const struct vp_fit *fit)
     fputc('\n', page->out);
 }
 
-static void print_headroom(const struct vp_page *page, const struct vp_fit *fit)
+static void print_headroom(const struct vp_page *page, const struct vp_fit_result *fit)
 {
     const struct vp_trial *trial = vp_fit_measured(fit);
     int64_t headroom = vp_fit_headroom_bytes(&fit->request->card.model, trial);
@@ -129,7 +129,7 @@ static void print_peak(const struct vp_page *page, const struct vp_trial *trial)
     vp_holders_free(&lines);
 }
 
-static void print_remedies(const struct vp_page *page, const struct vp_fit *fit)
+static void print_remedies(const struct vp_page *page, const struct vp_fit_result *fit)
 {
     const struct vp_trial *retry = fit->expandable;
     enum vp_fit_answer answer = vp_fit_with_expandable(fit);
@@ -158,7 +158,8 @@ static int by_size(const void *first, const void *second)
 }
 
 /* Adds the other cards that have this answer, smallest first. */
-static void list_cards(const struct vp_fit *fit, enum vp_fit_answer answer, struct vp_text *text)
+static void list_cards(const struct vp_fit_result *fit, enum vp_fit_answer answer,
+                       struct vp_text *text)
 {
     struct vpsim_model cards[64];
     size_t count = 0;
@@ -173,7 +174,7 @@ static void list_cards(const struct vp_fit *fit, enum vp_fit_answer answer, stru
         vp_text_add(text, "%s%s", at ? ", " : "", cards[at].key);
 }
 
-static void print_other_cards(const struct vp_page *page, const struct vp_fit *fit)
+static void print_other_cards(const struct vp_page *page, const struct vp_fit_result *fit)
 {
     char sure_buffer[512], open_buffer[512];
     struct vp_text sure = vp_text_over(sure_buffer, sizeof sure_buffer);
@@ -189,7 +190,7 @@ static void print_other_cards(const struct vp_page *page, const struct vp_fit *f
         vp_page_entry(page, "Other cards", "It fits on no other card that vrampool knows.");
 }
 
-static void print_files(const struct vp_page *page, const struct vp_fit *fit, bool kept)
+static void print_files(const struct vp_page *page, const struct vp_fit_result *fit, bool kept)
 {
     json_t *paths = vp_fit_files(fit, kept);
     size_t count = json_array_size(paths);
@@ -221,7 +222,7 @@ static void print_caveats(const struct vp_page *page, json_t *caveats)
         vp_page_entry(page, "", "--json lists %zu more.", count - SHOWN_CAVEATS);
 }
 
-void vp_fit_print_text(const struct vp_fit *fit, FILE *out)
+void vp_fit_print_text(const struct vp_fit_result *fit, FILE *out)
 {
     struct vp_page page = vp_page_open(out);
     const struct vp_trial *verdict = fit->verdict, *trial = vp_fit_measured(fit);

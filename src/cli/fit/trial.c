@@ -82,7 +82,7 @@ static void read_logs(struct vp_model *model)
     vp_model_sort(model);
 }
 
-struct vp_trial *vp_trial_run(struct vp_fit *fit, struct vp_trial_setup setup)
+struct vp_trial *vp_trial_run(struct vp_fit_result *fit, struct vp_trial_setup setup)
 {
     const struct vp_fit_request *request = fit->request;
     if (fit->trial_count == VP_MOST_TRIALS || !vp_fit_prepare_trial(request, &setup))
