@@ -111,6 +111,7 @@ def run_sections(runner: Runner, names: list[str], total_s: float, unfinished: l
     summary.say("", "## machine")
     runner.deadline = start + total_s
     if not describe_machine(runner):
+        unfinished.clear()  # more time would not help
         return
     for at, name in enumerate(names):
         section = SECTIONS[name]

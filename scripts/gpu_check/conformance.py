@@ -114,7 +114,8 @@ def check_case(runner: Runner, case: str) -> None:
     if bare.status != 0 or bare.result != simulated:
         summary.surprises.append(case)
         summary.note(
-            f"{case}: the simulator (-) DIFFERS from this driver (+), where it {bare.ending()}",
+            f"{case}: the simulator (-) DIFFERS from this driver (+)",
+            *[f"Without the preload, it {bare.ending()}."] * (bare.status != 0),
             *differences(simulated, bare.result),
             *bare.last_words(),
         )

@@ -30,6 +30,9 @@ def nvml_bytes(runner: Runner, figures: Mapping[str, float]) -> float | None:
 
 def check_hits(runner: Runner, pool: str) -> None:
     summary, name = runner.summary, f"The {pool} pool"
+    if reason := pool == "cache" and reason_not_to_pool(runner):
+        summary.skip(f"{name} keeps nothing here: {reason}")
+        return
     outcome = runner.probe("churn_and_read_back", env={"VRAMPOOL_POOL": pool})
     if not outcome or not outcome.totals:
         return
@@ -39,9 +42,6 @@ def check_hits(runner: Runner, pool: str) -> None:
         f"{name} gave {own['wrong']:.0f} blocks that lost their data, and "
         f"{own['dirty']:.0f} large ones that were not zero",
     )
-    if reason := pool == "cache" and reason_not_to_pool(runner):
-        summary.skip(f"{name} keeps nothing here: {reason}")
-        return
     summary.check(
         totals["alloc_count"] == totals["free_count"] == own["allocations"]
         and LEAST_HIT_RATE <= totals["pool_hits"] / own["allocations"] < 1,

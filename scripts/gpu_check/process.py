@@ -121,10 +121,10 @@ class Process:
         start = time.monotonic()
         while self._child.poll() is None and time.monotonic() < start + SAMPLE_WAIT_S:
             fresh = samples()[stale:]
-            if fresh and wanted(fresh[-1]):
-                break
+            if found := next(filter(wanted, fresh), None):
+                return found
             if not self._records and time.monotonic() > start + SAMPLE_WAIT_S / 5:
-                break
+                break  # no log is coming
             time.sleep(3 * POLL_S)
         return fresh[-1] if fresh else None
 

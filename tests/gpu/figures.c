@@ -101,7 +101,9 @@ CASE(churn_and_read_back)
         CUdeviceptr blocks[COUNT(sizes)];
         for (size_t index = 0; index < COUNT(sizes); index++, allocations++) {
             CUdeviceptr last = (blocks[index] = vp_alloc(sizes[index])) + sizes[index] - 4;
-            dirty += sizes[index] > MIB && (vp_word_at(blocks[index]) || vp_word_at(last));
+            /* The first rounds' blocks are the driver's, which promises nothing. */
+            dirty +=
+                round > 5 && sizes[index] > MIB && (vp_word_at(blocks[index]) || vp_word_at(last));
             VP_CHECK(cuMemsetD32(blocks[index], round + 1000 * index, sizes[index] / 4));
         }
         for (size_t index = 0; index < COUNT(sizes); index++) {
@@ -114,6 +116,8 @@ CASE(churn_and_read_back)
     figure("dirty", dirty);
 }
 
+#define COPIES 3
+
 enum direction {
     TO_DEVICE,
     TO_HOST,
@@ -124,11 +128,11 @@ enum direction {
 static void time_copies(enum direction direction, const char *name, size_t bytes, void *host)
 {
     struct gate gate;
-    CUevent starts[3], ends[COUNT(starts)];
+    CUevent starts[COPIES], ends[COPIES];
     CUdeviceptr first = vp_alloc(bytes), second = direction == WITHIN ? vp_alloc(bytes) : 0;
     CUstream stream = new_stream();
     gate_close(&gate, stream, 2000);
-    for (size_t index = 0; index < COUNT(starts); index++) {
+    for (size_t index = 0; index < COPIES; index++) {
         starts[index] = record_event(stream);
         VP_CHECK(direction == TO_DEVICE ? cuMemcpyHtoDAsync(first, host, bytes, stream)
                  : direction == TO_HOST ? cuMemcpyDtoHAsync(host, first, bytes, stream)
@@ -138,9 +142,9 @@ static void time_copies(enum direction direction, const char *name, size_t bytes
     gate_open(&gate, name);
 
     double seconds = 0;
-    for (size_t index = 0; index < COUNT(starts); index++)
+    for (size_t index = 0; index < COPIES; index++)
         seconds += seconds_between(starts[index], ends[index]);
-    printf("# %s_bytes %zu\n# %s_s %.9f\n", name, COUNT(starts) * bytes, name, seconds);
+    printf("# %s_bytes %zu\n# %s_s %.9f\n", name, COPIES * bytes, name, seconds);
 }
 
 CASE(copy_each_way)

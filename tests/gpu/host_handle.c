@@ -49,24 +49,26 @@ static void try_atomics(CUdeviceptr memory)
     printf("# atomics_per_us %.1f\n", BLOCKS * THREADS / seconds / 1e6);
 }
 
-/* The system's own, or else the one that gpu-check found among Python's packages. */
-static void *open_cublas(void)
+/* The system's own may be too new for the driver, so gpu-check also names one of Python's. */
+static void *start_cublas(void **handle)
 {
     const char *names[] = {"libcublas.so.13", "libcublas.so.12", getenv("PROBES_CUBLAS")};
-    void *library = NULL;
-    for (size_t index = 0; index < COUNT(names) && !library; index++)
-        library = names[index] && *names[index] ? dlopen(names[index], RTLD_LAZY) : NULL;
-    return library;
+    for (size_t index = 0; index < COUNT(names); index++) {
+        void *library = names[index] && *names[index] ? dlopen(names[index], RTLD_LAZY) : NULL;
+        int (*create)(void **) = library ? dlsym(library, "cublasCreate_v2") : NULL;
+        if (create && create(handle) == 0)
+            return library;
+    }
+    return NULL;
 }
 
 static void try_cublas(CUdeviceptr memory)
 {
-    void *library = open_cublas(), *handle = NULL;
-    int (*create)(void **) = library ? dlsym(library, "cublasCreate_v2") : NULL;
+    void *handle = NULL, *library = start_cublas(&handle);
     int (*multiply)(void *, int, int, int, int, int, const float *, CUdeviceptr, int, CUdeviceptr,
                     int, const float *, CUdeviceptr, int) =
         library ? dlsym(library, "cublasSgemm_v2") : NULL;
-    if (!create || !multiply || create(&handle)) {
+    if (!multiply) {
         puts("cuBLAS multiplies rightly: unknown, since it is missing or does not start");
         return;
     }
