@@ -27,6 +27,7 @@ _ADAPTERS = (
     ("torch.distributed.rpc", "ranks_groups", "adapt_rpc"),
     ("torch.distributed._symmetric_memory", "ranks_groups", "adapt_symmetric_memory"),
     ("torch.distributed.pipelining.stage", "ranks_groups", "adapt_pipelines"),
+    ("torch.nn.parallel.distributed", "ranks_ddp", "adapt_ddp"),
     ("torch.distributed.launcher.api", "ranks_launch", "adapt_torchrun"),
     ("torch.multiprocessing.spawn", "ranks_launch", "adapt_spawn"),
     ("accelerate.utils.launch", "ranks_launch", "adapt_accelerate"),
