@@ -155,6 +155,16 @@ def test_the_jobs_own_files_are_its_own(vrampool, out, python):
     assert not (vrampool.folder / "work").exists() and not list(out.glob("events*"))
 
 
+def test_results_that_a_real_run_would_reuse_are_removed(vrampool, out, fit):
+    (out / "old.npy").write_text("real")
+    script = 'echo data >tokens.npy; "$0" alloc=2; for name; do echo garbage >"$name"; done'
+    names = ["latents.npy", "out/cache-1a2b.arrow"]
+    answer = fit("sh", "-c", script, vrampool.workload, *names, "out/old.npy")
+    assert (answer["removed_files"], answer["written_files"]) == (names, ["tokens.npy"])
+    assert not any((vrampool.folder / name).exists() for name in names)
+    assert (out / "old.npy").read_text() == "real"
+
+
 def test_a_database_stays_whole(vrampool, python):
     use = "db = sqlite3.connect('study.db'); db.execute('create table t{}(x)'); db.commit()\n"
     for run in range(2):
@@ -189,9 +199,8 @@ def test_trackers_are_off_and_uploads_end_the_job(vrampool, python):
 @pytest.mark.pythons
 @pytest.mark.parametrize("version", ["3.9", "3.14"])
 def test_any_python_will_do(out, fit, version):
-    (out.parent / "safetensors").mkdir()
-    (out.parent / "safetensors/numpy.py").write_text("def save_file(tensors, filename): print('!')")
-    code = "from safetensors.numpy import save_file; save_file({}, filename='out/state')"
+    (out.parent / "safetensors.py").write_text("def serialize_file(tensors, filename): print('!')")
+    code = "import safetensors; safetensors.serialize_file({}, filename='out/state')"
     answer = fit(fetched(f"python-{version}") / "bin/python3", "-c", USE_GPU + code)
     assert answer["output"] == "" and "tried to save out/state, at <string>:" in answer["reason"]
 

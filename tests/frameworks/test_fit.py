@@ -121,3 +121,14 @@ def test_where_jobs_are_ended(sandbox, fit, major):
     assert sorted(real[0].parent.iterdir()) == real
     assert {path.read_text() for path in real} == {"real"}
     assert (sandbox.folder / "data_set_cache.pt").exists()
+
+
+def test_safetensors_is_stopped_in_a_python_without_the_shim(sandbox, fit):
+    (sandbox.folder / "real").write_text("real")
+    save = "import numpy, safetensors.numpy as s; s.save_file({'a': numpy.ones(3)}, 'real')"
+    script = (
+        f"import subprocess, sys; subprocess.run(['{sandbox.build.program('cli/workload')}', "
+        f"'alloc=2']); subprocess.run([sys.executable, '-I', '-c', {save!r}])"
+    )
+    assert "tried to save" in fit("", "-c", script)["reason"]
+    assert [path.read_text() for path in sandbox.folder.iterdir()] == ["real"]

@@ -45,18 +45,25 @@ struct vp_trial_setup {
     bool is_expandable;
 };
 
+enum vp_file_fate {
+    VP_FILES_KEPT,    /* the user's, which the job tried to replace or delete */
+    VP_FILES_WRITTEN, /* the job's, which stay */
+    VP_FILES_REMOVED, /* the job's, which held garbage */
+    VP_FILE_FATES
+};
+
 /* What the job's processes wrote to their notes. Text belongs to the trial's model. */
 struct vp_fit_notes {
     int64_t steps;
     int64_t step_bytes[3]; /* the tensors after the latest steps; the last is the latest */
-    bool has_shim, has_optimizer, took_steps, asked_for_room;
+    bool has_shim, has_optimizer, took_steps, has_failed, asked_for_room;
     const char *save;      /* "save out/last.pt, at train.py:40", or NULL */
     const char *refusal;   /* why the job cannot be judged, or NULL */
-    const char *exception; /* the first that ended a Python, or NULL */
+    const char *exception; /* the last that ended a Python, or NULL */
     int64_t ranks, communicators;
     bool has_all_to_all;
-    json_t *caveats;        /* an object whose values are sentences */
-    json_t *kept, *written; /* objects whose keys are paths */
+    json_t *caveats;              /* an object whose values are sentences */
+    json_t *files[VP_FILE_FATES]; /* objects whose keys are paths */
 };
 
 struct vp_trial {
@@ -95,7 +102,7 @@ bool vp_fit_prepare(const struct vp_fit_request *request);
 bool vp_fit_prepare_trial(const struct vp_fit_request *request, const struct vp_trial_setup *setup);
 bool vp_fit_is_expandable_already(void);
 
-/* notes.c */
+/* notes.c. Reading them also removes the job's files that hold garbage. */
 void vp_fit_notes_read(const char *path, struct vp_model *model, struct vp_fit_notes *notes);
 void vp_fit_notes_free(struct vp_fit_notes *notes);
 
@@ -121,8 +128,8 @@ bool vp_fit_search(struct vp_fit_result *fit);
 /* Whether expandable segments turn a no into a yes. */
 enum vp_fit_answer vp_fit_with_expandable(const struct vp_fit_result *fit);
 
-/* The paths that any trial's guard kept as they were, or saw written. The caller releases it. */
-json_t *vp_fit_files(const struct vp_fit_result *fit, bool kept);
+/* A list of the paths that had this fate in any trial. The caller releases it. */
+json_t *vp_fit_files(const struct vp_fit_result *fit, enum vp_file_fate fate);
 
 /* The trial whose figures are shown: after a no, the one that had room to finish, if it did. */
 static inline const struct vp_trial *vp_fit_measured(const struct vp_fit_result *fit)

@@ -82,8 +82,9 @@ void vp_fit_print_json(const struct vp_fit_result *fit, FILE *out)
     vp_json_put(top, "fits_with_expandable_segments", answer_json(vp_fit_with_expandable(fit)));
     vp_json_put(top, "cards", cards_json(fit));
     vp_json_put(top, "caveats", caveats_json(verdict));
-    vp_json_put(top, "kept_files", vp_fit_files(fit, true));
-    vp_json_put(top, "written_files", vp_fit_files(fit, false));
+    vp_json_put(top, "kept_files", vp_fit_files(fit, VP_FILES_KEPT));
+    vp_json_put(top, "written_files", vp_fit_files(fit, VP_FILES_WRITTEN));
+    vp_json_put(top, "removed_files", vp_fit_files(fit, VP_FILES_REMOVED));
     vp_json_put(top, "runs", runs_json(fit));
     vp_json_print(top, out);
 }

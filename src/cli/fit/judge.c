@@ -121,6 +121,10 @@ static const char *find_failure(const struct vp_fit_request *request, struct vp_
     int number = trial->outcome.number;
     if (trial->notes.refusal)
         return trial->notes.refusal;
+    if (trial->notes.has_failed ||
+        (trial->outcome.ending == VP_JOB_EXITED && number && trial->notes.exception))
+        return SAY(trial, "The program failed with %s",
+                   trial->notes.exception ? trial->notes.exception : "an exception.");
     switch (trial->outcome.ending) {
     case VP_JOB_NOT_STARTED:
         return SAY(trial, "Cannot run %s: %s.", request->program[0],
@@ -134,9 +138,6 @@ static const char *find_failure(const struct vp_fit_request *request, struct vp_
         return SAY(trial, "The program was ended by signal %d (%s).%s", number, strsignal(number),
                    number == SIGKILL ? " The host may have run out of memory." : "");
     case VP_JOB_EXITED:
-        if (number && trial->notes.exception)
-            return SAY(trial, "The program failed with status %d, after %s", number,
-                       trial->notes.exception);
         if (number)
             return SAY(trial,
                        "The program failed with status %d, and not for lack of GPU memory. Its "

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *text_of(const json_t *note, const char *key)
@@ -72,13 +73,24 @@ static void take_ranks(const json_t *note, struct vp_fit_notes *notes)
     notes->has_all_to_all |= json_is_true(json_object_get(note, "all_to_all"));
 }
 
-static void take_file(const char *type, const char *file, struct vp_model *model,
-                      struct vp_fit_notes *notes)
+/* A script that caches what it has computed would take the garbage up in its next, real run. */
+static bool remove_garbage(const json_t *note)
 {
+    const char *file = text_of(note, "file"), *inode = text_of(note, "inode");
+    struct stat status;
+    return inode && lstat(file, &status) == 0 && status.st_ino == strtoull(inode, NULL, 10) &&
+           unlink(file) == 0;
+}
+
+static void take_file(const json_t *note, struct vp_model *model, struct vp_fit_notes *notes)
+{
+    const char *type = text_of(note, "type"), *file = path_of(note, "file");
     if (strcmp(type, "kept") == 0)
-        json_object_set_new(notes->kept, file, json_true());
+        json_object_set_new(notes->files[VP_FILES_KEPT], file, json_true());
     else if (strcmp(type, "wrote") == 0 && access(file, F_OK) == 0)
-        json_object_set_new(notes->written, file, json_true());
+        json_object_set_new(notes->files[VP_FILES_WRITTEN], file, json_true());
+    else if (strcmp(type, "garbage") == 0 && remove_garbage(note))
+        json_object_set_new(notes->files[VP_FILES_REMOVED], file, json_true());
     else if (strcmp(type, "change") == 0 && !notes->refusal)
         notes->refusal = vp_model_text(
             model,
@@ -95,6 +107,7 @@ static void take(const json_t *note, struct vp_model *model, struct vp_fit_notes
     notes->has_shim |= strcmp(type, "fit_shim") == 0;
     notes->has_optimizer |= strcmp(type, "optimizer") == 0;
     notes->took_steps |= strcmp(type, "steps") == 0;
+    notes->has_failed |= strcmp(type, "failed") == 0;
     notes->asked_for_room |= strcmp(type, "asked_for_room") == 0;
     if (strcmp(type, "ranks") == 0)
         take_ranks(note, notes);
@@ -104,18 +117,19 @@ static void take(const json_t *note, struct vp_model *model, struct vp_fit_notes
         take_caveat(note, model, notes);
     else if (strcmp(type, "refusal") == 0 && !notes->refusal)
         notes->refusal = placed_message(note, model);
-    else if (strcmp(type, "exception") == 0 && !notes->exception)
+    else if (strcmp(type, "exception") == 0)
         notes->exception = placed_message(note, model);
     else if (strcmp(type, "save") == 0 && !notes->save)
         notes->save = describe_save(note, model);
     else if (path_of(note, "file"))
-        take_file(type, path_of(note, "file"), model, notes);
+        take_file(note, model, notes);
 }
 
 void vp_fit_notes_read(const char *path, struct vp_model *model, struct vp_fit_notes *notes)
 {
-    *notes = (struct vp_fit_notes){
-        .caveats = json_object(), .kept = json_object(), .written = json_object()};
+    *notes = (struct vp_fit_notes){.caveats = json_object()};
+    for (int fate = 0; fate < VP_FILE_FATES; fate++)
+        notes->files[fate] = json_object();
     FILE *file = fopen(path, "re");
     if (!file)
         return;
@@ -133,6 +147,6 @@ void vp_fit_notes_read(const char *path, struct vp_model *model, struct vp_fit_n
 void vp_fit_notes_free(struct vp_fit_notes *notes)
 {
     json_decref(notes->caveats);
-    json_decref(notes->kept);
-    json_decref(notes->written);
+    for (int fate = 0; fate < VP_FILE_FATES; fate++)
+        json_decref(notes->files[fate]);
 }

@@ -191,13 +191,11 @@ bool vp_fit_search(struct vp_fit_result *fit)
     return true;
 }
 
-json_t *vp_fit_files(const struct vp_fit_result *fit, bool kept)
+json_t *vp_fit_files(const struct vp_fit_result *fit, enum vp_file_fate fate)
 {
     json_t *all = json_object(), *paths = json_array(), *unused;
-    for (int at = 0; at < fit->trial_count; at++) {
-        const struct vp_fit_notes *notes = &fit->trials[at]->notes;
-        json_object_update(all, kept ? notes->kept : notes->written);
-    }
+    for (int at = 0; at < fit->trial_count; at++)
+        json_object_update(all, fit->trials[at]->notes.files[fate]);
     const char *path;
     json_object_foreach (all, path, unused)
         json_array_append_new(paths, json_string(path));

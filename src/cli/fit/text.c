@@ -190,9 +190,10 @@ static void print_other_cards(const struct vp_page *page, const struct vp_fit_re
         vp_page_entry(page, "Other cards", "It fits on no other card that vrampool knows.");
 }
 
-static void print_files(const struct vp_page *page, const struct vp_fit_result *fit, bool kept)
+static void print_files(const struct vp_page *page, const struct vp_fit_result *fit,
+                        enum vp_file_fate fate)
 {
-    json_t *paths = vp_fit_files(fit, kept);
+    json_t *paths = vp_fit_files(fit, fate);
     size_t count = json_array_size(paths);
     char buffer[768];
     struct vp_text text = vp_text_over(buffer, sizeof buffer);
@@ -201,8 +202,10 @@ static void print_files(const struct vp_page *page, const struct vp_fit_result *
                     json_string_value(json_array_get(paths, at)));
     if (count > SHOWN_FILES)
         vp_text_add(&text, " and %zu more", count - SHOWN_FILES);
-    if (count && kept)
+    if (count && fate == VP_FILES_KEPT)
         vp_page_entry(page, "Kept safe", "The job tried to replace or delete %s.", buffer);
+    else if (count && fate == VP_FILES_REMOVED)
+        vp_page_entry(page, "Removed", "The job made %s, which a real run must not find.", buffer);
     else if (count)
         vp_page_entry(page, "Written", "%s. Any result in %s is garbage.", buffer,
                       count == 1 ? "it" : "them");
@@ -244,8 +247,8 @@ void vp_fit_print_text(const struct vp_fit_result *fit, FILE *out)
                       fit->request->range.name, fit->next->setup.value, fit->next->how);
     if (trial->answer == VP_FIT_YES)
         print_other_cards(&page, fit);
-    print_files(&page, fit, true);
-    print_files(&page, fit, false);
+    for (enum vp_file_fate fate = 0; fate < VP_FILE_FATES; fate++)
+        print_files(&page, fit, fate);
     print_caveats(&page, verdict->notes.caveats);
     if (trial->device) {
         fputc('\n', out);

@@ -91,9 +91,9 @@ struct vp_trial *vp_trial_run(struct vp_fit_result *fit, struct vp_trial_setup s
     trial->setup = setup;
     bool has_run = run_job(request, trial);
     read_logs(&trial->model);
+    vp_fit_notes_read(getenv(VPSIM_FIT_NOTES), &trial->model, &trial->notes);
     if (!has_run)
         return NULL;
-    vp_fit_notes_read(getenv(VPSIM_FIT_NOTES), &trial->model, &trial->notes);
     vp_trial_judge(request, trial);
     return trial;
 }

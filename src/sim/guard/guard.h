@@ -56,7 +56,8 @@ bool guard_fakes_making(struct guard_name name);
 
 /* names.c judges an absolute path. */
 bool guard_is_checkpoint(const char *path);
-bool guard_is_download(const char *path); /* or may be one */
+bool guard_holds_results(const char *path); /* that a later run may take for its own */
+bool guard_is_download(const char *path);   /* or may be one */
 bool guard_is_exempt(const char *path);
 
 #endif

@@ -45,12 +45,25 @@ bool guard_is_checkpoint(const char *path)
     const char *file = strrchr(path, '/') + 1;
     if (ends_with(file, of_text))
         return false;
-    if (has_extension(file, of_weights))
+    /* safetensors writes such a file, and then renames it by a system call that no hook sees. */
+    bool is_rusts_temporary = strlen(file) == strlen(".tmpXXXXXX") && strncmp(file, ".tmp", 4) == 0;
+    if (has_extension(file, of_weights) || is_rusts_temporary)
         return true;
     if (!has_extension(file, of_any_data))
         return !strchr(file, '.') && has_part(file, checkpoint);
     const char *folder = memrchr(path, '/', (size_t)(file - 1 - path));
     return has_part(folder ? folder : file, checkpoint) || has_part(file, weights);
+}
+
+bool guard_holds_results(const char *path)
+{
+    static const char *const arrays[] = {".npy", ".npz",  ".pkl",     ".pickle", ".joblib", ".bin",
+                                         ".h5",  ".hdf5", ".parquet", ".faiss",  NULL};
+    static const char *const arrow[] = {".arrow", NULL};
+    const char *file = strrchr(path, '/') + 1;
+    /* Hugging Face's datasets keeps the result of each map() under such a name. */
+    bool is_mapped = strncmp(file, "cache-", strlen("cache-")) == 0 && ends_with(file, arrow);
+    return is_mapped || (ends_with(file, arrays) && !guard_is_download(path));
 }
 
 bool guard_is_download(const char *path)

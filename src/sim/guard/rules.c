@@ -94,11 +94,13 @@ static bool clear_mark(const char *mark, const struct stat *file)
     return guard_next()->unlinkat(AT_FDCWD, path, 0) == 0;
 }
 
-static void note(const char *type, const struct path *path)
+/* `inode` is 0 where it does not matter. */
+static void note_file(const char *type, const struct path *path, ino_t inode)
 {
     char line[PATH_MAX];
     struct vp_text text = vp_text_over(line, sizeof line);
-    vp_text_add(&text, "{\"type\":\"%s\",\"pid\":%d,\"file\":", type, getpid());
+    vp_text_add(&text, "{\"type\":\"%s\",\"pid\":%d,\"inode\":\"%ju\",\"file\":", type, getpid(),
+                (uintmax_t)inode);
     vp_text_json_string(&text, path->text, sizeof line / 8);
     vp_text_add(&text, "}\n");
     int fd = open_plainly(notes, O_WRONLY | O_APPEND | O_CREAT);
@@ -107,6 +109,11 @@ static void note(const char *type, const struct path *path)
     while (write(fd, line, text.length) < 0 && errno == EINTR)
         continue;
     close(fd);
+}
+
+static void note(const char *type, const struct path *path)
+{
+    note_file(type, path, 0);
 }
 
 static _Noreturn void end_job(const char *type, const struct path *path)
@@ -126,12 +133,16 @@ static _Noreturn void end_job(const char *type, const struct path *path)
 }
 
 /* A new file can hold garbage only once the job has used a GPU. */
-static bool is_new_checkpoint(const struct path *path)
+static bool has_used_gpu(void)
 {
     char logs[PATH_MAX];
     snprintf(logs, sizeof logs, "%s/" VPSIM_FIT_LOGS, job_folder);
-    return guard_is_checkpoint(path->text) && !guard_is_download(path->text) &&
-           access(logs, F_OK) == 0;
+    return access(logs, F_OK) == 0;
+}
+
+static bool is_new_checkpoint(const struct path *path)
+{
+    return guard_is_checkpoint(path->text) && !guard_is_download(path->text) && has_used_gpu();
 }
 
 /* Sockets, pipes and devices hold no data. */
@@ -255,7 +266,11 @@ void guard_made(struct guard_name name, bool follows_link)
     if (is_unguarded(&path))
         return;
     set_mark(OWN, &file);
-    if (S_ISREG(file.st_mode) && !guard_is_download(path.text))
+    if (!S_ISREG(file.st_mode))
+        return;
+    if (guard_holds_results(path.text) && has_used_gpu())
+        note_file("garbage", &path, file.st_ino);
+    else if (!guard_is_download(path.text))
         note("wrote", &path);
 }
 

@@ -27,13 +27,13 @@ _SECONDS_TO_BE_KILLED = 30
 # its steps. One may never step at all, so it also ends when any has had this many times as many.
 _MOST_ROUNDS = 10
 
-# These write one file, which the argument at that place or of those names gives.
+# These write one file, which the argument at that place or with that keyword gives.
 _FILE_SAVERS = {
-    "torch.serialization": ("save", 1, ("f",)),
-    "torch.jit._serialization": ("save", 1, ("f",)),
-    "torch.export": ("save", 1, ("f",)),
-    "safetensors.torch": ("save_file", 1, ("filename",)),
-    "safetensors.numpy": ("save_file", 1, ("filename",)),
+    "torch.serialization": ("save", 1, "f"),
+    "torch.jit._serialization": ("save", 1, "f"),
+    "torch.export": ("save", 1, "f"),
+    "safetensors.torch": ("save_file", 1, "filename"),
+    "safetensors": ("serialize_file", 1, "filename"),
 }
 
 # These may delete older checkpoints before they write, or send files to another machine.
@@ -109,9 +109,9 @@ def _saver(call: str) -> Callable[..., None]:
     return before
 
 
-def _file_saver(place: int, names: tuple[str, ...]) -> Callable[..., None]:
+def _file_saver(place: int, keyword: str) -> Callable[..., None]:
     def before(*args: Any, **kwargs: Any) -> None:
-        target = args[place] if len(args) > place else next(map(kwargs.get, names))
+        target = args[place] if len(args) > place else kwargs.get(keyword)
         # Pickling a tensor, as collectives and data loaders do, saves it to memory.
         if target is None or isinstance(target, io.BytesIO):
             return
@@ -187,7 +187,7 @@ def _count_steps() -> None:
         return
     counter = _StepCounter(int(os.environ["VPSIM_FIT_STEPS"]))
     module: Any = sys.modules["torch.optim.optimizer"]
-    hooks = []
+    hooks: list[object] = []
 
     # Building an optimizer imports the compiler anyway, and the hook must not be compiled.
     def built(*args: Any, **kwargs: Any) -> None:
@@ -219,9 +219,24 @@ def _note_exception() -> None:
         notes.record("exception", message=f"{type(error).__name__}: {first_line}")
 
 
+def _end_at_uncaught_exception() -> None:
+    """Keeps a failed job from its exit handlers. A helper that fails on the CPU ends nothing."""
+    original = sys.excepthook
+
+    def hook(*args: Any) -> None:
+        cuda: Any = sys.modules.get("torch.cuda")
+        if cuda is not None and cuda.is_initialized():
+            # The last handler runs first, and by then other hooks have printed the traceback.
+            atexit.register(_end, "failed")
+            atexit.register(_note_exception)
+        original(*args)
+
+    sys.excepthook = hook
+
+
 def install() -> None:
-    for module, (name, place, names) in _FILE_SAVERS.items():
-        _wrap(module, name, _file_saver(place, names))
+    for module, (name, place, keyword) in _FILE_SAVERS.items():
+        _wrap(module, name, _file_saver(place, keyword))
     for module, functions in _SAVERS.items():
         for dotted in functions:
             call = (
@@ -234,5 +249,6 @@ def install() -> None:
     after_import("torch", _count_steps)
     after_import("wandb", _turn_wandb_off)
     after_import("mlflow", _keep_mlflow_local)
+    after_import("torch", _end_at_uncaught_exception)
     atexit.register(_note_exception)
     notes.record("fit_shim")
