@@ -206,8 +206,14 @@ class Collective(Operation):
 
     def run(self, keys: Any, args: Arguments, kwargs: Keywords) -> Any:
         level = max(map(contents.level_of, tensors_in(args[1:2])), default=GUESSED)
+        outputs = tensors_in(args[:1])
+        before = [contents.level_of(tensor) for tensor in outputs]
         result = self.original(keys, *args, **kwargs)
-        for tensor in tensors_in(args[:1]):
+        # PyTorch may copy the outputs out of a buffer of its own, which we take for a blank one.
+        for tensor, old_level in zip(outputs, before):
+            if tensor.numel():
+                contents.mark_new(tensor, old_level)
+        for tensor in outputs:
             is_float = contents.is_float(tensor)
             most = _MOST_COLLECTED_FLOAT_BYTES if is_float else _MOST_COLLECTED_INTEGER_BYTES
             is_moved = level < BLANK and tensor.nbytes <= most
