@@ -58,8 +58,9 @@ def _replace_kernels() -> None:
         if kind is None or overload.partition(".")[0] in _LEFT_ALONE:
             continue
         if space not in _libraries:
-            _libraries[space] = torch.library.Library(space, "IMPL")
-        _libraries[space].impl(overload, kind(name).kernel, "CUDA", with_keyset=True)
+            # torch.library.Library would refuse a kernel that the program registers over ours.
+            _libraries[space] = torch._C._dispatch_library("IMPL", space, "", __file__, 0)
+        _libraries[space].impl(overload, "CUDA", kind(name).kernel, True)
     foreign.install()
 
 

@@ -87,6 +87,7 @@ class Signature:
         self.new_results = [at for at, each in enumerate(schema.returns) if not each.alias_info]
         self.result_count = len(schema.returns)
         self.writes = bool(self.written_places or self.out_names)
+        self.only_works_in_place = self.writes and not (self.out_names or self.new_results)
         self.overwrites = bool(_OVERWRITING.fullmatch(self.name))
         self.is_random = torch.Tag.nondeterministic_seeded in self.operator.tags
         self.takes_generator = any(
@@ -224,14 +225,22 @@ class Operation:
         return (*args[:at], _number_as_tensor(args[at], *other), *args[at + 1 :])
 
     def run(self, keys: Any, args: Arguments, kwargs: Keywords) -> Any:
+        """Most calls work on a model's large floats, and leave by one of the two early returns."""
         signature = self.signature
+        if signature.only_works_in_place:
+            written = tensors_in(signature.written(args))
+            if written and self._is_past_computing(written[0]):
+                result = self.original(keys, *args, **kwargs)
+                for tensor in written:
+                    contents.mark_written(tensor, UNKNOWN)
+                return result
         call = Call(signature, args, kwargs) if signature.writes else None
         result = self.original(keys, *args, **kwargs)
         new = tensors_in(signature.new(result))
         if call is None:
-            # Most operations end here.
-            if len(new) == 1 and new[0].numel() > contents.most_elements(new[0]):
-                contents.mark_new(new[0], UNKNOWN)
+            if all(each.numel() > contents.most_elements(each) for each in new):
+                for tensor in new:
+                    contents.mark_new(tensor, UNKNOWN)
                 return result
             call = Call(signature, args, kwargs)
         try:
@@ -240,6 +249,12 @@ class Operation:
             level = UNKNOWN  # the CPU lacks the operator, or a guessed index is out of range
         call.mark(new, level)
         return result
+
+    def _is_past_computing(self, tensor: Tensor) -> bool:
+        if tensor.numel() > contents.most_elements(tensor, self.signature.most_floats):
+            return True
+        is_read = not self.signature.overwrites
+        return is_read and contents.is_float(tensor) and contents.level_of(tensor) == UNKNOWN
 
     def compute(self, call: Call, result: Any, new: list[Tensor]) -> int:
         """Writes the results if it can, and returns their level."""
