@@ -6,15 +6,15 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-static struct vp_gauges share_of(const struct vp_block *block, bool is_carved,
+static struct vp_gauges share_of(const struct vp_block *block, bool is_suballocated,
                                  enum vp_block_state state)
 {
     bool is_idle = state == VP_BLOCK_IDLE || state == VP_BLOCK_PENDING;
-    if (state == VP_BLOCK_ABSENT || (is_carved && is_idle))
+    if (state == VP_BLOCK_ABSENT || (is_suballocated && is_idle))
         return (struct vp_gauges){0};
     if (state == VP_BLOCK_OFFLOADED)
         return (struct vp_gauges){.offloaded = block->requested};
-    if (is_carved)
+    if (is_suballocated)
         return (struct vp_gauges){.live = block->requested, .cached = -block->range.size};
     uint64_t footprint = vp_footprint(block->range.size);
     struct vp_gauges share = {.owned = footprint, .mapped = footprint};
@@ -93,11 +93,11 @@ static void take_out(struct vp_blocks *blocks, struct vp_block *block)
         take_out_of_order(blocks, block);
 }
 
-void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_carved,
+void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_suballocated,
                        enum vp_block_state from, enum vp_block_state to, enum vp_cause cause)
 {
-    struct vp_change change = {cause, share_of(block, is_carved, from),
-                               share_of(block, is_carved, to), block->site,
+    struct vp_change change = {cause, share_of(block, is_suballocated, from),
+                               share_of(block, is_suballocated, to), block->site,
                                .key = block->range.base};
     if (from == VP_BLOCK_ABSENT && to != VP_BLOCK_ABSENT)
         add(blocks, block);
@@ -110,7 +110,7 @@ void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is
 VP_APART void vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block,
                              enum vp_block_state state, enum vp_cause cause)
 {
-    vp_blocks_move_as(blocks, block, block->is_carved, block->state, state, cause);
+    vp_blocks_move_as(blocks, block, block->is_suballocated, block->state, state, cause);
 }
 
 struct vp_block *vp_blocks_at(const struct vp_blocks *blocks, uint64_t base)

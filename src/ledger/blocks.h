@@ -10,8 +10,8 @@
 enum vp_block_state {
     VP_BLOCK_ABSENT, /* in no table and no gauge */
     VP_BLOCK_LIVE,
-    VP_BLOCK_SETTLING, /* the program is inside its free; counts as live, so just set it */
-    VP_BLOCK_PENDING,  /* freed while work may still touch it; counts as idle */
+    VP_BLOCK_FREEING, /* the program is inside its free; counts as live, so just set it */
+    VP_BLOCK_PENDING, /* freed while work may still touch it; counts as idle */
     VP_BLOCK_IDLE,
     VP_BLOCK_STRANDED,  /* the driver refused to take it back; owned until its context ends */
     VP_BLOCK_OFFLOADED, /* carved, and on the host */
@@ -23,8 +23,8 @@ struct vp_block {
     uint64_t requested;    /* as the program asked; change it only while the block is idle */
     struct vp_site *site;  /* likewise */
     enum vp_block_state state;
-    bool is_carved;   /* from handles that are booked apart; see pool_handles.h */
-    bool is_in_order; /* and so are all older ones */
+    bool is_suballocated; /* from handles that are booked apart; see pool_handles.h */
+    bool is_in_order;     /* and so are all older ones */
     struct vp_block *same_bucket, *prev, *next;
 };
 
@@ -48,7 +48,7 @@ void vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block, enum vp_bl
                     enum vp_cause cause);
 
 /* The same for a caller that knows the block, so that the compiler can work most of it out. */
-void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_carved,
+void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_suballocated,
                        enum vp_block_state from, enum vp_block_state to, enum vp_cause cause);
 
 struct vp_block *vp_blocks_at(const struct vp_blocks *blocks, uint64_t base);

@@ -6,9 +6,9 @@
 #include "ledger/handles.h"
 
 /* The state of a reference that we hold in the program's place. */
-enum hold {
-    NO_HOLD,
-    HELD, /* the program still uses the handle */
+enum cache_state {
+    NOT_CACHED,
+    IN_USE, /* the program still uses the handle */
     IDLE,
     TAKEN, /* being cleared */
     REFUSED,
@@ -25,15 +25,15 @@ struct vp_handle {
     bool listed; /* false once its value belongs to a newer handle */
     int64_t references;
     int64_t mappings;
-    int64_t unsettled;
+    int64_t unfinished_calls;
     int64_t bound; /* to so many living multicast objects */
     struct vp_binding *bindings;
     bool keepable;
     bool freed; /* its free has been counted */
-    enum hold hold;
+    enum cache_state state;
     int64_t idle_since;
     unsigned char properties[VP_PROPERTY_BYTES];
-    struct vp_handle *prev, *next; /* on a shelf */
+    struct vp_handle *prev, *next; /* on a cache */
     UT_hash_handle hh;
 };
 
@@ -51,9 +51,10 @@ static inline bool vp_handle_is_alive(const struct vp_handle *handle)
 struct vp_handle *vp_handles_find(const struct vp_handles *handles, uint64_t value);
 
 /* The first books nothing. */
-void vp_handles_shelve(struct vp_handles *handles, struct vp_handle *handle, enum hold hold);
-void vp_handles_change_hold(struct vp_handles *handles, struct vp_handle *handle, enum hold hold,
-                            int64_t references, enum vp_cause cause);
+void vp_handles_set_state(struct vp_handles *handles, struct vp_handle *handle,
+                          enum cache_state state);
+void vp_handles_book_state(struct vp_handles *handles, struct vp_handle *handle,
+                           enum cache_state state, int64_t references, enum vp_cause cause);
 
 void vp_handles_drop_if_dead(struct vp_handles *handles, struct vp_handle *handle);
 

@@ -30,30 +30,31 @@ static struct vp_gauges share_of(const struct vp_handle *handle, uint64_t mapped
     uint64_t owned = vp_handle_is_alive(handle) ? handle->size : 0;
     if (handle->on_host)
         return (struct vp_gauges){.pinned_host = owned};
-    if (handle->hold && !owned)
+    if (handle->state && !owned)
         return (struct vp_gauges){.owned = handle->size,
-                                  .cached = handle->hold < REFUSED ? handle->size : 0,
-                                  .slack = handle->hold < REFUSED ? 0 : handle->size};
+                                  .cached = handle->state < REFUSED ? handle->size : 0,
+                                  .slack = handle->state < REFUSED ? 0 : handle->size};
     return (struct vp_gauges){
         .live = owned, .owned = owned, .mapped = mapped, .imported = handle->imported ? mapped : 0};
 }
 
-void vp_handles_shelve(struct vp_handles *handles, struct vp_handle *handle, enum hold hold)
+void vp_handles_set_state(struct vp_handles *handles, struct vp_handle *handle,
+                          enum cache_state state)
 {
-    struct vp_shelf *shelf = &handles->shelves[handle->device];
-    if (handle->hold == IDLE) {
-        DL_DELETE(shelf->idle, handle);
-        shelf->idle_bytes -= handle->size;
-    } else if (handle->hold == REFUSED) {
-        DL_DELETE(shelf->refused, handle);
+    struct vp_idle_handles *cache = &handles->by_device[handle->device];
+    if (handle->state == IDLE) {
+        DL_DELETE(cache->idle, handle);
+        cache->idle_bytes -= handle->size;
+    } else if (handle->state == REFUSED) {
+        DL_DELETE(cache->refused, handle);
     }
-    handle->hold = hold;
-    if (hold == IDLE) {
-        DL_APPEND(shelf->idle, handle);
-        shelf->idle_bytes += handle->size;
+    handle->state = state;
+    if (state == IDLE) {
+        DL_APPEND(cache->idle, handle);
+        cache->idle_bytes += handle->size;
         handle->idle_since = handles->now();
-    } else if (hold == REFUSED) {
-        DL_APPEND(shelf->refused, handle);
+    } else if (state == REFUSED) {
+        DL_APPEND(cache->refused, handle);
     }
 }
 
@@ -61,7 +62,7 @@ struct step {
     int64_t references, mappings, bound;
     int64_t mapped_bytes;
     bool moves;
-    enum hold hold;
+    enum cache_state state;
     uint64_t mapped_at;
 };
 
@@ -78,19 +79,19 @@ static void book(struct vp_handles *handles, struct vp_handle *handle, struct st
     handle->mappings += step.mappings;
     handle->bound += step.bound;
     if (step.moves)
-        vp_handles_shelve(handles, handle, step.hold);
-    else if (handle->hold == IDLE && vp_handle_is_alive(handle))
-        vp_handles_shelve(handles, handle,
-                          HELD); /* a retain or a map was booked after a racing unmap */
+        vp_handles_set_state(handles, handle, step.state);
+    else if (handle->state == IDLE && vp_handle_is_alive(handle))
+        vp_handles_set_state(handles, handle,
+                             IN_USE); /* a retain or a map was booked after a racing unmap */
     change.after = share_of(handle, step.mapped_bytes > 0 ? step.mapped_bytes : 0);
     if (handle->device != VP_NO_DEVICE)
         handles->book(handles->self, handle->device, &change);
 }
 
-void vp_handles_change_hold(struct vp_handles *handles, struct vp_handle *handle, enum hold hold,
-                            int64_t references, enum vp_cause cause)
+void vp_handles_book_state(struct vp_handles *handles, struct vp_handle *handle,
+                           enum cache_state state, int64_t references, enum vp_cause cause)
 {
-    book(handles, handle, (struct step){references, .moves = true, .hold = hold}, cause);
+    book(handles, handle, (struct step){references, .moves = true, .state = state}, cause);
 }
 
 /* Adds references, and adds or removes one mapping of so many bytes at `base`. */
@@ -117,7 +118,7 @@ static void adjust(struct vp_handles *handles, struct vp_handle *handle, int64_t
 /* A binding's record keeps that of its memory. */
 static void drop_binding(struct vp_handles *handles, struct vp_binding *binding)
 {
-    binding->memory->unsettled--;
+    binding->memory->unfinished_calls--;
     vp_handles_drop_if_dead(handles, binding->memory);
     free(binding);
 }
@@ -125,14 +126,14 @@ static void drop_binding(struct vp_handles *handles, struct vp_binding *binding)
 void vp_handles_drop_if_dead(struct vp_handles *handles, struct vp_handle *handle)
 {
     struct vp_binding *binding, *next;
-    if (vp_handle_is_alive(handle) || handle->unsettled)
+    if (vp_handle_is_alive(handle) || handle->unfinished_calls)
         return;
     if (!handle->imported && !handle->freed)
         adjust(handles, handle, 0, VP_CAUSE_FREE);
     handle->freed = true;
-    if (handle->hold == HELD)
-        vp_handles_shelve(handles, handle, IDLE);
-    if (handle->hold)
+    if (handle->state == IN_USE)
+        vp_handles_set_state(handles, handle, IDLE);
+    if (handle->state)
         return;
     LL_FOREACH_SAFE (handle->bindings, binding, next)
         drop_binding(handles, binding);
@@ -149,8 +150,8 @@ static bool list_as(struct vp_handles *handles, struct vp_handle *handle, uint64
         /* The value has recurred, so whatever references it had are gone. */
         unlist(handles, older);
         older->keepable = false;
-        if (older->hold)
-            vp_handles_change_hold(handles, older, NO_HOLD, 0, VP_CAUSE_OTHER);
+        if (older->state)
+            vp_handles_book_state(handles, older, NOT_CACHED, 0, VP_CAUSE_OTHER);
         adjust(handles, older, -older->references, VP_CAUSE_OTHER);
         vp_handles_drop_if_dead(handles, older);
     }
@@ -212,7 +213,7 @@ static void attach(struct vp_handles *handles, struct vp_mapping *mapping, enum 
 bool vp_handles_map(struct vp_handles *handles, uint64_t value, uint64_t base, uint64_t size)
 {
     /* Anything still booked at these addresses was unmapped out of our sight. */
-    vp_handles_settle_unmap(handles, vp_handles_begin_unmap(handles, base, size), true);
+    vp_handles_finish_unmap(handles, vp_handles_begin_unmap(handles, base, size), true);
     struct vp_handle *handle = vp_handles_find(handles, value);
     if (!handle || !size)
         return true;
@@ -242,16 +243,16 @@ struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t 
     struct vp_handle *handle = vp_handles_find(handles, value);
     if (!handle || !handle->references)
         return NULL;
-    handle->unsettled++;
+    handle->unfinished_calls++;
     adjust(handles, handle, -1, VP_CAUSE_OTHER);
     return handle;
 }
 
-void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *handle, bool done)
+void vp_handles_finish_release(struct vp_handles *handles, struct vp_handle *handle, bool done)
 {
     if (!handle)
         return;
-    handle->unsettled--;
+    handle->unfinished_calls--;
     if (!done && handle->listed)
         adjust(handles, handle, 1, VP_CAUSE_UNDO);
     vp_handles_drop_if_dead(handles, handle);
@@ -264,19 +265,19 @@ struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t b
     while ((range = vp_ranges_overlap(&handles->mappings, base, size))) {
         struct vp_mapping *mapping = VP_CONTAINER(range, struct vp_mapping, range);
         vp_ranges_remove(&handles->mappings, range);
-        mapping->handle->unsettled++;
+        mapping->handle->unfinished_calls++;
         adjust_at(handles, mapping->handle, 0, -(int64_t)range->size, range->base, VP_CAUSE_OTHER);
         LL_PREPEND(list, mapping);
     }
     return list;
 }
 
-void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done)
+void vp_handles_finish_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done)
 {
     struct vp_mapping *mapping, *next;
     LL_FOREACH_SAFE (list, mapping, next) {
         struct vp_handle *handle = mapping->handle;
-        handle->unsettled--;
+        handle->unfinished_calls--;
         if (done || vp_ranges_overlap(&handles->mappings, mapping->range.base, mapping->range.size))
             free(mapping);
         else
@@ -303,7 +304,7 @@ static bool bind(struct vp_handles *handles, struct vp_binding model)
     if (!binding)
         return false;
     *binding = model;
-    binding->memory->unsettled++;
+    binding->memory->unfinished_calls++;
     LL_PREPEND(model.multicast->bindings, binding);
     count_binding(handles, binding, 1, VP_CAUSE_OTHER);
     return true;
@@ -344,13 +345,13 @@ struct vp_binding *vp_handles_begin_unbind(struct vp_handles *handles, uint64_t 
             continue;
         LL_DELETE(handle->bindings, binding);
         LL_PREPEND(list, binding);
-        handle->unsettled++;
+        handle->unfinished_calls++;
         count_binding(handles, binding, -1, VP_CAUSE_OTHER);
     }
     return list;
 }
 
-void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *list, bool done)
+void vp_handles_finish_unbind(struct vp_handles *handles, struct vp_binding *list, bool done)
 {
     struct vp_binding *binding, *next;
     LL_FOREACH_SAFE (list, binding, next) {
@@ -361,7 +362,7 @@ void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *lis
             LL_PREPEND(multicast->bindings, binding);
             count_binding(handles, binding, 1, VP_CAUSE_UNDO);
         }
-        multicast->unsettled--;
+        multicast->unfinished_calls--;
         vp_handles_drop_if_dead(handles, multicast);
     }
 }

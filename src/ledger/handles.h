@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 #define VP_NO_DEVICE (-1)
-#define VP_SHELVES 64
+#define VP_HANDLE_DEVICES 64
 #define VP_PROPERTY_BYTES 32
 
 struct vp_handle;
@@ -19,7 +19,7 @@ struct vp_mapping;
 struct vp_binding;
 
 /* One device's kept handles, oldest first. */
-struct vp_shelf {
+struct vp_idle_handles {
     struct vp_handle *idle;
     uint64_t idle_bytes;
     struct vp_handle *refused; /* the driver did not take them back, and may yet */
@@ -32,7 +32,7 @@ struct vp_handles {
     int64_t (*now)(void); /* needed only if handles are kept */
     struct vp_handle *by_value;
     struct vp_ranges mappings;
-    struct vp_shelf shelves[VP_SHELVES];
+    struct vp_idle_handles by_device[VP_HANDLE_DEVICES];
 };
 
 /* These return false when there is no memory for the record. Unknown handles are ignored. */
@@ -54,11 +54,11 @@ bool vp_handles_bind_range(struct vp_handles *handles, uint64_t multicast, uint6
 
 /* Each begin needs its settle, which accepts NULL. */
 struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t value);
-void vp_handles_settle_release(struct vp_handles *handles, struct vp_handle *handle, bool done);
+void vp_handles_finish_release(struct vp_handles *handles, struct vp_handle *handle, bool done);
 struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t base, uint64_t size);
-void vp_handles_settle_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done);
+void vp_handles_finish_unmap(struct vp_handles *handles, struct vp_mapping *list, bool done);
 struct vp_binding *vp_handles_begin_unbind(struct vp_handles *handles, uint64_t multicast,
                                            int device, uint64_t offset, uint64_t size);
-void vp_handles_settle_unbind(struct vp_handles *handles, struct vp_binding *list, bool done);
+void vp_handles_finish_unbind(struct vp_handles *handles, struct vp_binding *list, bool done);
 
 #endif

@@ -38,13 +38,13 @@ void vp_handles_take(struct vp_handles *handles, struct vp_handle *handle);
 void vp_handles_reuse(struct vp_handles *handles, struct vp_handle *handle, struct vp_site *site);
 void vp_handles_strand(struct vp_handles *handles, struct vp_handle *handle);
 
-enum vp_return {
-    VP_RETURN_DONE,
-    VP_RETURN_LATER,
-    VP_RETURN_NEVER
+enum vp_reclaim_outcome {
+    VP_RECLAIM_DONE,
+    VP_RECLAIM_LATER,
+    VP_RECLAIM_NEVER
 };
-void vp_handles_begin_return(struct vp_handles *handles, struct vp_handle *handle);
-void vp_handles_settle_return(struct vp_handles *handles, struct vp_handle *handle,
-                              enum vp_return outcome);
+void vp_handles_begin_reclaim(struct vp_handles *handles, struct vp_handle *handle);
+void vp_handles_finish_reclaim(struct vp_handles *handles, struct vp_handle *handle,
+                               enum vp_reclaim_outcome outcome);
 
 #endif

@@ -3,11 +3,11 @@
 #include "base/control_protocol.h"
 #include "base/secrets.h"
 #include "preload/hook.h"
-#include "runtime/driver_pools.h"
-#include "runtime/process.h"
-#include "runtime/session.h"
-#include "runtime/sleep.h"
-#include "runtime/trim.h"
+#include "runtime/core/process.h"
+#include "runtime/service/session.h"
+#include "runtime/service/sleep.h"
+#include "runtime/service/trim.h"
+#include "runtime/track/driver_pools.h"
 
 #include <vrampool.h>
 

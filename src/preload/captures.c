@@ -1,7 +1,7 @@
 /* Hooks for every call that begins or ends a stream capture. */
 #include "preload/hook.h"
-#include "runtime/capture.h"
-#include "runtime/quarantine.h"
+#include "runtime/alloc/quarantine.h"
+#include "runtime/sync/capture.h"
 
 VP_HOOK_PAIR(cuStreamBeginCapture, _ptsz, (CUstream, stream))
 {
@@ -39,7 +39,7 @@ VP_HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream, stream), (CUgraph *, graph))
     CUstream named = stream ? stream : stream_0;
     struct vp_capture *capture = vp_capture_ending(named);
     CUresult result = real(stream, graph);
-    vp_capture_settle(capture, !result || (capture && !vp_stream_is_capturing(named)));
+    vp_capture_finish(capture, !result || (capture && !vp_stream_is_capturing(named)));
     VP_EACH_DEVICE (device, VP_ALL_DEVICES)
         vp_quarantine_defer(device);
     return result;
@@ -49,7 +49,7 @@ VP_HOOK_PAIR(cuStreamDestroy, _v2, (CUstream, stream))
 {
     struct vp_capture *capture = vp_capture_ending(stream);
     CUresult result = real(stream);
-    vp_capture_settle(capture, result == CUDA_SUCCESS);
+    vp_capture_finish(capture, result == CUDA_SUCCESS);
     return result;
 }
 
@@ -59,7 +59,7 @@ VP_HOOK_PAIR(cuStreamBeginCaptureToCig, _ptsz, (CUstream, stream), (void *, para
     struct vp_context *context = vp_capture_beginning(named);
     CUresult result = real(stream, parameters);
     if (result == CUDA_SUCCESS)
-        vp_reuse_stop("work was captured for a graphics queue, where no fence of ours reaches");
+        vp_reuse_disable("work was captured for a graphics queue, where no fence of ours reaches");
     return vp_capture_begun(context, named, result);
 }
 
@@ -67,6 +67,6 @@ VP_HOOK_PAIR(cuStreamEndCaptureToCig, _ptsz, (CUstream, stream))
 {
     struct vp_capture *capture = vp_capture_ending(stream ? stream : stream_0);
     CUresult result = real(stream);
-    vp_capture_settle(capture, result == CUDA_SUCCESS);
+    vp_capture_finish(capture, result == CUDA_SUCCESS);
     return result;
 }

@@ -1,11 +1,11 @@
 /* Hooks for the life of contexts, and for the ties between them. */
 #include "preload/hook.h"
-#include "runtime/arena.h"
-#include "runtime/context_end.h"
-#include "runtime/idle.h"
-#include "runtime/oom.h"
-#include "runtime/peers.h"
-#include "runtime/quick_launch.h"
+#include "runtime/core/context_end.h"
+#include "runtime/core/peers.h"
+#include "runtime/pools/arena.h"
+#include "runtime/service/oom.h"
+#include "runtime/sync/idle.h"
+#include "runtime/work/launch.h"
 
 static struct vp_context *primary_of(struct vp_device *device)
 {
@@ -16,7 +16,7 @@ static struct vp_context *primary_of(struct vp_device *device)
 static CUresult note_flags(unsigned flags, CUresult result)
 {
     if (result == CUDA_SUCCESS && (flags & CU_CTX_SYNC_MEMOPS))
-        vp_reuse_stop("a context has CU_CTX_SYNC_MEMOPS set");
+        vp_reuse_disable("a context has CU_CTX_SYNC_MEMOPS set");
     return result;
 }
 
@@ -31,7 +31,7 @@ static CUresult note_refusal(CUdevice ordinal, const char *call, CUresult result
 static struct vp_device *creating(CUdevice ordinal)
 {
     struct vp_device *stirred = vp_device_find(ordinal);
-    vp_stir_begin(stirred);
+    vp_memory_call_begin(stirred);
     return stirred;
 }
 
@@ -40,7 +40,7 @@ static CUresult created(struct vp_device *stirred, const CUcontext *handle, unsi
 {
     if (result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_CREATED, *handle);
-    vp_stir_end(stirred);
+    vp_memory_call_end(stirred);
     return note_flags(flags, note_refusal(ordinal, "cuCtxCreate", result));
 }
 
@@ -73,7 +73,7 @@ VP_HOOK(cuCtxCreate_v4, (CUcontext *, handle), (CUctxCreateParams *, parameters)
 VP_HOOK_PAIR(cuCtxDestroy, _v2, (CUcontext, handle))
 {
     struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_OUTRIGHT);
-    return vp_ending_settle(&ending, real(handle));
+    return vp_ending_finish(&ending, real(handle));
 }
 
 VP_HOOK(cuCtxAttach, (CUcontext *, handle), (unsigned, flags))
@@ -90,7 +90,7 @@ VP_HOOK(cuCtxAttach, (CUcontext *, handle), (unsigned, flags))
 VP_HOOK(cuCtxDetach, (CUcontext, handle))
 {
     struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_REFERENCE);
-    return vp_ending_settle(&ending, real(handle));
+    return vp_ending_finish(&ending, real(handle));
 }
 
 VP_HOOK(cuDevicePrimaryCtxRetain, (CUcontext *, handle), (CUdevice, ordinal))
@@ -109,13 +109,13 @@ VP_HOOK_PAIR(cuDevicePrimaryCtxRelease, _v2, (CUdevice, ordinal))
 {
     struct vp_ending ending =
         vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_REFERENCE);
-    return vp_ending_settle(&ending, real(ordinal));
+    return vp_ending_finish(&ending, real(ordinal));
 }
 
 VP_HOOK_PAIR(cuDevicePrimaryCtxReset, _v2, (CUdevice, ordinal))
 {
     struct vp_ending ending = vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_OUTRIGHT);
-    return vp_ending_settle(&ending, real(ordinal));
+    return vp_ending_finish(&ending, real(ordinal));
 }
 
 static void add_green(CUdevice ordinal, CUgreenCtx green)
@@ -146,7 +146,7 @@ VP_HOOK(cuGreenCtxDestroy, (CUgreenCtx, green))
     struct vp_context *context = vp_context_find_green(green);
     struct vp_ending primary = vp_ending_begin(vp_context_root(context), VP_END_REFERENCE);
     struct vp_ending own = vp_ending_begin(context, VP_END_OUTRIGHT);
-    return vp_ending_settle(&primary, vp_ending_settle(&own, real(green)));
+    return vp_ending_finish(&primary, vp_ending_finish(&own, real(green)));
 }
 
 static CUresult made_current(CUcontext handle, CUresult result)

@@ -1,7 +1,7 @@
 /* Hooks for copies and memsets. Most come in four exports: blocking or in a stream, each with a
  * per-thread variant. */
 #include "preload/hook.h"
-#include "runtime/transfer.h"
+#include "runtime/work/transfer.h"
 
 #define BLOCKING(name, description, ...)                                                           \
     VP_WORK_HOOK_PAIR(name, _ptds, __VA_ARGS__)                                                    \

@@ -1,7 +1,7 @@
 /* The ways into the library that are not the driver's memory or work: load, cuInit and exit. */
 #include "driver/loader.h"
 #include "preload/hook.h"
-#include "runtime/session.h"
+#include "runtime/service/session.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* Hooks that only watch a call's result. */
 #include "preload/hook.h"
-#include "runtime/loaded_code.h"
+#include "runtime/track/loaded_code.h"
 
 /* These report a failed kernel, after which the pool may serve nothing, or must wait out a sleep.
  */
@@ -20,38 +20,38 @@
     }
 
 /* The same for those whose code we weigh. If the call succeeds, `then` notes whose code it is. */
-#define WEIGHED(unloads, context, then, name, ...)                                                 \
+#define MEASURED(unloads, context, then, name, ...)                                                \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \
         CUresult result;                                                                           \
-        struct vp_weighing weighing = vp_weighing_begin(context);                                  \
+        struct vp_code_measure measure = vp_code_measure_begin(context);                           \
         VP_RETRY(result, VP_ALL_DEVICES, real(VP_ARGUMENTS(__VA_ARGS__)));                         \
-        uint64_t weight VP_UNUSED = vp_weighing_end(&weighing, unloads);                           \
+        uint64_t code_bytes VP_UNUSED = vp_code_measure_end(&measure, unloads);                    \
         if (result == CUDA_SUCCESS)                                                                \
             (then);                                                                                \
         return result;                                                                             \
     }
 #define LOADS(made, ...)                                                                           \
-    WEIGHED(false, vp_context_current(), loaded(&weighing, *(made), weight), __VA_ARGS__)
+    MEASURED(false, vp_context_current(), loaded(&measure, *(made), code_bytes), __VA_ARGS__)
 #define UNLOADS(handle, ...)                                                                       \
-    WEIGHED(true, vp_context_current(), vp_loaded_code_remove(handle), __VA_ARGS__)
+    MEASURED(true, vp_context_current(), vp_loaded_code_remove(handle), __VA_ARGS__)
 /* Some programs look a kernel up for every launch, and only the first time can load it. */
 #define LOOKS_UP(handle, text, part, ...)                                                          \
-    WEIGHED(false, context_if_new(handle, text), looked_up(&weighing, handle, part, weight),       \
-            __VA_ARGS__)
+    MEASURED(false, context_if_new(handle, text), looked_up(&measure, handle, part, code_bytes),   \
+             __VA_ARGS__)
 
-static void loaded(const struct vp_weighing *weighing, const void *handle, uint64_t bytes)
+static void loaded(const struct vp_code_measure *measure, const void *handle, uint64_t bytes)
 {
-    vp_loaded_code_add(weighing->context, handle);
-    vp_loaded_code_charge(weighing->context, handle, bytes);
+    vp_loaded_code_add(measure->context, handle);
+    vp_loaded_code_charge(measure->context, handle, bytes);
 }
 
-static void looked_up(const struct vp_weighing *weighing, const void *handle, const void *part,
+static void looked_up(const struct vp_code_measure *measure, const void *handle, const void *part,
                       uint64_t bytes)
 {
-    if (weighing->context && part)
+    if (measure->context && part)
         vp_loaded_code_link(part, handle);
-    vp_loaded_code_charge(weighing->context, handle, bytes);
+    vp_loaded_code_charge(measure->context, handle, bytes);
 }
 
 static struct vp_context *context_if_new(const void *handle, const char *name)
@@ -115,7 +115,7 @@ LOADS(library, cuLibraryLoadFromFile, (CUlibrary *, library), (const char *, fil
       (CUlibraryOption *, library_options), (void **, library_option_values),
       (unsigned, num_library_options))
 LOOKS_UP(library, NULL, *module, cuLibraryGetModule, (CUmodule *, module), (CUlibrary, library))
-WEIGHED(false, NULL, vp_loaded_code_link(*kernel, library), cuLibraryGetKernel,
+MEASURED(false, NULL, vp_loaded_code_link(*kernel, library), cuLibraryGetKernel,
         (CUkernel *, kernel), (CUlibrary, library), (const char *, name))
 LOOKS_UP(library, name, NULL, cuLibraryGetGlobal, (CUdeviceptr *, address), (size_t *, bytes),
          (CUlibrary, library), (const char *, name))

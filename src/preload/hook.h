@@ -5,10 +5,10 @@
 #define VP_PRELOAD_HOOK_H
 
 #include "base/lock.h"
-#include "runtime/oom.h"
-#include "runtime/reuse.h"
-#include "runtime/turnstile.h"
-#include "runtime/work.h"
+#include "runtime/core/errors.h"
+#include "runtime/service/oom.h"
+#include "runtime/sync/call_gate.h"
+#include "runtime/work/work.h"
 #include "stack/room.h"
 
 #define VP_DECLARE_HOOK(name)                                                                      \
@@ -31,8 +31,8 @@ static inline struct vp_call vp_hook_enter(enum vp_function_id id)
     struct vp_call call = vp_hook_depth++ == 0 && vp_process_page->is_watched
                               ? (struct vp_call){vp_next.by_id[id], true}
                               : vp_hook_enter_slowly(id);
-    if (call.watched && vp_turnstile_is_used())
-        vp_turnstile_enter();
+    if (call.watched && vp_call_gate_is_used())
+        vp_call_gate_enter();
     return call;
 }
 
@@ -40,10 +40,10 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 {
     if (result == CUDA_ERROR_OUT_OF_MEMORY && call.watched)
         vp_oom_hook_returns(call.real);
-    if (call.watched && vp_turnstile_is_used())
-        vp_turnstile_leave();
+    if (call.watched && vp_call_gate_is_used())
+        vp_call_gate_leave();
     vp_hook_depth--;
-    return call.watched ? vp_reuse_note(result) : result;
+    return call.watched ? vp_note_result(result) : result;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, names and parameter lists */

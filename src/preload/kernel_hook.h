@@ -7,7 +7,7 @@
 #define VP_PRELOAD_KERNEL_HOOK_H
 
 #include "preload/hook.h"
-#include "runtime/quick_launch.h"
+#include "runtime/work/launch.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, names and parameter lists */
 /* clang-format off */
@@ -37,7 +37,7 @@
         struct vp_context *context = vp_has_room() ? vp_quick_launch_begin(kernel) : NULL;         \
         if (!VP_LIKELY(context))                                                                   \
             return general_##name(VP_ARGUMENTS(__VA_ARGS__));                                      \
-        volatile uint64_t given_back = vp_blocks_given_back;                                       \
+        volatile uint64_t given_back = vp_release_count;                                       \
         CUresult result = vp_next.name(VP_ARGUMENTS(__VA_ARGS__));                                 \
         if (VP_LIKELY(result == CUDA_SUCCESS))                                                     \
             return vp_quick_launch_end(context);                                                   \

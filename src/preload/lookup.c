@@ -50,7 +50,7 @@ static void distrust_if_newer(const char *exported_name)
     if (begins_capture(exported_name) ||
         (strstr(exported_name, "_v") && has_hooked_stem(exported_name))) {
         VP_DEBUG_SAY("no hook for %s", exported_name);
-        vp_reuse_stop("the program holds a driver call that is newer than this vrampool");
+        vp_reuse_disable("the program holds a driver call that is newer than this vrampool");
     }
 }
 

@@ -1,9 +1,9 @@
 /* Hooks for blocks, physical handles and mappings. */
 #include "preload/hook.h"
-#include "runtime/alloc_free.h"
-#include "runtime/arena.h"
-#include "runtime/physical.h"
-#include "runtime/retained.h"
+#include "runtime/alloc/calls.h"
+#include "runtime/pools/arena.h"
+#include "runtime/pools/handle_cache.h"
+#include "runtime/track/physical.h"
 
 VP_HOOK(cuMemAlloc_v2, (CUdeviceptr *, address), (size_t, bytes))
 {
@@ -54,7 +54,7 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
         (CUmemGenericAllocationHandle, handle), (unsigned long long, flags))
 {
     CUresult result;
-    handle = vp_retained_name(handle);
+    handle = vp_handle_cache_name(handle);
     address = vp_arenas_hide(address);
     VP_RETRY(result, VP_ALL_DEVICES, real(address, bytes, offset, handle, flags));
     if (result == CUDA_SUCCESS)
@@ -92,13 +92,13 @@ VP_HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle *, handle), (
 VP_HOOK(cuMemGetAllocationPropertiesFromHandle, (CUmemAllocationProp *, properties),
         (CUmemGenericAllocationHandle, handle))
 {
-    return real(properties, vp_retained_name(handle));
+    return real(properties, vp_handle_cache_name(handle));
 }
 
 VP_HOOK(cuMemExportToShareableHandle, (void *, shared), (CUmemGenericAllocationHandle, handle),
         (CUmemAllocationHandleType, type), (unsigned long long, flags))
 {
-    return real(shared, vp_retained_share(handle), type, flags);
+    return real(shared, vp_handle_cache_share(handle), type, flags);
 }
 
 VP_HOOK_PAIR(cuMemMapArrayAsync, _ptsz, (CUarrayMapInfo *, list), (unsigned, count),
@@ -108,7 +108,7 @@ VP_HOOK_PAIR(cuMemMapArrayAsync, _ptsz, (CUarrayMapInfo *, list), (unsigned, cou
         if (list[index].memOperationType != CU_MEM_OPERATION_TYPE_MAP)
             continue;
         CUmemGenericAllocationHandle handle = list[index].memHandle.memHandle;
-        if (vp_retained_share(handle) != handle) {
+        if (vp_handle_cache_share(handle) != handle) {
             CUarrayMapInfo dead = list[index];
             dead.memHandle.memHandle = VP_DEAD_HANDLE;
             return real(&dead, 1, stream);
@@ -150,8 +150,8 @@ VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
     }
 #define MEMORY (size_t, offset), (CUmemGenericAllocationHandle, memory), (size_t, memory_offset)
 #define RANGE (size_t, offset), (CUdeviceptr, address)
-#define SHARE_MEMORY memory = vp_retained_share(memory)
-#define SHARE_RANGE vp_retained_share_range(address = vp_arenas_hide(address), bytes)
+#define SHARE_MEMORY memory = vp_handle_cache_share(memory)
+#define SHARE_RANGE vp_handle_cache_share_range(address = vp_arenas_hide(address), bytes)
 
 /* clang-format off */
 BINDS(cuMulticastBindMem, SHARE_MEMORY, vp_physical_bound, memory, MEMORY)

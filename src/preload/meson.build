@@ -2,26 +2,27 @@
 preload_sources = base_sources + core_sources + files('dlsym.S', 'pytorch_stubs.S', '../stack/switch.S')
 foreach folder, names : {
   'driver': ['definitions', 'driver', 'loader', 'nvml_card'],
-  'runtime': ['alloc', 'allocation', 'arena', 'arena_backend', 'array_size', 'capture', 'carve',
-              'carved_free', 'context', 'context_end', 'deferred', 'device', 'driver_pools',
-              'fence', 'free', 'give_back', 'holdings', 'host', 'idle', 'limit', 'lone_fence',
-              'offload', 'ordered', 'peers', 'physical', 'pointers', 'process', 'quarantine',
-              'quick_launch', 'quiesce', 'request', 'retained', 'retry', 'reuse', 'sampler',
-              'scrub', 'session', 'timer', 'transfer', 'turnstile', 'untracked', 'work', 'worker'],
+  'runtime/core': ['context', 'context_end', 'device', 'errors', 'peers', 'process', 'training',
+                   'worker'],
+  'runtime/sync': ['call_gate', 'capture', 'fast_fence', 'fence', 'idle', 'quiesce'],
+  'runtime/alloc': ['allocate', 'allocation', 'dummy_free', 'free', 'limit', 'pending', 'pointers',
+                    'quarantine', 'reclaim', 'request', 'retry', 'suballocate'],
+  'runtime/pools': ['arena', 'backend', 'handle_cache', 'offload', 'scrub'],
+  'runtime/track': ['array_size', 'driver_pools', 'loaded_code', 'physical', 'tensors', 'unpooled',
+                    'untracked'],
+  'runtime/work': ['launch', 'stream_ordered', 'timer', 'transfer', 'work'],
+  'runtime/service': ['control', 'control_request', 'host', 'oom', 'oom_summary', 'own_socket',
+                      'sampler', 'session', 'sleep', 'trim'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
-  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'holdings', 'launches',
-              'lookup', 'memory', 'ordered', 'pointers', 'pytorch', 'sanitizer', 'unload'],
+  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'lookup',
+              'memory', 'pointers', 'pytorch', 'sanitizer', 'stream_ordered', 'unload', 'unpooled'],
 }
   foreach name : names
     preload_sources += files('..' / folder / name + '.c')
   endforeach
-endforeach
-foreach name : ['control', 'control_request', 'loaded_code', 'oom', 'oom_summary', 'own_socket',
-                'sleep', 'tensors', 'training', 'trim']
-  preload_sources += files('../runtime' / name + '.c')
 endforeach
 
 # A header, so that another libdir recompiles one file.

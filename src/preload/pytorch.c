@@ -2,9 +2,9 @@
  * Each is always forwarded, and none takes the GIL or a lock of the loader's. */
 #include "driver/definitions.h"
 #include "preload/pytorch_names.h"
-#include "runtime/process.h"
-#include "runtime/tensors.h"
-#include "runtime/training.h"
+#include "runtime/core/process.h"
+#include "runtime/core/training.h"
+#include "runtime/track/tensors.h"
 #include "stack/room.h"
 
 #include <errno.h>

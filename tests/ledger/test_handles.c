@@ -19,7 +19,7 @@ static struct vp_handles handles = {.book = book, .self = &account};
 
 static void release(void)
 {
-    vp_handles_settle_release(&handles, vp_handles_begin_release(&handles, VALUE), true);
+    vp_handles_finish_release(&handles, vp_handles_begin_release(&handles, VALUE), true);
 }
 
 START_TEST(a_value_recurs_before_its_release_is_settled)
@@ -27,7 +27,7 @@ START_TEST(a_value_recurs_before_its_release_is_settled)
     vp_handles_create(&handles, VALUE, 0, 8, NULL);
     struct vp_handle *old = vp_handles_begin_release(&handles, VALUE);
     vp_handles_create(&handles, VALUE, 0, 2, NULL);
-    vp_handles_settle_release(&handles, old, true);
+    vp_handles_finish_release(&handles, old, true);
     ck_assert(account.gauges.owned == 2 && account.peaks.owned == 8);
     release();
     ck_assert(account.gauges.owned == 0 && account.window_counts.frees == 2);
@@ -41,7 +41,7 @@ START_TEST(a_value_recurs_while_its_memory_is_still_mapped)
     release();
     vp_handles_create(&handles, VALUE, 0, 2, NULL);
     ck_assert_uint_eq(account.gauges.owned, 10);
-    vp_handles_settle_unmap(&handles, vp_handles_begin_unmap(&handles, X, 8), true);
+    vp_handles_finish_unmap(&handles, vp_handles_begin_unmap(&handles, X, 8), true);
     ck_assert_uint_eq(account.gauges.owned, 2);
 }
 END_TEST
@@ -53,8 +53,8 @@ START_TEST(refused_calls_change_no_figure)
     struct vp_account before = account;
     struct vp_handle *handle = vp_handles_begin_release(&handles, VALUE);
     struct vp_mapping *mappings = vp_handles_begin_unmap(&handles, X, 4);
-    vp_handles_settle_release(&handles, handle, false);
-    vp_handles_settle_unmap(&handles, mappings, false);
+    vp_handles_finish_release(&handles, handle, false);
+    vp_handles_finish_unmap(&handles, mappings, false);
     ck_assert_mem_eq(&account, &before, sizeof account);
 }
 END_TEST

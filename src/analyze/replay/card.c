@@ -148,7 +148,8 @@ static struct vp_card_block *carve(struct vp_card *card, uint64_t bytes)
     enum vp_cause cause = extent ? VP_CAUSE_POOL_HIT : VP_CAUSE_POOL_MISS;
     if (!extent && vp_vmm_take(&card->vmm, bytes, &extent) != VP_VMM_OK)
         return NULL;
-    struct vp_block block = {{extent->offset, .size = extent->size}, bytes, .is_carved = true};
+    struct vp_block block = {
+        {extent->offset, .size = extent->size}, bytes, .is_suballocated = true};
     return book(card, (struct vp_card_block){block, .extent = extent}, cause);
 }
 

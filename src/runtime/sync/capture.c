@@ -1,0 +1,134 @@
+#include "runtime/sync/capture.h"
+
+#include "runtime/core/errors.h"
+#include "runtime/sync/fast_fence.h"
+#include "runtime/work/launch.h"
+
+#include <stdlib.h>
+
+atomic_int vp_captures;
+
+struct vp_capture {
+    CUstream origin;
+    const void *thread;         /* for the per-thread stream */
+    struct vp_context *context; /* may be NULL */
+    struct vp_capture *next;
+};
+
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_CAPTURES);
+static struct vp_capture *captures;
+
+bool vp_capture_gate_enter(uint64_t devices)
+{
+    if (vp_captures)
+        return false;
+    VP_EACH_DEVICE (device, devices)
+        device->fencers++;
+    if (!vp_captures)
+        return true;
+    vp_capture_gate_leave(devices);
+    return false;
+}
+
+void vp_capture_gate_leave(uint64_t devices)
+{
+    VP_EACH_DEVICE (device, devices)
+        device->fencers--;
+}
+
+static void count_captures(int change)
+{
+    vp_launch_detours += change;
+    vp_captures += change;
+}
+
+void vp_capture_gate_await(const struct vp_context *context)
+{
+    VP_EACH_DEVICE (device, context ? context->device->bit : VP_ALL_DEVICES) {
+        while (device->fencers || vp_lone_fences_record(device))
+            vp_pause();
+    }
+}
+
+static const void *thread_of(CUstream stream)
+{
+    static VP_THREAD_LOCAL char this_thread;
+    return stream == CU_STREAM_PER_THREAD ? &this_thread : NULL;
+}
+
+static void list(struct vp_capture *capture)
+{
+    vp_lock(&lock);
+    LL_PREPEND(captures, capture);
+    vp_unlock(&lock);
+}
+
+struct vp_context *vp_capture_beginning(CUstream stream)
+{
+    bool begins_again = vp_captures && vp_stream_is_capturing(stream);
+    struct vp_context *context = begins_again ? NULL : vp_context_of_stream(stream);
+    count_captures(+1);
+    vp_capture_gate_await(context);
+    return context;
+}
+
+CUresult vp_capture_begun(struct vp_context *context, CUstream stream, CUresult result)
+{
+    struct vp_capture *capture = result == CUDA_SUCCESS ? malloc(sizeof *capture) : NULL;
+    if (capture) {
+        *capture = (struct vp_capture){stream, thread_of(stream), context, NULL};
+        list(capture);
+    } else if (result == CUDA_SUCCESS) {
+        vp_reuse_disable_for_no_memory(); /* and it counts as live for good */
+    } else {
+        count_captures(-1);
+    }
+    return result;
+}
+
+bool vp_stream_is_capturing(CUstream stream)
+{
+    CUstreamCaptureStatus status;
+    return vp_driver.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* By its origin, or with none, by its context. */
+static struct vp_capture *unlist(CUstream origin, const struct vp_context *context)
+{
+    struct vp_capture *capture;
+    vp_lock(&lock);
+    LL_FOREACH (captures, capture) {
+        if ((!origin || (capture->origin == origin && capture->thread == thread_of(origin))) &&
+            (!context || capture->context == context)) {
+            LL_DELETE(captures, capture);
+            break;
+        }
+    }
+    vp_unlock(&lock);
+    return capture;
+}
+
+struct vp_capture *vp_capture_ending(CUstream stream)
+{
+    if (!vp_captures || !stream)
+        return NULL;
+    return unlist(stream, stream == CU_STREAM_PER_THREAD ? vp_context_current() : NULL);
+}
+
+void vp_capture_finish(struct vp_capture *capture, bool ended)
+{
+    if (capture && ended) {
+        count_captures(-1);
+        free(capture);
+    } else if (capture) {
+        list(capture);
+    }
+}
+
+void vp_capture_forget(struct vp_context *context)
+{
+    struct vp_capture *capture;
+    while ((capture = unlist(NULL, context)))
+        vp_capture_finish(capture, true);
+}
