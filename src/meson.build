@@ -1,10 +1,10 @@
 subdir('base')
 
-# No CUDA types, globals or I/O.
-core_sources = files('ledger/account.c', 'ledger/blocks.c', 'ledger/handles.c',
-                     'ledger/kept_handles.c', 'pool/backing.c', 'pool/cache.c', 'pool/fit.c',
-                     'pool/pages.c', 'pool/vmm.c', 'pool/vmm_check.c', 'stats/cover.c',
-                     'stats/meter.c')
+# No CUDA types, globals or I/O. The library and replay share the first.
+pool_sources = files('ledger/account.c', 'ledger/blocks.c', 'pool/backing.c', 'pool/cache.c',
+                     'pool/fit.c', 'pool/pages.c', 'pool/pool.c', 'pool/vmm.c', 'pool/vmm_pool.c')
+core_sources = pool_sources + files('ledger/handles.c', 'ledger/kept_handles.c', 'pool/vmm_check.c',
+                                    'stats/cover.c', 'stats/meter.c')
 
 # The way from each of bindir and libdir to the other, so that an installed tree can be moved.
 ways = {}

@@ -27,6 +27,7 @@ MAY_INCLUDE = {
     "report": {"analyze", *BELOW_ANALYZE},
     "analyze": BELOW_ANALYZE,
     "trace": {"ledger", "stack"},
+    "pool": {"ledger"},
 }
 
 # Sub-folders, lowest first. Each may include those before it. "." is the folder's own files.

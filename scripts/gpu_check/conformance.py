@@ -18,6 +18,7 @@ SETTINGS: dict[str, dict[str, str]] = {
     "defaults": {},
     "pool off": {"VRAMPOOL_POOL": "off"},
     "restless": {"VRAMPOOL_TIMING": "all", "VRAMPOOL_INTERVAL": "10ms", "VRAMPOOL_DECAY": "20ms"},
+    "keeping": {"VRAMPOOL_CACHE": "256M"},
     "deferred": {"VRAMPOOL_FREE": "deferred"},
     "retain": {"VRAMPOOL_RETAIN": "256M"},
     "vmm": {"VRAMPOOL_POOL": "vmm"},
@@ -25,7 +26,17 @@ SETTINGS: dict[str, dict[str, str]] = {
 }
 # These use a free as a host barrier: to read a kernel's result, or to learn of its failure.
 BARRIER_CASES = {"free_is_a_host_barrier", "sticky_error_found_by_a_free"}
-LEGACY_IPC_CASES = {"collective_in_two_processes", "ipc_handles_never_repeat"}
+# The cases, by the start of their names, that a setting is documented not to match.
+EXEMPT = {
+    "vmm": (
+        "collective_in_two_processes",  # no legacy IPC
+        "ipc_handles_never_repeat",
+        "deep_bound_free",  # the driver cannot free a suballocated block
+        "capture_begins_while_a_free_waits",  # before driver 12.5
+        "room_for_a_neighbour",  # it keeps pages after a first free
+    ),
+    "keeping": ("room_for_a_neighbour",),
+}
 LEGACY_IPC_ATTRIBUTE = re.compile(r"^  10: .*\n", re.M)
 # The driver logs such a fault, and a cluster's health checks may take the machine out for it.
 GPU_FAULT = re.compile(r"ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|LAUNCH_FAILED")
@@ -41,11 +52,10 @@ def simulated_outputs() -> dict[str, str]:
 
 
 def settings_for(case: str) -> dict[str, dict[str, str]]:
-    """The vmm pool cannot offer legacy IPC."""
     return {
         label: settings
         for label, settings in SETTINGS.items()
-        if "vmm" not in label or case not in LEGACY_IPC_CASES
+        if not any(word in label and case.startswith(cases) for word, cases in EXEMPT.items())
     }
 
 

@@ -28,6 +28,4 @@ analyze_sources += custom_target(
   command: [protoc_c, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/xla', '@PLAINNAME@'])
 
 # The library's own code, with which traces are read and replayed.
-analyze_sources += files('../ledger/account.c', '../ledger/blocks.c', '../pool/backing.c',
-                         '../pool/cache.c', '../pool/fit.c', '../pool/pages.c', '../pool/vmm.c',
-                         '../trace/reader.c')
+analyze_sources += pool_sources + files('../trace/reader.c')

@@ -1,5 +1,6 @@
 #include "base/caches.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char vp_pytorch[] = "PyTorch";
@@ -29,6 +30,13 @@ const char *vp_cache_of_module(const char *path)
             return caches[at].name;
     }
     return NULL;
+}
+
+/* Some releases take any value for "on", and later ones only this. */
+bool vp_pytorch_caches_nothing(void)
+{
+    const char *value = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    return value && strcmp(value, "1") == 0;
 }
 
 bool vp_module_is_cudas(const char *path)

@@ -11,6 +11,9 @@ extern const char vp_pytorch[];
 /* "PyTorch", "JAX" and so on, for the file of the code that called CUDA; else NULL. */
 const char *vp_cache_of_module(const char *path);
 
+/* Whether PyTorch has been told to pass each tensor's request on to the driver. */
+bool vp_pytorch_caches_nothing(void);
+
 /* Whether the file only passes a call on to the driver. */
 bool vp_module_is_cudas(const char *path);
 

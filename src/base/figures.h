@@ -12,7 +12,7 @@
 /* `driver_idle` may wrap: read it with vp_driver_idle. */
 struct vp_gauges {
     VP_GAUGES(VP_GAUGE_FIELD)
-    uint64_t slack; /* owned beyond the need: larger blocks lent to smaller requests */
+    uint64_t stranded; /* owned only because the driver refused to take it back */
 };
 
 #define VP_UNMEASURED UINT64_MAX

@@ -8,13 +8,6 @@
 #define VP_RARE __attribute__((noinline, cold))
 #define VP_APART __attribute__((noinline))
 
-/* Its callers learn nothing of its body. */
-#if __has_attribute(noipa)
-#define VP_OPAQUE __attribute__((noipa))
-#else
-#define VP_OPAQUE VP_APART
-#endif
-
 #define VP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 #endif

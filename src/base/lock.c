@@ -1,29 +1,48 @@
 #include "base/lock.h"
 
-#include "base/futex.h"
+#include "base/clock.h"
 
-#define SPINS 400
-/* An unlock has no barrier, which would double a lock's cost, so it could miss a new sleeper. */
-#define LONGEST_SLEEP (2 * VP_MS)
+#include <time.h>
 
 VP_THREAD_LOCAL volatile unsigned vp_locks_held;
 
-void vp_lock_contend(struct vp_lock *lock)
+static struct timespec timespec_of(int64_t ns)
 {
-    for (int left = SPINS; left--;) {
-        if (!atomic_load_explicit(&lock->is_taken, memory_order_relaxed) &&
-            !atomic_exchange(&lock->is_taken, true))
-            return;
-    }
-    /* Set also by a thread that then gets the lock, since others may still sleep. */
-    for (lock->has_sleepers = true; atomic_exchange(&lock->is_taken, true);
-         lock->has_sleepers = true)
-        vp_futex(&lock->is_taken, FUTEX_WAIT_PRIVATE, true,
-                 &(struct timespec){.tv_nsec = LONGEST_SLEEP});
+    return (struct timespec){ns / VP_SECOND, ns % VP_SECOND};
 }
 
-void vp_lock_hand_over(struct vp_lock *lock)
+bool vp_try_lock(struct vp_lock *lock, int64_t timeout_ns)
 {
-    if (atomic_exchange(&lock->has_sleepers, false))
-        vp_futex(&lock->is_taken, FUTEX_WAKE_PRIVATE, 1, NULL);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now); /* the only clock for a mutex before glibc 2.30 */
+    struct timespec deadline = timespec_of(now.tv_sec * VP_SECOND + now.tv_nsec + timeout_ns);
+    vp_locks_held += lock->rank_bit;
+    bool is_taken = pthread_mutex_timedlock(&lock->mutex, &deadline) == 0;
+    if (!is_taken)
+        vp_locks_held -= lock->rank_bit;
+    return is_taken;
+}
+
+static void initialize(struct vp_condition *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&condition->variable, &attributes);
+    pthread_condattr_destroy(&attributes);
+    condition->is_initialized = true;
+}
+
+bool vp_wait_until(struct vp_condition *condition, struct vp_lock *lock, int64_t deadline)
+{
+    if (!condition->is_initialized)
+        initialize(condition);
+    int cancel_state;
+    struct timespec end = timespec_of(deadline);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int error = deadline == VP_NO_DEADLINE
+                    ? pthread_cond_wait(&condition->variable, &lock->mutex)
+                    : pthread_cond_timedwait(&condition->variable, &lock->mutex, &end);
+    pthread_setcancelstate(cancel_state, NULL);
+    return error == 0;
 }

@@ -1,74 +1,99 @@
-/* Ranked locks. None is held across a driver call or a call to the loader. */
+/* Ranked mutexes, and condition variables on the monotonic clock. docs/architecture.md says what
+ * each lock guards. Builds without optimization or with a sanitizer check the order. */
 #ifndef VP_BASE_LOCK_H
 #define VP_BASE_LOCK_H
 
 #include "base/hot.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* A preloaded library is in the static block, where access needs no call and cannot fail. */
 #define VP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 /* Acquire top to bottom, one of each at most. */
 enum vp_lock_rank {
+    /* These put whole operations in order, and are held across calls to the driver. */
+    VP_RANK_SLEEP,
+    VP_RANK_CONTEXT,
+    VP_RANK_BACKEND,
+
+    /* These guard tables, and are never held across a call to the driver or the loader. */
     VP_RANK_SETUP,
-    VP_RANK_WINDOWS,
+    VP_RANK_SAMPLES,
     VP_RANK_CAPTURES,
     VP_RANK_HANDLES,
     VP_RANK_UNPOOLED,
+    VP_RANK_CODE,
     VP_RANK_DRIVER_POOLS,
     VP_RANK_DEVICE,
-    VP_RANK_SOLE_CONTEXT,
     VP_RANK_STACKS, /* any one of the tables of frames and stacks */
     VP_RANK_TRACE,
     VP_RANK_TRACE_FILE,
     VP_RANK_LOG,
+    VP_RANK_WAKE_UP, /* only pairs a flag with a condition variable */
 };
 
 struct vp_lock {
-    atomic_int is_taken;
-    atomic_bool has_sleepers;
-    unsigned bit; /* of its rank */
+    pthread_mutex_t mutex;
+    unsigned rank_bit;
 };
 
-#define VP_LOCK_INIT(rank)                                                                         \
-    {                                                                                              \
-        false, false, 1U << (rank)                                                                 \
-    }
+/* clang-format off */
+#define VP_LOCK_INIT(rank) {PTHREAD_MUTEX_INITIALIZER, 1U << (rank)}
+/* clang-format on */
 
-/* One bit a rank. Not 0 at exit means that a signal handler called exit under a lock. */
+/* One bit for each rank that this thread holds. */
 extern VP_THREAD_LOCAL volatile unsigned vp_locks_held;
 
-VP_RARE void vp_lock_contend(struct vp_lock *lock);
-VP_RARE void vp_lock_hand_over(struct vp_lock *lock);
-
-__attribute__((always_inline)) static inline void vp_lock(struct vp_lock *lock)
+/* If this is true at exit, a signal handler has called exit, and a table may be half changed. */
+static inline bool vp_holds_table_lock(void)
 {
-#ifndef __OPTIMIZE__
-    assert(vp_locks_held < lock->bit);
+    return vp_locks_held >> VP_RANK_SETUP;
+}
+
+static inline void vp_lock(struct vp_lock *lock)
+{
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    assert(vp_locks_held < lock->rank_bit);
 #endif
-    vp_locks_held += lock->bit;
-    if (atomic_exchange(&lock->is_taken, true))
-        vp_lock_contend(lock);
+    vp_locks_held += lock->rank_bit;
+    pthread_mutex_lock(&lock->mutex);
 }
 
-static inline bool vp_try_lock(struct vp_lock *lock)
+static inline void vp_unlock(struct vp_lock *lock)
 {
-    vp_locks_held += lock->bit;
-    if (!atomic_exchange(&lock->is_taken, true))
-        return true;
-    vp_locks_held -= lock->bit;
-    return false;
+    pthread_mutex_unlock(&lock->mutex);
+    vp_locks_held -= lock->rank_bit;
 }
 
-__attribute__((always_inline)) static inline void vp_unlock(struct vp_lock *lock)
+/* Returns whether it got the lock within so many nanoseconds, which may be 0. */
+bool vp_try_lock(struct vp_lock *lock, int64_t timeout_ns);
+
+/* It starts as zeroes, and always goes with the same lock, which the caller holds. */
+struct vp_condition {
+    pthread_cond_t variable;
+    bool is_initialized;
+};
+
+#define VP_NO_DEADLINE INT64_MAX
+
+/* The deadline is a time of vp_clock_now. Returns false once it has passed. A thread that the
+ * program cancels does not end here, with our lock in its hands. */
+bool vp_wait_until(struct vp_condition *condition, struct vp_lock *lock, int64_t deadline);
+
+static inline void vp_wait(struct vp_condition *condition, struct vp_lock *lock)
 {
-    atomic_store_explicit(&lock->is_taken, false, memory_order_release);
-    if (atomic_load_explicit(&lock->has_sleepers, memory_order_relaxed))
-        vp_lock_hand_over(lock);
-    vp_locks_held -= lock->bit;
+    vp_wait_until(condition, lock, VP_NO_DEADLINE);
+}
+
+static inline void vp_wake_all(struct vp_condition *condition)
+{
+    if (condition->is_initialized)
+        pthread_cond_broadcast(&condition->variable);
 }
 
 #endif

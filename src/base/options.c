@@ -169,7 +169,7 @@ static const struct vp_option_type name_type = {parse_text, text_json, "text of 
 
 /* A choice lists its words in the order of its enum. */
 const struct vp_option vp_options[] = {
-    {PREFIX "POOL", "pool", "cache|vmm|off", "cache",
+    {PREFIX "POOL", "pool", VP_POOL_CHOICES, "cache",
      "the pool behind cuMemAlloc; off only accounts and logs", &choice_type, FIELD(pool)},
     {PREFIX "FREE", "free", "wait|deferred", "wait",
      "a free waits for the device as the driver's does, or returns at once", &choice_type,

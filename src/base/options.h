@@ -3,15 +3,11 @@
 #define VP_BASE_OPTIONS_H
 
 #include "base/limit_setting.h"
+#include "base/pools.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum vp_pool_mode {
-    VP_POOL_CACHE,
-    VP_POOL_VMM,
-    VP_POOL_OFF
-};
 enum vp_free_mode {
     VP_FREE_WAIT,
     VP_FREE_DEFERRED

@@ -123,10 +123,10 @@
     X(cuDeviceGetUuid_v2) X(cuDeviceGetAttribute) X(cuMemPoolGetAttribute) \
     X(cuDeviceGetGraphMemAttribute) \
     X(cuDevicePrimaryCtxGetState) X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetFlags) \
-    X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
+    X(cuCtxGetId) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuCtxRecordEvent) \
     X(cuThreadExchangeStreamCaptureMode) X(cuStreamGetCtx) X(cuStreamGetGreenCtx) \
     X(cuStreamIsCapturing) X(cuEventRecord) X(cuEventElapsedTime) \
-    X(cuEventDestroy_v2) X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree) \
+    X(cuArray3DGetDescriptor_v2) X(cuMemAddressReserve) X(cuMemAddressFree) \
     X(cuMemGetAllocationGranularity)
 /* clang-format on */
 

@@ -25,6 +25,15 @@ bool vp_loader_object(size_t index, struct vp_object *out);
 /* The first loaded object whose file name starts so. `out` may be NULL. */
 bool vp_loader_find(const char *prefix, struct vp_object *out);
 
+size_t vp_loader_object_count(void);
+
+/* Whether any object from the nth on has this text among its constants or its dependencies. Only
+ * the first 64 MiB of a segment are searched; what follows is the kernels of a CUDA library. */
+bool vp_loader_objects_mention(size_t first_index, const char *text);
+
+/* Whether the handle is of a namespace of dlmopen's, with an object whose file name starts so. */
+bool vp_loader_other_namespace_has(void *handle, const char *prefix);
+
 /* A symbol from this loaded object or its dependencies, or NULL. */
 void *vp_loader_lookup(const char *path, const char *name);
 

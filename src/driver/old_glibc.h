@@ -5,10 +5,10 @@
 
 #if defined(__x86_64__)
 #define VP_OLDEST_GLIBC "GLIBC_2.2.5"
-#define VP_DLADDR1_GLIBC "GLIBC_2.3.3"
+#define VP_GLIBC_2_3_3 "GLIBC_2.3.3"
 #elif defined(__aarch64__)
 #define VP_OLDEST_GLIBC "GLIBC_2.17"
-#define VP_DLADDR1_GLIBC VP_OLDEST_GLIBC
+#define VP_GLIBC_2_3_3 VP_OLDEST_GLIBC
 #else
 #error "vrampool runs on x86-64 and AArch64"
 #endif
@@ -16,14 +16,16 @@
 #ifndef __ASSEMBLER__
 #define VP_PIN(name) __asm__(".symver " #name ", " #name "@" VP_OLDEST_GLIBC)
 VP_PIN(dladdr);
-__asm__(".symver dladdr1, dladdr1@" VP_DLADDR1_GLIBC);
+__asm__(".symver dladdr1, dladdr1@" VP_GLIBC_2_3_3);
 VP_PIN(dlerror);
-VP_PIN(dlopen);
+__asm__(".symver dlinfo, dlinfo@" VP_GLIBC_2_3_3);
 VP_PIN(dlvsym);
 VP_PIN(pthread_attr_getstack);
+__asm__(".symver pthread_condattr_setclock, pthread_condattr_setclock@" VP_GLIBC_2_3_3);
 VP_PIN(pthread_create);
 VP_PIN(pthread_detach);
 VP_PIN(pthread_getattr_np);
+VP_PIN(pthread_mutex_timedlock);
 VP_PIN(pthread_once);
 #endif
 

@@ -13,7 +13,7 @@ void vp_account_apply(struct vp_account *account, const struct vp_change *change
     struct vp_gauges *gauges = &account->gauges;
 #define MOVE(name, ...) gauges->name += after->name - before->name;
     VP_GAUGES(MOVE)
-    gauges->slack += after->slack - before->slack;
+    gauges->stranded += after->stranded - before->stranded;
     if (account->observe && (account->observes_all || before->owned != after->owned ||
                              change->cause == VP_CAUSE_DRIVER_ALLOC)) {
         struct vp_change copy = *change; /* so that the caller's can stay in registers */

@@ -47,7 +47,7 @@ void vp_account_start_window(struct vp_account *account);
 
 static inline uint64_t vp_account_unpooled(const struct vp_account *account)
 {
-    return account->gauges.owned - account->gauges.cached - account->gauges.slack;
+    return account->gauges.owned - account->gauges.cached - account->gauges.stranded;
 }
 
 #endif

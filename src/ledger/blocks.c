@@ -18,14 +18,12 @@ static struct vp_gauges share_of(const struct vp_block *block, bool is_suballoca
         return (struct vp_gauges){.live = block->requested, .cached = -block->range.size};
     uint64_t footprint = vp_footprint(block->range.size);
     struct vp_gauges share = {.owned = footprint, .mapped = footprint};
-    if (is_idle) {
+    if (is_idle)
         share.cached = footprint;
-    } else if (state == VP_BLOCK_STRANDED) {
-        share.slack = footprint;
-    } else {
+    else if (state == VP_BLOCK_STRANDED)
+        share.stranded = footprint;
+    else
         share.live = block->requested;
-        share.slack = footprint - vp_footprint(block->requested);
-    }
     return share;
 }
 

@@ -14,7 +14,7 @@ enum vp_block_state {
     VP_BLOCK_PENDING, /* freed while work may still touch it; counts as idle */
     VP_BLOCK_IDLE,
     VP_BLOCK_STRANDED,  /* the driver refused to take it back; owned until its context ends */
-    VP_BLOCK_OFFLOADED, /* carved, and on the host */
+    VP_BLOCK_OFFLOADED, /* suballocated, and on the host */
 };
 
 /* The caller owns the record. */

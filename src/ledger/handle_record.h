@@ -33,7 +33,7 @@ struct vp_handle {
     enum cache_state state;
     int64_t idle_since;
     unsigned char properties[VP_PROPERTY_BYTES];
-    struct vp_handle *prev, *next; /* on a cache */
+    struct vp_handle *prev, *next; /* among its device's idle or refused ones */
     UT_hash_handle hh;
 };
 

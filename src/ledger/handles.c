@@ -33,7 +33,7 @@ static struct vp_gauges share_of(const struct vp_handle *handle, uint64_t mapped
     if (handle->state && !owned)
         return (struct vp_gauges){.owned = handle->size,
                                   .cached = handle->state < REFUSED ? handle->size : 0,
-                                  .slack = handle->state < REFUSED ? 0 : handle->size};
+                                  .stranded = handle->state < REFUSED ? 0 : handle->size};
     return (struct vp_gauges){
         .live = owned, .owned = owned, .mapped = mapped, .imported = handle->imported ? mapped : 0};
 }

@@ -1,7 +1,7 @@
 /* A process's physical memory handles and their mappings.
  *
  * What adds is booked after the driver's call. What takes away is booked before it, because the
- * driver may hand the same value or address to another thread at once, and is then settled. */
+ * driver may hand the same value or address to another thread at once, and is finished after it. */
 #ifndef VP_LEDGER_HANDLES_H
 #define VP_LEDGER_HANDLES_H
 
@@ -52,7 +52,7 @@ bool vp_handles_bind(struct vp_handles *handles, uint64_t multicast, uint64_t of
 bool vp_handles_bind_range(struct vp_handles *handles, uint64_t multicast, uint64_t offset,
                            uint64_t base, uint64_t size);
 
-/* Each begin needs its settle, which accepts NULL. */
+/* Each begin needs its finish, which accepts NULL. */
 struct vp_handle *vp_handles_begin_release(struct vp_handles *handles, uint64_t value);
 void vp_handles_finish_release(struct vp_handles *handles, struct vp_handle *handle, bool done);
 struct vp_mapping *vp_handles_begin_unmap(struct vp_handles *handles, uint64_t base, uint64_t size);

@@ -1,5 +1,5 @@
 /* What the vmm pool's own handles do to the gauges. All of a handle counts as cached, and each
- * carved block takes its share off that. */
+ * suballocated block takes its share off that. */
 #ifndef VP_LEDGER_POOL_HANDLES_H
 #define VP_LEDGER_POOL_HANDLES_H
 

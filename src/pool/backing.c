@@ -1,4 +1,4 @@
-/* The vmm pool's handles: made, moved and given back. Each flag is cleared before the backend's
+/* The vmm pool's handles: made, moved and released. Each flag is cleared before the backend's
  * call and set after it, since other threads take ready pages meanwhile. */
 #include "pool/pages.h"
 
@@ -41,46 +41,46 @@ static bool discard(struct vp_vmm *pool, struct vp_pages pages)
     return true;
 }
 
-static enum vp_vmm_status map(struct vp_vmm *pool, struct vp_pages pages, uint64_t handle)
+static enum vp_pool_status map(struct vp_vmm *pool, struct vp_pages pages, uint64_t handle)
 {
-    const struct vp_vmm_backend *backend = &pool->backend;
+    const struct vp_pool_backend *backend = &pool->backend;
     if (!backend->map(backend->self, pages.first * VP_PAGE, bytes_of(pages), handle)) {
         backend->release(backend->self, handle, bytes_of(pages));
-        return VP_VMM_FAILED;
+        return VP_POOL_FAILED;
     }
     pool->handles[pages.first] = handle;
     vp_pages_set(pool, pages, VP_PAGE_MAPPED, true);
     vp_pages_set(pool, inner_of(pages), VP_PAGE_INNER, true);
-    return VP_VMM_OK;
+    return VP_POOL_OK;
 }
 
-static enum vp_vmm_status create(struct vp_vmm *pool, struct vp_pages pages)
+static enum vp_pool_status create(struct vp_vmm *pool, struct vp_pages pages)
 {
     uint64_t handle;
-    enum vp_vmm_status status = pool->backend.create(pool->backend.self, bytes_of(pages), &handle);
-    return status == VP_VMM_OK ? map(pool, pages, handle) : status;
+    enum vp_pool_status status = pool->backend.create(pool->backend.self, bytes_of(pages), &handle);
+    return status == VP_POOL_OK ? map(pool, pages, handle) : status;
 }
 
-static enum vp_vmm_status move(struct vp_vmm *pool, struct vp_pages from, uint64_t to)
+static enum vp_pool_status move(struct vp_vmm *pool, struct vp_pages from, uint64_t to)
 {
     if (!unmap(pool, from))
-        return VP_VMM_FAILED;
+        return VP_POOL_FAILED;
     vp_pages_set(pool, from, VP_PAGE_INNER, false);
     return map(pool, (struct vp_pages){to, to + length_of(from)}, pool->handles[from.first]);
 }
 
 /* One call for all. The pages between the first and the last that lack rights are the caller's. */
-static enum vp_vmm_status grant(struct vp_vmm *pool, struct vp_pages pages)
+static enum vp_pool_status grant(struct vp_vmm *pool, struct vp_pages pages)
 {
     pages.first = vp_pages_find(pool, pages, VP_PAGE_READY, false);
     if (pages.first == pages.end)
-        return VP_VMM_OK;
+        return VP_POOL_OK;
     while (vp_page_is(pool, pages.end - 1, VP_PAGE_READY))
         pages.end--;
     if (!pool->backend.grant(pool->backend.self, pages.first * VP_PAGE, bytes_of(pages)))
-        return VP_VMM_FAILED;
+        return VP_POOL_FAILED;
     vp_pages_set(pool, pages, VP_PAGE_READY, true);
-    return VP_VMM_OK;
+    return VP_POOL_OK;
 }
 
 /* The highest spare handle below `end` with a page that lacks the flag. */
@@ -132,34 +132,34 @@ static struct vp_pages first_gap(const struct vp_vmm *pool, struct vp_pages page
 }
 
 /* `lacking` pages must come from spare handles. */
-static enum vp_vmm_status fill(struct vp_vmm *pool, struct vp_pages pages, uint64_t lacking)
+static enum vp_pool_status fill(struct vp_vmm *pool, struct vp_pages pages, uint64_t lacking)
 {
-    enum vp_vmm_status status = VP_VMM_OK;
+    enum vp_pool_status status = VP_POOL_OK;
     struct vp_pages gap;
-    while (status == VP_VMM_OK && (gap = first_gap(pool, pages)).first < pages.end) {
+    while (status == VP_POOL_OK && (gap = first_gap(pool, pages)).first < pages.end) {
         pages.first = gap.first;
         struct vp_pages donor =
             lacking && !pool->has_exported_pages ? donor_for(pool, gap) : no_pages;
         if (donor.end) {
             status = move(pool, donor, gap.first);
         } else if (lacking && (donor = spare_lacking(pool, VP_PAGE_BUSY)).end) {
-            status = discard(pool, donor) ? VP_VMM_OK : VP_VMM_FAILED;
-        } else if ((status = create(pool, gap)) == VP_VMM_NO_MEMORY && pool->spare_pages) {
+            status = discard(pool, donor) ? VP_POOL_OK : VP_POOL_FAILED;
+        } else if ((status = create(pool, gap)) == VP_POOL_NO_MEMORY && pool->spare_pages) {
             lacking = length_of(gap); /* others have taken the room meanwhile */
-            status = VP_VMM_OK;
+            status = VP_POOL_OK;
         }
         lacking = vp_excess(lacking, length_of(donor));
     }
     return status;
 }
 
-enum vp_vmm_status vp_pages_back(struct vp_vmm *pool, const struct vp_extent *extent)
+enum vp_pool_status vp_pages_back(struct vp_vmm *pool, const struct vp_extent *extent)
 {
     struct vp_pages pages = vp_pages_touched(extent->offset, extent->size);
     struct vp_pages covered = vp_pages_covered(extent->offset, extent->size);
     uint64_t room = pool->backend.room(pool->backend.self) / VP_PAGE;
     if (length_of(pages) - vp_pages_count(pool, pages, VP_PAGE_MAPPED) > room + pool->spare_pages)
-        return VP_VMM_NO_MEMORY;
+        return VP_POOL_NO_MEMORY;
 
     const uint64_t seams[] = {pages.first, covered.first, covered.end, pages.end};
     for (size_t at = 0; at < sizeof seams / sizeof *seams; at++) {
@@ -168,12 +168,12 @@ enum vp_vmm_status vp_pages_back(struct vp_vmm *pool, const struct vp_extent *ex
             continue;
         struct vp_pages across = vp_handle_pages(pool, seams[at]);
         if (!discard(pool, across))
-            return VP_VMM_FAILED;
+            return VP_POOL_FAILED;
         room += length_of(across);
     }
     uint64_t absent = length_of(pages) - vp_pages_count(pool, pages, VP_PAGE_MAPPED);
-    enum vp_vmm_status status = fill(pool, pages, vp_excess(absent, room));
-    return status == VP_VMM_OK ? grant(pool, pages) : status;
+    enum vp_pool_status status = fill(pool, pages, vp_excess(absent, room));
+    return status == VP_POOL_OK ? grant(pool, pages) : status;
 }
 
 static struct vp_pages surplus_of(const struct vp_vmm *pool, uint64_t room_bytes)
@@ -181,9 +181,9 @@ static struct vp_pages surplus_of(const struct vp_vmm *pool, uint64_t room_bytes
     uint64_t spare = pool->spare_pages * VP_PAGE;
     if (pool->most_idle != VP_CACHE_AUTO)
         return spare > pool->most_idle ? spare_lacking(pool, VP_PAGE_BUSY) : no_pages;
-    if (pool->unearned_pages * VP_PAGE > VP_CACHE_ALLOWANCE)
+    if (pool->unearned_pages * VP_PAGE > VP_POOL_ALLOWANCE)
         return spare_lacking(pool, VP_PAGE_EARNED);
-    if (spare > VP_CACHE_ALLOWANCE && vp_burst_makes_way(pool->burst_bytes, room_bytes))
+    if (spare > VP_POOL_ALLOWANCE && vp_burst_makes_way(pool->burst_bytes, room_bytes))
         return spare_lacking(pool, VP_PAGE_BUSY);
     return no_pages;
 }
@@ -243,18 +243,18 @@ bool vp_vmm_evacuate(struct vp_vmm *pool)
     return is_empty;
 }
 
-enum vp_vmm_status vp_vmm_restore(struct vp_vmm *pool)
+enum vp_pool_status vp_vmm_restore(struct vp_vmm *pool)
 {
-    enum vp_vmm_status status = VP_VMM_OK;
-    for (struct vp_run run = {0}; status == VP_VMM_OK && vp_vmm_next_busy(pool, &run);) {
+    enum vp_pool_status status = VP_POOL_OK;
+    for (struct vp_run run = {0}; status == VP_POOL_OK && vp_vmm_next_busy(pool, &run);) {
         struct vp_pages pages = vp_pages_touched(run.offset, run.size), handle;
-        for (uint64_t page = pages.first; status == VP_VMM_OK && page < pages.end;
+        for (uint64_t page = pages.first; status == VP_POOL_OK && page < pages.end;
              page = handle.end) {
             handle = vp_handle_pages(pool, page);
             if (!vp_page_is(pool, page, VP_PAGE_MAPPED))
                 status = create(pool, handle);
         }
-        if (status == VP_VMM_OK)
+        if (status == VP_POOL_OK)
             status = grant(pool, pages);
     }
     return status;

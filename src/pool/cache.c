@@ -1,16 +1,48 @@
-#include "pool/cache.h"
-
-#include "base/figures.h"
+/* The cache pool: whole blocks of the driver's, kept in one bin for each rounded size. */
 #include "base/hot.h"
 #include "base/table.h"
+#include "pool/pool.h"
 
-#define NO_BIN SIZE_MAX
-#define TOP_WORDS ((VP_CACHE_WORDS + 63) / 64)
+#include <stdlib.h>
 
-static size_t bin_of(uint64_t size)
+#define LARGEST_BLOCK (256 * VP_GIB)
+#define SMALL_BINS (VP_LARGEST_SMALL / VP_SMALL_GRANULE)
+#define BINS (SMALL_BINS + LARGEST_BLOCK / VP_LARGE_GRANULE)
+#define WORDS (BINS / 64)
+#define TOP_WORDS ((WORDS + 63) / 64)
+
+struct bin {
+    struct vp_pool_block *idle;
+    int64_t last_free;
+    uint64_t unanswered_frees; /* recent frees of this size that no request has followed */
+};
+
+/* Large, and mostly untouched. */
+struct cache {
+    struct vp_pool pool;
+    uint64_t idle_bytes;
+    uint64_t burst_bytes; /* freed since the last request */
+    struct vp_pool_block *by_age;
+    struct vp_pool_block *unwanted; /* idle, but in no bin: they only wait to be released */
+    uint64_t used_words[TOP_WORDS]; /* a bit for each word of the next that is not 0 */
+    uint64_t used_bins[WORDS];
+    struct bin bins[BINS];
+};
+
+static struct cache *cache_of(const struct vp_pool *pool)
 {
-    return size <= VP_LARGEST_SMALL ? size / VP_SMALL_GRANULE - 1
-                                    : VP_CACHE_SMALL_BINS + size / VP_LARGE_GRANULE - 1;
+    return VP_CONTAINER(pool, struct cache, pool);
+}
+
+static uint64_t footprint_of(const struct vp_pool_block *block)
+{
+    return vp_footprint(block->block.range.size);
+}
+
+static size_t bin_of(uint64_t footprint)
+{
+    return footprint <= VP_LARGEST_SMALL ? footprint / VP_SMALL_GRANULE - 1
+                                         : SMALL_BINS + footprint / VP_LARGE_GRANULE - 1;
 }
 
 static uint64_t bit(size_t index)
@@ -18,170 +50,204 @@ static uint64_t bit(size_t index)
     return UINT64_C(1) << index % 64;
 }
 
-/* The lowest set bit from `from` up, among `words` words. */
-static size_t next_bit(const uint64_t *bits, size_t words, size_t from)
+static size_t highest_bit(uint64_t word)
 {
-    for (uint64_t mask = -bit(from), word = from / 64; word < words; word++, mask = UINT64_MAX) {
-        if (bits[word] & mask)
-            return word * 64 + (size_t)__builtin_ctzll(bits[word] & mask);
-    }
-    return NO_BIN;
+    return 63 - (size_t)__builtin_clzll(word);
 }
 
-static size_t next_used_bin(const struct vp_cache *cache, size_t from)
+static struct vp_pool *create(const struct vp_pool_setup *setup)
 {
-    size_t near = next_bit(cache->used_bins, from / 64 + 1, from);
-    if (near != NO_BIN)
-        return near;
-    size_t word = next_bit(cache->used_words, TOP_WORDS, from / 64 + 1);
-    return word == NO_BIN ? NO_BIN : next_bit(cache->used_bins, word + 1, word * 64);
+    struct cache *cache = calloc(1, sizeof *cache);
+    if (cache)
+        cache->pool = (struct vp_pool){&vp_cache_pool, .setup = *setup};
+    return cache ? &cache->pool : NULL;
 }
 
-static bool is_earned(const struct vp_cache_entry *entry, int64_t freed_at)
+static void destroy(struct vp_pool *pool)
 {
-    return freed_at <= entry->earned_until;
+    free(cache_of(pool));
 }
 
-static void note_request(struct vp_cache *cache, uint64_t need, int64_t now,
-                         struct vp_cache_entry *entry)
+static void remove_from_bin(struct cache *cache, struct vp_pool_block *block)
 {
-    struct vp_cache_bin *bin = &cache->bins[bin_of(need)];
-    bool asked_again = bin->unanswered_frees && now - bin->last_free <= cache->decay;
-    bin->unanswered_frees -= asked_again;
-    cache->burst_bytes = 0;
-    entry->need = need;
-    entry->earned_until = asked_again ? now + cache->decay : INT64_MIN;
-}
-
-/* A larger block's spare bytes are lost for as long as the borrower lives, so a loan may at most
- * double the need. Small and large blocks differ in alignment and clearing, and never mix. */
-static bool may_lend(uint64_t capacity, uint64_t need, uint64_t slack)
-{
-    return capacity == need ||
-           ((capacity <= VP_LARGEST_SMALL) == (need <= VP_LARGEST_SMALL) && capacity <= 2 * need &&
-            slack + capacity - need <= VP_CACHE_ALLOWANCE);
-}
-
-struct vp_cache_entry *vp_cache_take(struct vp_cache *cache, uint64_t need, uint64_t slack,
-                                     int64_t now)
-{
-    size_t bin = next_used_bin(cache, bin_of(need));
-    struct vp_cache_entry *entry = bin == NO_BIN ? NULL : cache->bins[bin].idle;
-    if (!entry || !may_lend(entry->capacity, need, slack))
-        return NULL;
-    vp_cache_remove(cache, entry);
-    note_request(cache, need, now, entry);
-    return entry;
-}
-
-void vp_cache_adopt(struct vp_cache *cache, uint64_t need, int64_t now,
-                    struct vp_cache_entry *entry)
-{
-    *entry = (struct vp_cache_entry){.capacity = need};
-    note_request(cache, need, now, entry);
-}
-
-bool vp_cache_admits(const struct vp_cache *cache, const struct vp_cache_entry *entry, int64_t now)
-{
-    if (cache->most_idle != VP_CACHE_AUTO)
-        return entry->capacity <= cache->most_idle;
-    return is_earned(entry, now) || cache->unearned_bytes + entry->capacity <= VP_CACHE_ALLOWANCE;
-}
-
-void vp_cache_note_free(struct vp_cache *cache, const struct vp_cache_entry *entry, int64_t now)
-{
-    struct vp_cache_bin *bin = &cache->bins[bin_of(entry->need)];
-    if (now - bin->last_free > cache->decay)
-        bin->unanswered_frees = 0;
-    bin->unanswered_frees++;
-    bin->last_free = now;
-    cache->burst_bytes += entry->need;
-}
-
-void vp_cache_keep(struct vp_cache *cache, struct vp_cache_entry *entry, int64_t now)
-{
-    size_t bin = bin_of(entry->capacity);
-    vp_cache_note_free(cache, entry, now);
-    entry->idle_since = now;
-    /* The newest is reused first, so that spare blocks grow old and go. */
-    DL_PREPEND(cache->bins[bin].idle, entry);
-    DL_APPEND2(cache->by_age, entry, older, newer);
-    cache->used_bins[bin / 64] |= bit(bin);
-    cache->used_words[bin / 64 / 64] |= bit(bin / 64);
-    cache->idle_bytes += entry->capacity;
-    cache->unearned_bytes += is_earned(entry, now) ? 0 : entry->capacity;
-}
-
-void vp_cache_remove(struct vp_cache *cache, struct vp_cache_entry *entry)
-{
-    size_t bin = bin_of(entry->capacity);
-    DL_DELETE(cache->bins[bin].idle, entry);
-    DL_DELETE2(cache->by_age, entry, older, newer);
+    size_t bin = bin_of(footprint_of(block));
+    DL_DELETE(cache->bins[bin].idle, block);
+    DL_DELETE2(cache->by_age, block, older, newer);
     if (!cache->bins[bin].idle)
         cache->used_bins[bin / 64] &= ~bit(bin);
     if (!cache->used_bins[bin / 64])
         cache->used_words[bin / 64 / 64] &= ~bit(bin / 64);
-    cache->idle_bytes -= entry->capacity;
-    cache->unearned_bytes -= is_earned(entry, entry->idle_since) ? 0 : entry->capacity;
 }
 
-VP_APART struct vp_cache_entry *vp_cache_largest(const struct vp_cache *cache)
+static void forget(struct vp_pool *pool, struct vp_pool_block *block)
+{
+    struct cache *cache = cache_of(pool);
+    if (block->is_reusable)
+        remove_from_bin(cache, block);
+    else
+        DL_DELETE(cache->unwanted, block);
+    cache->idle_bytes -= footprint_of(block);
+}
+
+/* Keeping a block pays only where a request has followed a free of its size, and only for as long
+ * as such requests keep coming. */
+static int64_t keep_until(const struct vp_pool *pool, struct bin *bin, int64_t now)
+{
+    if (pool->setup.most_idle != VP_CACHE_AUTO)
+        return INT64_MAX;
+    bool follows_free = bin->unanswered_frees && now - bin->last_free <= pool->setup.decay;
+    bin->unanswered_frees -= follows_free;
+    return follows_free || bin->idle ? now + pool->setup.decay : 0;
+}
+
+static bool bypasses(const struct vp_pool *pool, uint64_t bytes, bool is_cache_segment)
+{
+    return bytes > LARGEST_BLOCK || (is_cache_segment && pool->setup.most_idle == VP_CACHE_AUTO);
+}
+
+VP_HOT static struct vp_pool_block *take(struct vp_pool *pool, struct vp_pool_request *request)
+{
+    struct cache *cache = cache_of(pool);
+    cache->burst_bytes = 0;
+    if (bypasses(pool, request->bytes, request->is_cache_segment))
+        return NULL;
+    struct bin *bin = &cache->bins[bin_of(vp_footprint(request->bytes))];
+    request->keep_until = keep_until(pool, bin, request->now);
+    struct vp_pool_block *block = bin->idle;
+    if (!block)
+        return NULL;
+    forget(pool, block);
+    block->keep_until = request->keep_until;
+    block->block.requested = request->bytes;
+    block->block.site = request->site;
+    vp_blocks_move_as(pool->setup.blocks, &block->block, false, VP_BLOCK_IDLE, VP_BLOCK_LIVE,
+                      VP_CAUSE_POOL_HIT);
+    return block;
+}
+
+static bool admits(const struct vp_pool *pool, const struct vp_pool_block *block, int64_t now)
+{
+    return now < block->keep_until && footprint_of(block) <= pool->setup.most_idle &&
+           !bypasses(pool, block->block.range.size, block->is_cache_segment);
+}
+
+static void note_free(struct vp_pool *pool, const struct vp_pool_block *block, int64_t now)
+{
+    struct cache *cache = cache_of(pool);
+    cache->burst_bytes += footprint_of(block);
+    if (bypasses(pool, block->block.range.size, block->is_cache_segment))
+        return;
+    struct bin *bin = &cache->bins[bin_of(footprint_of(block))];
+    if (now - bin->last_free > pool->setup.decay)
+        bin->unanswered_frees = 0;
+    bin->unanswered_frees++;
+    bin->last_free = now;
+}
+
+VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, enum vp_cause cause,
+                       int64_t now)
+{
+    struct cache *cache = cache_of(pool);
+    vp_blocks_move_as(pool->setup.blocks, &block->block, false, block->block.state, VP_BLOCK_IDLE,
+                      cause);
+    cache->idle_bytes += footprint_of(block);
+    if (!block->is_reusable) {
+        DL_APPEND(cache->unwanted, block);
+        return;
+    }
+    size_t bin = bin_of(footprint_of(block));
+    block->idle_since = now;
+    /* The newest is reused first, so that spare blocks grow old and go. */
+    DL_PREPEND(cache->bins[bin].idle, block);
+    DL_APPEND2(cache->by_age, block, older, newer);
+    cache->used_bins[bin / 64] |= bit(bin);
+    cache->used_words[bin / 64 / 64] |= bit(bin / 64);
+}
+
+static uint64_t idle_bytes(const struct vp_pool *pool)
+{
+    return cache_of(pool)->idle_bytes;
+}
+
+static uint64_t trapped_bytes(const struct vp_pool *pool)
+{
+    (void)pool;
+    return 0;
+}
+
+static void advance(struct vp_pool *pool, int64_t now)
+{
+    (void)pool, (void)now; /* each block has its own time */
+}
+
+static struct vp_pool_block *largest(const struct cache *cache)
 {
     for (size_t top = TOP_WORDS; top--;) {
-        if (!cache->used_words[top])
-            continue;
-        size_t word = top * 64 + 63 - (size_t)__builtin_clzll(cache->used_words[top]);
-        size_t bin = word * 64 + 63 - (size_t)__builtin_clzll(cache->used_bins[word]);
-        return cache->bins[bin].idle->prev;
-    }
-    return NULL;
-}
-
-static bool holds_too_much(const struct vp_cache *cache, const struct vp_cache_pressure *pressure)
-{
-    if (cache->most_idle != VP_CACHE_AUTO)
-        return cache->idle_bytes > cache->most_idle;
-    uint64_t peak = pressure->peak_unpooled;
-    bool makes_way =
-        vp_burst_makes_way(cache->burst_bytes, pressure->owned + pressure->device_free);
-    return pressure->owned > peak + peak / 4 + VP_CACHE_ALLOWANCE ||
-           cache->unearned_bytes > VP_CACHE_ALLOWANCE ||
-           cache->idle_bytes > vp_max(VP_CACHE_ALLOWANCE, makes_way ? 0 : pressure->device_free);
-}
-
-struct vp_cache_entry *vp_cache_surplus(const struct vp_cache *cache,
-                                        const struct vp_cache_pressure *pressure)
-{
-    struct vp_cache_entry *oldest = cache->by_age;
-    if (oldest && pressure->now - oldest->idle_since >= cache->decay)
-        return oldest;
-    /* The largest makes the most room for the price of one later miss. */
-    return holds_too_much(cache, pressure) ? vp_cache_largest(cache) : NULL;
-}
-
-const char *vp_cache_first_violation(const struct vp_cache *cache)
-{
-    uint64_t aged = 0, binned = 0, unearned = 0;
-    const struct vp_cache_entry *entry;
-    for (entry = cache->by_age; entry; entry = entry->newer) {
-        aged += entry->capacity;
-        unearned += is_earned(entry, entry->idle_since) ? 0 : entry->capacity;
-    }
-    for (size_t bin = next_used_bin(cache, 0); bin != NO_BIN;
-         bin = bin + 1 < VP_CACHE_BINS ? next_used_bin(cache, bin + 1) : NO_BIN) {
-        if (!cache->bins[bin].idle)
-            return "an empty bin is marked as used";
-        DL_FOREACH (cache->bins[bin].idle, entry) {
-            if (bin_of(entry->capacity) != bin)
-                return "a block is in the wrong bin";
-            binned += entry->capacity;
+        if (cache->used_words[top]) {
+            size_t word = top * 64 + highest_bit(cache->used_words[top]);
+            return cache->bins[word * 64 + highest_bit(cache->used_bins[word])].idle->prev;
         }
     }
-    if (aged != cache->idle_bytes || binned != cache->idle_bytes)
-        return "the lists and idle_bytes disagree";
-    if (unearned != cache->unearned_bytes)
-        return "unearned_bytes is wrong";
-    if (cache->most_idle == VP_CACHE_AUTO && unearned > VP_CACHE_ALLOWANCE)
-        return "more than the allowance is idle without having earned it";
     return NULL;
 }
+
+static bool holds_too_much(const struct cache *cache, const struct vp_pool_bounds *bounds)
+{
+    const struct vp_pool_setup *setup = &cache->pool.setup;
+    if (cache->idle_bytes > vp_min(bounds->most_idle, setup->most_idle))
+        return true;
+    if (setup->most_idle != VP_CACHE_AUTO)
+        return false;
+    const struct vp_account *account = setup->blocks->account;
+    uint64_t owned = account->gauges.owned + bounds->coming_bytes;
+    uint64_t peak =
+        vp_max(account->peak_unpooled, vp_account_unpooled(account) + bounds->coming_bytes);
+    uint64_t left_to_others = vp_burst_makes_way(cache->burst_bytes, bounds->room_bytes)
+                                  ? 0
+                                  : vp_excess(bounds->room_bytes, owned);
+    return owned > peak + peak / 4 + VP_POOL_ALLOWANCE ||
+           cache->idle_bytes > vp_max(VP_POOL_ALLOWANCE, left_to_others);
+}
+
+/* The idle block that should go next, or NULL. */
+static struct vp_pool_block *surplus(const struct cache *cache, const struct vp_pool_bounds *bounds)
+{
+    struct vp_pool_block *oldest = cache->by_age;
+    if (cache->unwanted || !oldest)
+        return cache->unwanted;
+    if (bounds->now - oldest->idle_since >= cache->pool.setup.decay)
+        return oldest;
+    /* The largest makes the most room for the price of one later miss. */
+    return holds_too_much(cache, bounds) ? largest(cache) : NULL;
+}
+
+static bool has_surplus(const struct vp_pool *pool, const struct vp_pool_bounds *bounds)
+{
+    return surplus(cache_of(pool), bounds);
+}
+
+static bool release(struct vp_pool *pool, const struct vp_pool_bounds *bounds)
+{
+    struct vp_pool_block *list = NULL, *block;
+    while ((block = surplus(cache_of(pool), bounds))) {
+        forget(pool, block);
+        vp_blocks_move(pool->setup.blocks, &block->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+        LL_PREPEND(list, block);
+    }
+    return !list || pool->setup.backend.free_blocks(pool->setup.backend.self, list);
+}
+
+const struct vp_pool_ops vp_cache_pool = {
+    .create = create,
+    .destroy = destroy,
+    .take = take,
+    .admits = admits,
+    .note_free = note_free,
+    .put = put,
+    .forget = forget,
+    .idle_bytes = idle_bytes,
+    .trapped_bytes = trapped_bytes,
+    .advance = advance,
+    .has_surplus = has_surplus,
+    .release = release,
+};

@@ -92,7 +92,7 @@ uint64_t vp_pages_find(const struct vp_vmm *pool, struct vp_pages pages, enum vp
 /* The pages of the handle that holds, or before an evacuation held, this one. */
 struct vp_pages vp_handle_pages(const struct vp_vmm *pool, uint64_t page);
 
-/* In turn: puts memory behind a block that has just been taken. */
-enum vp_vmm_status vp_pages_back(struct vp_vmm *pool, const struct vp_extent *extent);
+/* Serial: puts memory behind a block that has just been taken. */
+enum vp_pool_status vp_pages_back(struct vp_vmm *pool, const struct vp_extent *extent);
 
 #endif

@@ -152,16 +152,16 @@ void vp_vmm_give(struct vp_vmm *pool, struct vp_extent *extent)
     vacate(pool, extent);
 }
 
-enum vp_vmm_status vp_vmm_take(struct vp_vmm *pool, uint64_t bytes, struct vp_extent **extent)
+enum vp_pool_status vp_vmm_take(struct vp_vmm *pool, uint64_t bytes, struct vp_extent **extent)
 {
     struct place place = find_place(pool, bytes);
     *extent = place.hole ? occupy(pool, place) : NULL;
     if (!*extent)
-        return VP_VMM_FAILED;
+        return VP_POOL_FAILED;
     place.heap->end_page =
         vp_max(place.heap->end_page, vp_pages_touched(place.offset, place.size).end);
-    enum vp_vmm_status status = is_ready(pool, place) ? VP_VMM_OK : vp_pages_back(pool, *extent);
-    if (status != VP_VMM_OK) {
+    enum vp_pool_status status = is_ready(pool, place) ? VP_POOL_OK : vp_pages_back(pool, *extent);
+    if (status != VP_POOL_OK) {
         vacate(pool, *extent);
         *extent = NULL;
     }

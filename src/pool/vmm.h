@@ -1,35 +1,18 @@
-/* The vmm pool of one device: blocks at offsets in reserved addresses, and the physical handles
+/* The pages of the vmm pool: blocks at offsets in reserved addresses, and the physical handles
  * behind them. docs/vmm.md describes it.
  *
  * A handle lies wholly inside one block, is wholly free, or is one page. So every page that no
- * block touches can be given back or moved, without copying.
+ * block touches can be released or moved, without copying.
  *
- * The caller locks. Calls that are marked "in turn" use the backend, and must not overlap one
+ * The caller locks. Calls that are marked "serial" use the backend, and must not overlap one
  * another; the backend may drop the lock, and the other calls may run meanwhile. */
 #ifndef VP_POOL_VMM_H
 #define VP_POOL_VMM_H
 
 #include "pool/fit.h"
-#include "pool/rules.h"
+#include "pool/pool.h"
 
 #define VP_PAGE VP_LARGE_GRANULE
-
-enum vp_vmm_status {
-    VP_VMM_OK,
-    VP_VMM_NO_MEMORY,
-    VP_VMM_FAILED
-};
-
-/* A call that fails has no effect. */
-struct vp_vmm_backend {
-    uint64_t (*room)(void *self); /* bytes that could be created now */
-    enum vp_vmm_status (*create)(void *self, uint64_t bytes, uint64_t *handle);
-    bool (*map)(void *self, uint64_t offset, uint64_t bytes, uint64_t handle);
-    bool (*grant)(void *self, uint64_t offset, uint64_t bytes); /* access, to whole mappings */
-    bool (*unmap)(void *self, uint64_t offset, uint64_t bytes);
-    void (*release)(void *self, uint64_t handle, uint64_t bytes); /* the pool then forgets it */
-    void *self;
-};
 
 /* Small blocks are not cleared and large ones are, so their pages never mix. */
 enum vp_heap_kind {
@@ -47,7 +30,7 @@ struct vp_page_group;
 
 struct vp_vmm {
     /* Set these three, and zero the rest. */
-    struct vp_vmm_backend backend;
+    struct vp_pool_backend backend;
     uint64_t most_idle; /* or VP_CACHE_AUTO */
     int64_t decay;
 
@@ -76,8 +59,8 @@ void vp_vmm_end(struct vp_vmm *pool); /* frees the host's records alone */
 /* A block whose memory is in place already, or NULL. */
 struct vp_extent *vp_vmm_take_ready(struct vp_vmm *pool, uint64_t bytes);
 
-/* In turn. Handles are created while there is room, and else taken from free pages. */
-enum vp_vmm_status vp_vmm_take(struct vp_vmm *pool, uint64_t bytes, struct vp_extent **extent);
+/* Serial. Handles are created while there is room, and else taken from free pages. */
+enum vp_pool_status vp_vmm_take(struct vp_vmm *pool, uint64_t bytes, struct vp_extent **extent);
 
 /* Only once no work can touch the block, since its pages may be unmapped from then on. */
 void vp_vmm_give(struct vp_vmm *pool, struct vp_extent *extent);
@@ -88,16 +71,16 @@ void vp_vmm_advance(struct vp_vmm *pool, int64_t now);
 /* `room_bytes` is the most that the process could own. */
 bool vp_vmm_has_surplus(const struct vp_vmm *pool, uint64_t room_bytes);
 
-/* In turn. These give back what has been free for the decay, what the other rules forbid it to
+/* Serial. These release what has been free for the decay, what the other rules forbid it to
  * keep, or all but so many spare bytes. They return false if the backend refused. */
 bool vp_vmm_trim_stale(struct vp_vmm *pool);
 bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes);
 bool vp_vmm_trim_to(struct vp_vmm *pool, uint64_t kept_bytes);
 
-/* In turn, with nothing taken or given between them. Evacuating releases every handle, and
+/* Serial, with nothing taken or given between them. Evacuating releases every handle, and
  * restoring puts empty ones behind the blocks again. Either may be repeated after a failure. */
 bool vp_vmm_evacuate(struct vp_vmm *pool);
-enum vp_vmm_status vp_vmm_restore(struct vp_vmm *pool);
+enum vp_pool_status vp_vmm_restore(struct vp_vmm *pool);
 
 struct vp_run {
     uint64_t offset, size;
@@ -107,7 +90,7 @@ struct vp_run {
 bool vp_vmm_next_busy(const struct vp_vmm *pool, struct vp_run *run);
 bool vp_vmm_next_mapped(const struct vp_vmm *pool, struct vp_run *run);
 
-/* NULL, or the first broken invariant, between turns. Walks everything: for tests. */
+/* NULL, or the first broken invariant, between serial calls. Walks everything: for tests. */
 const char *vp_vmm_first_violation(const struct vp_vmm *pool);
 
 #endif

@@ -4,10 +4,11 @@
 #include "base/secrets.h"
 #include "preload/hook.h"
 #include "runtime/core/process.h"
-#include "runtime/service/session.h"
+#include "runtime/service/log.h"
 #include "runtime/service/sleep.h"
 #include "runtime/service/trim.h"
 #include "runtime/track/driver_pools.h"
+#include "runtime/track/untracked.h"
 
 #include <vrampool.h>
 
@@ -42,7 +43,7 @@ static struct vrampool_stats stats_of(const struct vp_device *device)
         .mapped_bytes = account->gauges.mapped,
         .cached_bytes = account->gauges.cached,
         .imported_bytes = account->gauges.imported,
-        .untracked_bytes = device->untracked.bytes,
+        .untracked_bytes = vp_untracked_of(device).bytes,
         .pinned_host_bytes = account->gauges.pinned_host,
         .managed_bytes = account->gauges.managed,
         .offloaded_bytes = account->gauges.offloaded,
@@ -66,7 +67,7 @@ VP_APART static int device_stats(int ordinal, struct vrampool_stats *stats, size
         return status;
     struct vp_device *device = vp_device_find(ordinal);
     vp_hook_depth++;
-    vp_driver_pools_refresh(device);
+    vp_driver_pools_refresh_all(device);
     vp_hook_depth--;
     vp_lock(&device->lock);
     struct vrampool_stats known = stats_of(device);
@@ -139,7 +140,7 @@ VP_APART static int mark(const char *name)
     int status = name ? status_for(VP_ALL_DEVICES) : VRAMPOOL_INVALID;
     char masked[VP_MASKED_TEXT_BYTES];
     if (status == VRAMPOOL_OK)
-        vp_session_record_mark(vp_mask_text(name, masked));
+        vp_log_mark(vp_mask_text(name, masked));
     return status;
 }
 

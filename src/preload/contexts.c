@@ -1,16 +1,23 @@
-/* Hooks for the life of contexts, and for the ties between them. */
+/* Hooks for the life of contexts, and for peer access between them. */
 #include "preload/hook.h"
 #include "runtime/core/context_end.h"
 #include "runtime/core/peers.h"
-#include "runtime/pools/arena.h"
-#include "runtime/service/oom.h"
+#include "runtime/pools/backend.h"
 #include "runtime/sync/idle.h"
-#include "runtime/work/launch.h"
 
-static struct vp_context *primary_of(struct vp_device *device)
+static struct vp_context *primary_of(const struct vp_device *device)
 {
-    return device ? &device->primary : NULL;
+    return device ? vp_primary_context(device) : NULL;
 }
+
+/* Makes a call that may end the context, and declares its `result`. */
+#define ENDS(which, kind, call)                                                                    \
+    struct vp_context *context = which;                                                            \
+    vp_lifecycle_lock(vp_context_root(context));                                                   \
+    struct vp_ending ending = vp_ending_begin(context, kind);                                      \
+    CUresult result = call;                                                                        \
+    vp_ending_finish(&ending, result);                                                             \
+    vp_lifecycle_unlock(vp_context_root(context))
 
 /* The driver gives each new allocation the flag, and takes it away only by a real free. */
 static CUresult note_flags(unsigned flags, CUresult result)
@@ -30,92 +37,91 @@ static CUresult note_refusal(CUdevice ordinal, const char *call, CUresult result
 
 static struct vp_device *creating(CUdevice ordinal)
 {
-    struct vp_device *stirred = vp_device_find(ordinal);
-    vp_memory_call_begin(stirred);
-    return stirred;
+    struct vp_device *device = vp_device_find(ordinal);
+    vp_memory_call_begin(device);
+    return device;
 }
 
-static CUresult created(struct vp_device *stirred, const CUcontext *handle, unsigned flags,
+static CUresult created(struct vp_device *device, const CUcontext *handle, unsigned flags,
                         CUdevice ordinal, CUresult result)
 {
     if (result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_CREATED, *handle);
-    vp_memory_call_end(stirred);
+    vp_memory_call_end(device);
     return note_flags(flags, note_refusal(ordinal, "cuCtxCreate", result));
 }
 
 VP_HOOK_PAIR(cuCtxCreate, _v2, (CUcontext *, handle), (unsigned, flags), (CUdevice, ordinal))
 {
     CUresult result;
-    struct vp_device *stirred = creating(ordinal);
+    struct vp_device *device = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, flags, ordinal));
-    return created(stirred, handle, flags, ordinal, result);
+    return created(device, handle, flags, ordinal, result);
 }
 
 VP_HOOK(cuCtxCreate_v3, (CUcontext *, handle), (CUexecAffinityParam *, affinities), (int, count),
         (unsigned, flags), (CUdevice, ordinal))
 {
     CUresult result;
-    struct vp_device *stirred = creating(ordinal);
+    struct vp_device *device = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, affinities, count, flags, ordinal));
-    return created(stirred, handle, flags, ordinal, result);
+    return created(device, handle, flags, ordinal, result);
 }
 
 VP_HOOK(cuCtxCreate_v4, (CUcontext *, handle), (CUctxCreateParams *, parameters), (unsigned, flags),
         (CUdevice, ordinal))
 {
     CUresult result;
-    struct vp_device *stirred = creating(ordinal);
+    struct vp_device *device = creating(ordinal);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, parameters, flags, ordinal));
-    return created(stirred, handle, flags, ordinal, result);
+    return created(device, handle, flags, ordinal, result);
 }
 
 VP_HOOK_PAIR(cuCtxDestroy, _v2, (CUcontext, handle))
 {
-    struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_OUTRIGHT);
-    return vp_ending_finish(&ending, real(handle));
+    ENDS(vp_context_find(handle), VP_END_OUTRIGHT, real(handle));
+    return result;
 }
 
 VP_HOOK(cuCtxAttach, (CUcontext *, handle), (unsigned, flags))
 {
     struct vp_context *context = vp_context_current();
-    vp_context_take_turn(context);
+    vp_lifecycle_lock(vp_context_root(context));
     CUresult result = real(handle, flags);
     if (context && result == CUDA_SUCCESS)
         context->references++;
-    vp_context_end_turn(context);
+    vp_lifecycle_unlock(vp_context_root(context));
     return result;
 }
 
 VP_HOOK(cuCtxDetach, (CUcontext, handle))
 {
-    struct vp_ending ending = vp_ending_begin(vp_context_find(handle), VP_END_REFERENCE);
-    return vp_ending_finish(&ending, real(handle));
+    ENDS(vp_context_find(handle), VP_END_REFERENCE, real(handle));
+    return result;
 }
 
 VP_HOOK(cuDevicePrimaryCtxRetain, (CUcontext *, handle), (CUdevice, ordinal))
 {
     CUresult result;
     struct vp_context *primary = primary_of(handle ? vp_device_use(ordinal) : NULL);
-    vp_context_take_turn(primary);
+    vp_lifecycle_lock(primary);
     VP_RETRY(result, vp_device_bit(ordinal), real(handle, ordinal));
     if (primary && result == CUDA_SUCCESS)
         vp_context_add(ordinal, VP_CONTEXT_PRIMARY, *handle);
-    vp_context_end_turn(primary);
+    vp_lifecycle_unlock(primary);
     return note_refusal(ordinal, "cuDevicePrimaryCtxRetain", result);
 }
 
 VP_HOOK_PAIR(cuDevicePrimaryCtxRelease, _v2, (CUdevice, ordinal))
 {
-    struct vp_ending ending =
-        vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_REFERENCE);
-    return vp_ending_finish(&ending, real(ordinal));
+    ENDS(primary_of(vp_device_find(ordinal)), VP_END_REFERENCE, real(ordinal));
+    return result;
 }
 
 VP_HOOK_PAIR(cuDevicePrimaryCtxReset, _v2, (CUdevice, ordinal))
 {
-    struct vp_ending ending = vp_ending_begin(primary_of(vp_device_find(ordinal)), VP_END_OUTRIGHT);
-    return vp_ending_finish(&ending, real(ordinal));
+    ENDS(primary_of(vp_device_find(ordinal)), VP_END_OUTRIGHT, real(ordinal));
+    return result;
 }
 
 static void add_green(CUdevice ordinal, CUgreenCtx green)
@@ -133,33 +139,37 @@ VP_HOOK(cuGreenCtxCreate, (CUgreenCtx *, green), (CUdevResourceDesc, resources),
 {
     CUresult result;
     struct vp_context *primary = primary_of(green ? vp_device_use(ordinal) : NULL);
-    vp_context_take_turn(primary);
+    vp_lifecycle_lock(primary);
     VP_RETRY(result, vp_device_bit(ordinal), real(green, resources, ordinal, flags));
     if (primary && result == CUDA_SUCCESS)
         add_green(ordinal, *green);
-    vp_context_end_turn(primary);
+    vp_lifecycle_unlock(primary);
     return note_refusal(ordinal, "cuGreenCtxCreate", result);
 }
 
 VP_HOOK(cuGreenCtxDestroy, (CUgreenCtx, green))
 {
     struct vp_context *context = vp_context_find_green(green);
+    vp_lifecycle_lock(vp_context_root(context));
     struct vp_ending primary = vp_ending_begin(vp_context_root(context), VP_END_REFERENCE);
     struct vp_ending own = vp_ending_begin(context, VP_END_OUTRIGHT);
-    return vp_ending_finish(&primary, vp_ending_finish(&own, real(green)));
+    CUresult result = real(green);
+    vp_ending_finish(&own, result);
+    vp_ending_finish(&primary, result);
+    vp_lifecycle_unlock(vp_context_root(context));
+    return result;
 }
 
 static CUresult made_current(CUcontext handle, CUresult result)
 {
     if (handle && result == CUDA_SUCCESS)
-        vp_quick_launch_note_current(handle);
+        vp_launch_enter_context(handle);
     return result;
 }
 
 VP_HOOK(cuCtxSetCurrent, (CUcontext, handle))
 {
-    if (vp_process_page->sole_context)
-        vp_context_current(); /* the last chance to find a stranger that the short way has used */
+    vp_launch_leave_context();
     return made_current(handle, real(handle));
 }
 
@@ -184,7 +194,7 @@ static CUresult set_peer_access(CUcontext peer, bool enabled)
     struct vp_context *owner = vp_context_find(peer);
     vp_peers_link(vp_context_current(), owner, enabled);
     if (owner)
-        VP_RETRY(result, VP_ALL_DEVICES, vp_arena_mirror_peers(owner->device->arena));
+        VP_RETRY(result, VP_ALL_DEVICES, vp_backend_mirror_peers(owner->device));
     return result;
 }
 
@@ -211,7 +221,7 @@ VP_HOOK(cuCtxDisablePeerAccess, (CUcontext, peer))
 static CUresult synchronized(struct vp_context *context, uint64_t mark, CUresult result)
 {
     if (context && result == CUDA_SUCCESS)
-        vp_activity_drained(context, mark);
+        vp_submissions_drained(context, mark);
     return result;
 }
 
@@ -219,7 +229,7 @@ VP_APART static void synchronize(void *result)
 {
     struct vp_call call = vp_hook_enter(VP_ID_cuCtxSynchronize);
     struct vp_context *context = call.watched ? vp_context_current() : NULL;
-    uint64_t mark = context ? vp_activity_mark(context) : 0;
+    uint64_t mark = context ? vp_submissions_mark(context) : 0;
     *(CUresult *)result =
         vp_hook_leave(call, synchronized(context, mark, ((vp_cuCtxSynchronize_fn *)call.real)()));
 }
@@ -235,6 +245,6 @@ CUresult vp_hook_cuCtxSynchronize(void)
 VP_HOOK(cuCtxSynchronize_v2, (CUcontext, handle))
 {
     struct vp_context *context = handle ? vp_context_find(handle) : vp_context_current();
-    uint64_t mark = context ? vp_activity_mark(context) : 0;
+    uint64_t mark = context ? vp_submissions_mark(context) : 0;
     return synchronized(context, mark, real(handle));
 }

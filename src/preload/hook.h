@@ -5,9 +5,9 @@
 #define VP_PRELOAD_HOOK_H
 
 #include "base/lock.h"
-#include "runtime/core/errors.h"
 #include "runtime/service/oom.h"
 #include "runtime/sync/call_gate.h"
+#include "runtime/work/launch.h"
 #include "runtime/work/work.h"
 #include "stack/room.h"
 
@@ -143,7 +143,7 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
         vp_work_begin(&work);                                                                      \
         do                                                                                         \
             result = real(VP_ARGUMENTS(__VA_ARGS__));                                              \
-        while (result != CUDA_SUCCESS && vp_retry_again(&work.retry, result));                     \
+        while (vp_retry_again(&work.retry, result));                                               \
         return vp_work_end(&work, result);                                                         \
     }
 
@@ -157,7 +157,24 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
     VP_HOOK_PAIR(name, suffix, __VA_ARGS__)                                                        \
     VP_SUBMIT(name, __VA_ARGS__) VP_DESCRIPTION(name, __VA_ARGS__)
 
-/* Sets `result` to that of the call, which is repeated if idle memory could be given back. */
+/* The same for a launch, which is described only if it cannot take the fast path. One parameter
+ * must be `kernel`. */
+#define VP_KERNEL_HOOK_PAIR(name, ...)                                                             \
+    VP_DESCRIPTION(name, __VA_ARGS__);                                                             \
+    VP_APART static CUresult submit_##name(vp_##name##_fn *real, CUstream stream_0,                \
+                                           VP_PARAMETERS(__VA_ARGS__))                             \
+        VP_SUBMIT(name, __VA_ARGS__) VP_HOOK_PAIR(name, _ptsz, __VA_ARGS__)                        \
+    {                                                                                              \
+        CUresult result;                                                                           \
+        struct vp_context *context = vp_launch_begin(kernel);                                      \
+        if (!context)                                                                              \
+            return submit_##name(real, stream_0, VP_ARGUMENTS(__VA_ARGS__));                       \
+        VP_RETRY(result, context->device->bit, real(VP_ARGUMENTS(__VA_ARGS__)));                   \
+        return vp_launch_end(context, result);                                                     \
+    }                                                                                              \
+    VP_DESCRIPTION(name, __VA_ARGS__)
+
+/* Sets `result` to that of the call, which is repeated if idle memory could be reclaimed. */
 #define VP_RETRY_BY(result, plan, call)                                                            \
     do {                                                                                           \
         struct vp_retry retry = plan;                                                              \

@@ -1,14 +1,13 @@
 /* Hooks for kernels and graphs, and for all else that can keep a stream from being idle. */
-#include "preload/kernel_hook.h"
+#include "preload/hook.h"
+#include "runtime/pools/setup.h"
 
-#define GRID_AND_WIDTH                                                                             \
+#define GRID_AND_BLOCK                                                                             \
     (unsigned, grid_x), (unsigned, grid_y), (unsigned, grid_z), (unsigned, block_x),               \
-        (unsigned, block_y)
-#define DEPTH_AND_SHARED (unsigned, block_z), (unsigned, shared_bytes)
-#define GRID_AND_BLOCK GRID_AND_WIDTH, DEPTH_AND_SHARED
+        (unsigned, block_y), (unsigned, block_z), (unsigned, shared_bytes)
 
-VP_KERNEL_HOOK_PAIR(cuLaunchKernel, ((CUfunction, kernel), GRID_AND_WIDTH),
-                    (DEPTH_AND_SHARED, (CUstream, stream), (void **, arguments), (void **, extra)))
+VP_KERNEL_HOOK_PAIR(cuLaunchKernel, (CUfunction, kernel), GRID_AND_BLOCK, (CUstream, stream),
+                    (void **, arguments), (void **, extra))
 {
     vp_work_launch(work, kernel, stream);
 }
@@ -19,9 +18,8 @@ VP_WORK_HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz, (CUfunction, kernel), GRID_A
     vp_work_launch(work, kernel, stream);
 }
 
-VP_KERNEL_HOOK_PAIR(cuLaunchKernelEx,
-                    ((const CUlaunchConfig *, config), (CUfunction, kernel), (void **, arguments)),
-                    ((void **, extra)))
+VP_KERNEL_HOOK_PAIR(cuLaunchKernelEx, (const CUlaunchConfig *, config), (CUfunction, kernel),
+                    (void **, arguments), (void **, extra))
 {
     if (config)
         vp_work_launch(work, kernel, config->hStream);
@@ -73,7 +71,9 @@ VP_WORK_HOOK_PAIR(cuStreamWaitEvent, _ptsz, (CUstream, stream), (CUevent, event)
 
 VP_WORK_HOOK(cuCtxWaitEvent, (CUcontext, context), (CUevent, event))
 {
-    vp_work_in(work, vp_context_find(context));
+    vp_work_in(work, context ? vp_context_find(context) : vp_context_current());
+    if (work->context)
+        vp_pool_note_context_wait(work->context->device);
 }
 
 VP_WORK_HOOK(cuGreenCtxWaitEvent, (CUgreenCtx, green), (CUevent, event))

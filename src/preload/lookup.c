@@ -3,7 +3,9 @@
 
 #include "driver/loader.h"
 #include "preload/hook.h"
+#include "preload/load.h"
 #include "preload/unload.h"
+#include "runtime/service/bypass.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -142,7 +144,7 @@ static void *hook_for(void *handle, const char *name, const void *caller)
 {
     if (!vp_driver_bind() || !vp_process_enabled())
         return NULL;
-    vp_reuse_check_libraries();
+    vp_bypass_check_ucx();
     int id = hook_named(name);
     void *found = real_answer(handle, name, caller);
     if (id != NO_HOOK)
@@ -167,9 +169,10 @@ VP_WITH_ROOM(struct vp_route, route_driver_name, find_route, (void *, handle), (
 
 VP_EARLY struct vp_route vp_dlsym_route(void *handle, const char *name, const void *caller)
 {
+    bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+    vp_check_last_load(in_library ? handle : NULL);
     if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
         return route_driver_name(handle, name, caller);
-    bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
     void *hook =
         in_library && name && strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(handle) : NULL;
     return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};

@@ -1,9 +1,12 @@
 /* Hooks for blocks, physical handles and mappings. */
 #include "preload/hook.h"
-#include "runtime/alloc/calls.h"
-#include "runtime/pools/arena.h"
+#include "runtime/alloc/allocate.h"
+#include "runtime/alloc/device_pool.h"
+#include "runtime/alloc/free.h"
 #include "runtime/pools/handle_cache.h"
+#include "runtime/track/memory_info.h"
 #include "runtime/track/physical.h"
+#include "runtime/track/unpooled.h"
 
 VP_HOOK(cuMemAlloc_v2, (CUdeviceptr *, address), (size_t, bytes))
 {
@@ -18,12 +21,22 @@ VP_HOOK(cuMemAllocPitch_v2, (CUdeviceptr *, address), (size_t *, pitch), (size_t
 
 VP_HOOK(cuMemFree_v2, (CUdeviceptr, address))
 {
-    return vp_free(real, address);
+    CUresult result;
+    if (vp_free(real, address, &result))
+        return result;
+    struct vp_unpooled_free call;
+    vp_unpooled_free_begin(&call, VP_BY_ADDRESS, address);
+    return vp_unpooled_free_end(&call, real(vp_pools_hide(address)));
 }
 
 VP_HOOK_PAIR(cuMemFreeAsync, _ptsz, (CUdeviceptr, address), (CUstream, stream))
 {
-    return vp_free_async(real, address, stream, stream_0);
+    CUresult result;
+    if (vp_free_async(real, address, stream, stream_0, &result))
+        return result;
+    struct vp_unpooled_free call;
+    vp_unpooled_free_begin(&call, VP_BY_ADDRESS, address);
+    return vp_unpooled_free_end(&call, real(vp_pools_hide(address), stream));
 }
 
 VP_HOOK(cuMemGetInfo_v2, (size_t *, free_bytes), (size_t *, total_bytes))
@@ -55,7 +68,7 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
 {
     CUresult result;
     handle = vp_handle_cache_name(handle);
-    address = vp_arenas_hide(address);
+    address = vp_pools_hide(address);
     VP_RETRY(result, VP_ALL_DEVICES, real(address, bytes, offset, handle, flags));
     if (result == CUDA_SUCCESS)
         vp_physical_mapped(handle, address, bytes);
@@ -64,26 +77,26 @@ VP_HOOK(cuMemMap, (CUdeviceptr, address), (size_t, bytes), (size_t, offset),
 
 VP_HOOK(cuMemUnmap, (CUdeviceptr, address), (size_t, bytes))
 {
-    return vp_physical_unmap(real, vp_arenas_hide(address), bytes);
+    return vp_physical_unmap(real, vp_pools_hide(address), bytes);
 }
 
 VP_HOOK(cuMemGetAccess, (unsigned long long *, rights), (const CUmemLocation *, location),
         (CUdeviceptr, address))
 {
-    return real(rights, location, vp_arenas_hide(address));
+    return real(rights, location, vp_pools_hide(address));
 }
 
 VP_HOOK(cuMemSetAccess, (CUdeviceptr, address), (size_t, bytes), (const CUmemAccessDesc *, access),
         (size_t, count))
 {
     CUresult result;
-    VP_RETRY(result, VP_ALL_DEVICES, real(vp_arenas_hide(address), bytes, access, count));
+    VP_RETRY(result, VP_ALL_DEVICES, real(vp_pools_hide(address), bytes, access, count));
     return result;
 }
 
 VP_HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle *, handle), (void *, address))
 {
-    CUresult result = real(handle, (void *)vp_arenas_hide((CUdeviceptr)address));
+    CUresult result = real(handle, (void *)vp_pools_hide((CUdeviceptr)address));
     if (result == CUDA_SUCCESS)
         vp_physical_retained(*handle, (CUdeviceptr)address);
     return result;
@@ -151,7 +164,7 @@ VP_HOOK(cuMulticastCreate, (CUmemGenericAllocationHandle *, multicast),
 #define MEMORY (size_t, offset), (CUmemGenericAllocationHandle, memory), (size_t, memory_offset)
 #define RANGE (size_t, offset), (CUdeviceptr, address)
 #define SHARE_MEMORY memory = vp_handle_cache_share(memory)
-#define SHARE_RANGE vp_handle_cache_share_range(address = vp_arenas_hide(address), bytes)
+#define SHARE_RANGE vp_handle_cache_share_range(address = vp_pools_hide(address), bytes)
 
 /* clang-format off */
 BINDS(cuMulticastBindMem, SHARE_MEMORY, vp_physical_bound, memory, MEMORY)

@@ -1,23 +1,24 @@
 # Compiled in rather than linked from src/base, so that every file gets the old symbol versions.
-preload_sources = base_sources + core_sources + files('dlsym.S', 'pytorch_stubs.S', '../stack/switch.S')
+preload_sources = base_sources + core_sources + files('dlopen.S', 'dlsym.S', 'pytorch_stubs.S',
+                                                     '../stack/switch.S')
 foreach folder, names : {
   'driver': ['definitions', 'driver', 'loader', 'nvml_card'],
-  'runtime/core': ['context', 'context_end', 'device', 'errors', 'peers', 'process', 'training',
-                   'worker'],
-  'runtime/sync': ['call_gate', 'capture', 'fast_fence', 'fence', 'idle', 'quiesce'],
-  'runtime/alloc': ['allocate', 'allocation', 'dummy_free', 'free', 'limit', 'pending', 'pointers',
-                    'quarantine', 'reclaim', 'request', 'retry', 'suballocate'],
-  'runtime/pools': ['arena', 'backend', 'handle_cache', 'offload', 'scrub'],
-  'runtime/track': ['array_size', 'driver_pools', 'loaded_code', 'physical', 'tensors', 'unpooled',
-                    'untracked'],
+  'runtime/core': ['call_site', 'context', 'context_end', 'device', 'errors', 'guard', 'peers',
+                   'process', 'training', 'worker'],
+  'runtime/sync': ['call_gate', 'capture', 'events', 'fence', 'idle', 'quiesce'],
+  'runtime/alloc': ['allocate', 'allocation', 'device_pool', 'dummy_free', 'free', 'limit',
+                    'pending', 'pointers', 'reclaim', 'request', 'retry'],
+  'runtime/pools': ['backend', 'handle_cache', 'handle_table', 'offload', 'scrub', 'setup'],
+  'runtime/track': ['array_size', 'code_size', 'driver_pools', 'loaded_code', 'memory_info',
+                    'physical', 'tensors', 'unpooled', 'untracked'],
   'runtime/work': ['launch', 'stream_ordered', 'timer', 'transfer', 'work'],
-  'runtime/service': ['control', 'control_request', 'host', 'oom', 'oom_summary', 'own_socket',
-                      'sampler', 'session', 'sleep', 'trim'],
+  'runtime/service': ['bypass', 'control', 'control_request', 'host', 'log', 'oom', 'oom_summary',
+                      'own_socket', 'sampler', 'session', 'sleep', 'trim', 'wiring'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
-  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'lookup',
+  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'load', 'lookup',
               'memory', 'pointers', 'pytorch', 'sanitizer', 'stream_ordered', 'unload', 'unpooled'],
 }
   foreach name : names

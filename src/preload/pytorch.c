@@ -4,6 +4,7 @@
 #include "preload/pytorch_names.h"
 #include "runtime/core/process.h"
 #include "runtime/core/training.h"
+#include "runtime/service/oom.h"
 #include "runtime/track/tensors.h"
 #include "stack/room.h"
 
@@ -68,6 +69,8 @@ struct report {
 static void note_usage(void *argument)
 {
     const struct report *report = argument;
+    if (report->bytes > 0)
+        vp_oom_note_served();
     vp_tensors_note(report->device, (uintptr_t)report->address, report->bytes, report->allocated,
                     report->reserved);
 }
@@ -75,8 +78,10 @@ static void note_usage(void *argument)
 static void note_error(void *argument)
 {
     const struct report *report = argument;
-    vp_tensors_note_error(report->device, (uint64_t)report->bytes, report->allocated,
-                          report->reserved);
+    uint64_t bytes = (uint64_t)report->bytes;
+    struct vp_site *site =
+        vp_tensors_note_error(report->device, bytes, report->allocated, report->reserved);
+    vp_oom_framework_error(report->device, site, bytes);
 }
 
 static void note_saved_state(void *argument)

@@ -27,7 +27,7 @@ VP_HOOK(cuMemPoolCreate, (CUmemoryPool *, pool), (const CUmemPoolProps *, proper
 {
     CUresult result = real(pool, properties);
     if (result == CUDA_SUCCESS)
-        vp_driver_pool_note(*pool, properties->location, properties->allocType);
+        vp_driver_pool_put(vp_driver_pool_add(*pool, properties->location, properties->allocType));
     return result;
 }
 
@@ -40,7 +40,7 @@ static CUresult got_pool(const CUmemoryPool *pool, const CUmemLocation *location
                          CUmemAllocationType type, CUresult result)
 {
     if (result == CUDA_SUCCESS && location)
-        vp_driver_pool_note(*pool, *location, type);
+        vp_driver_pool_put(vp_driver_pool_add(*pool, *location, type));
     return result;
 }
 
@@ -62,23 +62,23 @@ GETS_DEVICES_POOL(cuDeviceGetMemPool)
 GETS_POOL(cuMemGetDefaultMemPool)
 GETS_POOL(cuMemGetMemPool)
 
-static CUresult trimmed(int ordinal, CUresult result)
-{
-    struct vp_device *device = vp_device_find(ordinal);
-    if (device)
-        vp_driver_pools_refresh(device);
-    return result;
-}
-
 VP_HOOK(cuMemPoolTrimTo, (CUmemoryPool, handle), (size_t, kept_bytes))
 {
-    const struct vp_driver_pool *pool = vp_driver_pool_find(handle);
-    return trimmed(pool ? pool->ordinal : -1, real(handle, kept_bytes));
+    CUresult result = real(handle, kept_bytes);
+    struct vp_driver_pool *pool = vp_driver_pool_find(handle);
+    if (pool)
+        vp_driver_pool_refresh(pool);
+    vp_driver_pool_put(pool);
+    return result;
 }
 
 VP_HOOK(cuDeviceGraphMemTrim, (CUdevice, ordinal))
 {
-    return trimmed(ordinal, real(ordinal));
+    CUresult result = real(ordinal);
+    struct vp_device *device = vp_device_find(ordinal);
+    if (device)
+        vp_driver_pools_refresh(device);
+    return result;
 }
 
 static struct vp_request begin_node(const CUmemPoolProps *pool, size_t bytes)

@@ -4,6 +4,7 @@
 
 #include "driver/loader.h"
 #include "driver/old_glibc.h"
+#include "preload/load.h"
 #include "stack/unloads.h"
 
 #include <dlfcn.h>
@@ -14,6 +15,7 @@ static dlclose_fn *_Atomic glibcs_dlclose;
 
 static int announced(dlclose_fn *real, void *handle)
 {
+    vp_check_last_load(handle);
     vp_unload_begin();
     int result = real(handle);
     vp_unload_end();

@@ -3,10 +3,11 @@
 
 #include "preload/hook.h"
 #include "runtime/alloc/request.h"
+#include "runtime/core/call_site.h"
 #include "runtime/core/peers.h"
 #include "runtime/track/array_size.h"
 
-static void hold(enum vp_kind kind, uint64_t address, struct vp_gauges share)
+static void book(enum vp_kind kind, uint64_t address, struct vp_gauges share)
 {
     struct vp_context *context = address ? vp_context_current() : NULL;
     if (context)
@@ -18,9 +19,9 @@ static void hold(enum vp_kind kind, uint64_t address, struct vp_gauges share)
 #define FREES(name, space, type)                                                                   \
     VP_HOOK(name, (type, key))                                                                     \
     {                                                                                              \
-        struct vp_unpooled_free parting;                                                           \
-        vp_unpooled_free_begin(&parting, space, (uintptr_t)key);                                   \
-        return vp_unpooled_free_end(&parting, real(key));                                          \
+        struct vp_unpooled_free call;                                                              \
+        vp_unpooled_free_begin(&call, space, (uintptr_t)key);                                      \
+        return vp_unpooled_free_end(&call, real(key));                                             \
     }
 
 FREES(cuArrayDestroy, VP_BY_ARRAY, CUarray)
@@ -38,7 +39,7 @@ static struct vp_request begin_array(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsig
                             vp_footprint(bytes), NULL);
 }
 
-static void hold_array(enum vp_key_space space, const void *handle,
+static void book_array(enum vp_key_space space, const void *handle,
                        const struct vp_request *request)
 {
     uint64_t footprint = vp_footprint(request->asked_bytes);
@@ -60,7 +61,7 @@ VP_HOOK(cuArrayCreate_v2, (CUarray *, handle), (const CUDA_ARRAY_DESCRIPTOR *, f
     while (vp_request_due(&request))
         request.result = real(handle, flat);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_ARRAY, *handle, &request);
+        book_array(VP_BY_ARRAY, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -70,7 +71,7 @@ VP_HOOK(cuArray3DCreate_v2, (CUarray *, handle), (const CUDA_ARRAY3D_DESCRIPTOR 
     while (vp_request_due(&request))
         request.result = real(handle, shape);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_ARRAY, *handle, &request);
+        book_array(VP_BY_ARRAY, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -81,7 +82,7 @@ VP_HOOK(cuMipmappedArrayCreate, (CUmipmappedArray *, handle),
     while (vp_request_due(&request))
         request.result = real(handle, shape, levels);
     if (request.result == CUDA_SUCCESS)
-        hold_array(VP_BY_MIPMAP, *handle, &request);
+        book_array(VP_BY_MIPMAP, *handle, &request);
     return vp_request_end(&request);
 }
 
@@ -90,7 +91,7 @@ VP_HOOK(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned,
     CUresult result;
     VP_RETRY_BY(result, vp_retry_allocation(VP_ALL_DEVICES, 0), real(address, bytes, flags));
     if (result == CUDA_SUCCESS && bytes)
-        hold(VP_KIND_MANAGED, *address, (struct vp_gauges){.managed = bytes});
+        book(VP_KIND_MANAGED, *address, (struct vp_gauges){.managed = bytes});
     return result;
 }
 
@@ -100,7 +101,7 @@ VP_HOOK(cuMemAllocManaged, (CUdeviceptr *, address), (size_t, bytes), (unsigned,
         CUresult result;                                                                           \
         VP_RETRY_BY(result, vp_retry_allocation(0, 0), call);                                      \
         if (result == CUDA_SUCCESS && bytes)                                                       \
-            hold(VP_KIND_PINNED, (uintptr_t)(host), (struct vp_gauges){.pinned_host = bytes});     \
+            book(VP_KIND_PINNED, (uintptr_t)(host), (struct vp_gauges){.pinned_host = bytes});     \
         return result;                                                                             \
     }
 
@@ -116,7 +117,7 @@ PINS(host, real(host, bytes, flags))
 /* clang-format on */
 
 /* An import on a device that this process cannot see is charged to the current one. */
-static void hold_import(struct vp_context *context, CUdeviceptr address)
+static void book_import(struct vp_context *context, CUdeviceptr address)
 {
     size_t bytes;
     CUdeviceptr base;
@@ -140,7 +141,7 @@ VP_HOOK_PAIR(cuIpcOpenMemHandle, _v2, (CUdeviceptr *, address), (CUipcMemHandle,
     if (context) {
         /* It may have turned peer access on, and does not say to which device. */
         vp_peers_link_all(context->device);
-        hold_import(context, *address);
+        book_import(context, *address);
     }
     return result;
 }

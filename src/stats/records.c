@@ -175,6 +175,8 @@ void vp_record_sample(const char *type, const struct vp_sample *sample)
     add_gauges(&line, sample->gauges, sample->has_tensors, &sample->untracked);
     add_peaks(&line, sample);
     add_string(&line, "pool_off_reason", sample->pool_off_reason);
+    if (sample->has_missed_calls)
+        vp_text_add(&line, ",\"missed_calls\":true");
     add_counts(&line, window);
     add_utilization(&line, window, sample->timing);
     add_rate(&line, "avg_memory_bandwidth_gb_s", window->rates[VP_DIRECTIONS]);

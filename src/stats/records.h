@@ -28,6 +28,7 @@ struct vp_sample {
     const char *pool_off_reason;
     struct vp_window window;
     bool has_tensors;
+    bool has_missed_calls;
     int exit_status; /* of a summary; -1 if unknown */
 };
 

@@ -54,9 +54,7 @@ static void drop_what_is_flushed(struct vp_sink *sink)
 /* Waits for a flush that is under way, but only once for one that does not end. */
 static bool take_disk(struct vp_sink *sink)
 {
-    int64_t deadline = sink->is_stalled ? 0 : vp_clock_now() + STALLED_AFTER;
-    while ((sink->is_stalled = !vp_try_lock(&sink->disk)) && vp_clock_now() < deadline)
-        vp_clock_sleep(20 * VP_US);
+    sink->is_stalled = !vp_try_lock(&sink->disk, sink->is_stalled ? 0 : STALLED_AFTER);
     return !sink->is_stalled;
 }
 
@@ -208,7 +206,7 @@ VP_RARE void vp_sink_tend(struct vp_sink *sink, int64_t now)
     if (!journals->are_in_folder) {
         if (is_due)
             vp_journals_renew(sink);
-    } else if (vp_try_lock(&sink->disk)) {
+    } else if (vp_try_lock(&sink->disk, 0)) {
         /* Until a new segment opens, a kill would leave a journal that follows nothing. */
         if (!vp_own_file_is_intact(&sink->file))
             sink->is_taken_away = true;

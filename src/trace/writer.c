@@ -13,7 +13,7 @@
 #define MOST_CLOSINGS 4
 
 bool vp_tracing;
-VP_THREAD_LOCAL int64_t vp_trace_latest;
+static VP_THREAD_LOCAL int64_t latest; /* the clock at this thread's latest event */
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_TRACE);
 struct vp_stream vp_stream = {
@@ -91,7 +91,7 @@ VP_RARE static void tend(void)
 {
     struct vp_sink *sink = &vp_stream.encoder.sink;
     trace.tend_at = vp_stream.now + TEND_EVERY;
-    vp_sink_tend(sink, vp_trace_latest);
+    vp_sink_tend(sink, latest);
     if (sink->is_taken_away || (vp_stream.is_whole && sink->used > sink->room))
         note_whole(start_segment());
     if (!vp_stream.is_whole && vp_stream.now >= trace.retry_at)
@@ -102,8 +102,8 @@ int vp_stream_enter(void)
 {
     int saved_errno = errno;
     vp_lock(&lock);
-    vp_trace_latest = vp_clock_now();
-    vp_stream.now = vp_trace_latest - vp_stream.origin;
+    latest = vp_clock_now();
+    vp_stream.now = latest - vp_stream.origin;
     if (vp_stream.now >= trace.tend_at)
         tend();
     return saved_errno;

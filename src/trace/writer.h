@@ -11,9 +11,6 @@
 /* Settled before any device is in use. */
 extern bool vp_tracing;
 
-/* The clock at this thread's latest event, for a caller that would else read it again. */
-extern VP_THREAD_LOCAL int64_t vp_trace_latest;
-
 /* `stem` is the path without its suffix. `line`s are the log's, with which each segment opens. */
 void vp_trace_open(const char *stem, size_t stem_length, int64_t origin,
                    const struct vp_text *start_line);

@@ -67,6 +67,9 @@ struct gate {
 #define EXPECT_NO_WAIT 20000
 #define EXPECT_EITHER 500
 void gate_close(struct gate *gate, CUstream stream, int timeout_ms);
+/* The same in two steps, since the first, and loading vp_signal_wait, can wait on a GPU. */
+void gate_prepare(struct gate *gate, int timeout_ms);
+void gate_launch(struct gate *gate, CUfunction kernel, CUstream stream);
 /* Says whether what came since the closing waited for the kernel, and opens the gate. */
 void gate_open(struct gate *gate, const char *what);
 

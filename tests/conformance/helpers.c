@@ -103,7 +103,7 @@ static void *open_in_time(void *self)
     return NULL;
 }
 
-void gate_close(struct gate *gate, CUstream stream, int timeout_ms)
+void gate_prepare(struct gate *gate, int timeout_ms)
 {
     /* A real driver may wait where the simulator does not, and time on a GPU is short. */
     const char *setting = getenv("CONFORMANCE_LONGEST_GATE_MS");
@@ -113,11 +113,20 @@ void gate_close(struct gate *gate, CUstream stream, int timeout_ms)
                             CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
     gate->flags[0] = 0;
     gate->flags[1] = 0;
-    VP_CHECK(VP_LAUNCH(vp_kernel("vp_signal_wait"), stream, (uintptr_t)gate->flags,
-                       (uintptr_t)(gate->flags + 1)));
+}
+
+void gate_launch(struct gate *gate, CUfunction kernel, CUstream stream)
+{
+    VP_CHECK(VP_LAUNCH(kernel, stream, (uintptr_t)gate->flags, (uintptr_t)(gate->flags + 1)));
     while (!gate->flags[0])
         pause_ms(1);
     pthread_create(&gate->opener, NULL, open_in_time, gate);
+}
+
+void gate_close(struct gate *gate, CUstream stream, int timeout_ms)
+{
+    gate_prepare(gate, timeout_ms);
+    gate_launch(gate, vp_kernel("vp_signal_wait"), stream);
 }
 
 void gate_open(struct gate *gate, const char *what)

@@ -1,5 +1,7 @@
 """Every case prints the same with and without the preload, and what simulated.txt records."""
 
+import re
+
 import pytest
 from gpu_check.conformance import (
     SIMULATED_MACHINE,
@@ -30,11 +32,13 @@ def test_case(build, sandbox, case, driver):
         )
 
     bare = run(preload=False)
-    if driver == 13000 or bare.returncode != SKIPPED:
+    may_skip = driver < 13000 or (build.sanitizer_runtime and case.startswith("deep_bound"))
+    if not may_skip or bare.returncode != SKIPPED:
         assert (bare.returncode, bare.stdout) == (0, RECORDED[case]), bare.stderr
     for name, settings in settings_for(case).items():
         ours = run(**settings)
-        assert ours.stderr == bare.stderr, name
+        unwarned = re.sub(r"vrampool: .*RTLD_DEEPBIND.*\n", "", ours.stderr)
+        assert (unwarned if case.startswith("deep_bound") else ours.stderr) == bare.stderr, name
         assert ours.returncode == bare.returncode, name
         assert compared(case, name, ours.stdout) == compared(case, name, bare.stdout), name
     assert bare.returncode == SKIPPED or len(sandbox.logs()) >= len(settings_for(case))

@@ -14,7 +14,7 @@ START_TEST(footprints)
 }
 END_TEST
 
-START_TEST(a_lent_block_is_owned_whole_and_live_in_part)
+START_TEST(a_reused_block_is_owned_whole_and_live_in_part)
 {
     struct vp_block block = {.range = {.base = VP_GIB, .size = 8 * VP_MIB},
                              .requested = 7 * VP_MIB};
@@ -22,12 +22,12 @@ START_TEST(a_lent_block_is_owned_whole_and_live_in_part)
     vp_blocks_move(&blocks, &block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
     vp_blocks_move(&blocks, &block, VP_BLOCK_IDLE, VP_CAUSE_FREE);
     ck_assert(account.gauges.cached == 8 * VP_MIB && account.gauges.live == 0);
-    block.requested = 5 * VP_MIB;
+    block.requested = 6 * VP_MIB + 1;
     vp_blocks_move(&blocks, &block, VP_BLOCK_LIVE, VP_CAUSE_POOL_HIT);
 
-    ck_assert_uint_eq(account.gauges.live, 5 * VP_MIB);
+    ck_assert_uint_eq(account.gauges.live, 6 * VP_MIB + 1);
     ck_assert_uint_eq(account.gauges.owned, 8 * VP_MIB);
-    ck_assert_uint_eq(vp_account_unpooled(&account), 6 * VP_MIB);
+    ck_assert_uint_eq(vp_account_unpooled(&account), 8 * VP_MIB);
     ck_assert_uint_eq(account.window_counts.additional_owned_bytes, 8 * VP_MIB);
     ck_assert_ptr_eq(vp_blocks_find(&blocks, VP_GIB + 8 * VP_MIB - 1), &block);
     ck_assert_ptr_null(vp_blocks_find(&blocks, VP_GIB + 8 * VP_MIB));
@@ -39,5 +39,5 @@ END_TEST
 void vp_test_add(TCase *tests)
 {
     tcase_add_test(tests, footprints);
-    tcase_add_test(tests, a_lent_block_is_owned_whole_and_live_in_part);
+    tcase_add_test(tests, a_reused_block_is_owned_whole_and_live_in_part);
 }

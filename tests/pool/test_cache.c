@@ -1,133 +1,170 @@
-#include "base/figures.h"
-#include "pool/cache.h"
+#include "pool/pool.h"
 #include "support/suite.h"
+
+#include <stdlib.h>
 
 #define DECAY 1000
 #define SLOTS 64
+#define CARD (80 * VP_GIB)
 
-static struct vp_cache cache;
+static const struct vp_pool_ops *const ops = &vp_cache_pool;
+static struct vp_account account;
+static struct vp_blocks blocks;
+static struct vp_pool *pool;
 
-static void set_up(void)
+static bool free_blocks(void *self, struct vp_pool_block *list)
 {
-    cache.most_idle = VP_CACHE_AUTO;
-    cache.decay = DECAY;
+    (void)self;
+    for (struct vp_pool_block *next; list; list = next) {
+        next = list->next;
+        free(list);
+    }
+    return true;
+}
+
+static void start(uint64_t most_idle)
+{
+    vp_blocks_start(&blocks, &account);
+    pool = ops->create(&(struct vp_pool_setup){&blocks, .backend.free_blocks = free_blocks,
+                                               .most_idle = most_idle, .decay = DECAY});
+}
+
+static void release(int64_t now, uint64_t room_bytes, uint64_t coming_bytes)
+{
+    ops->release(pool, &(struct vp_pool_bounds){now, room_bytes, coming_bytes, UINT64_MAX});
+}
+
+static struct vp_pool_block *ask(struct vp_pool_request request)
+{
+    static uint64_t next_base;
+    struct vp_pool_block *block = ops->take(pool, &request);
+    if (!block) {
+        block = malloc(sizeof *block);
+        vp_pool_adopt(&blocks, &request, ++next_base, true, block);
+    }
+    return block;
+}
+
+static struct vp_pool_block *take(uint64_t bytes, int64_t now)
+{
+    return ask((struct vp_pool_request){bytes, .now = now});
 }
 
 /* Returns whether the block was kept. */
-static bool give(struct vp_cache_entry *entry, int64_t now)
+static bool give(struct vp_pool_block *block, int64_t now)
 {
-    bool admitted = vp_cache_admits(&cache, entry, now);
-    if (admitted)
-        vp_cache_keep(&cache, entry, now);
-    else
-        vp_cache_note_free(&cache, entry, now);
-    return admitted;
+    bool is_kept = ops->admits(pool, block, now);
+    ops->note_free(pool, block, now);
+    if (is_kept) {
+        ops->put(pool, block, VP_CAUSE_FREE, now);
+    } else {
+        vp_blocks_move(&blocks, &block->block, VP_BLOCK_ABSENT, VP_CAUSE_FREE);
+        free(block);
+    }
+    return is_kept;
 }
 
-static bool make_and_give(struct vp_cache_entry *entry, uint64_t need, int64_t now)
+static void leave_idle(uint64_t bytes, int64_t now)
 {
-    vp_cache_adopt(&cache, need, now, entry);
-    return give(entry, now);
+    give(take(bytes, now), now);
+    ck_assert(give(take(bytes, now), now));
 }
 
-START_TEST(a_large_size_earns_room_only_by_coming_back_soon)
+START_TEST(a_size_is_kept_only_once_it_has_come_back_soon)
 {
-    struct vp_cache_entry entry;
-    ck_assert(!make_and_give(&entry, VP_GIB, 0));
-    ck_assert(!make_and_give(&entry, VP_GIB, DECAY + 1));
-    ck_assert(make_and_give(&entry, VP_GIB, DECAY + 2));
-    ck_assert_ptr_eq(vp_cache_take(&cache, VP_GIB, 0, DECAY + 3), &entry);
-    ck_assert_msg(!give(&entry, 2 * DECAY + 4), "the room must lapse");
+    uint64_t bytes = _i ? VP_GIB : 1;
+    start(VP_CACHE_AUTO);
+    ck_assert(!give(take(bytes, 0), 0));
+    ck_assert(!give(take(bytes, DECAY + 1), DECAY + 1));
+    ck_assert(give(take(bytes, DECAY + 2), DECAY + 2));
+    ck_assert_msg(!give(take(bytes, DECAY + 3), 2 * DECAY + 4), "a block that lived long must go");
+    ck_assert_uint_eq(account.window_counts.pool_hits, 1);
 }
 END_TEST
 
-START_TEST(loans_are_bounded)
+START_TEST(a_frameworks_segment_neither_takes_nor_leaves_a_block)
 {
-    struct vp_cache_entry large, larger;
-    make_and_give(&large, 2 * VP_MIB, 0);
-    make_and_give(&larger, 100 * VP_MIB, 0);
-    ck_assert_ptr_null(vp_cache_take(&cache, VP_MIB, 0, 0));
-    ck_assert_ptr_null(vp_cache_take(&cache, 48 * VP_MIB, 0, 0));
-    ck_assert_ptr_null(vp_cache_take(&cache, 60 * VP_MIB, VP_CACHE_ALLOWANCE - 38 * VP_MIB, 0));
-    ck_assert_ptr_eq(vp_cache_take(&cache, 60 * VP_MIB, VP_CACHE_ALLOWANCE - 40 * VP_MIB, 0),
-                     &larger);
+    start(VP_CACHE_AUTO);
+    leave_idle(2 * VP_MIB, 0);
+    for (int left = 3; left--;)
+        ck_assert(!give(ask((struct vp_pool_request){2 * VP_MIB, .is_cache_segment = true}), 0));
+    ck_assert_uint_eq(account.window_counts.pool_hits, 0);
+    ck_assert_uint_eq(account.gauges.cached, 2 * VP_MIB);
+}
+END_TEST
+
+START_TEST(a_size_in_the_setting_keeps_every_block_up_to_it)
+{
+    start(8 * VP_MIB);
+    ck_assert(give(ask((struct vp_pool_request){8 * VP_MIB, .is_cache_segment = true}), 0));
+    ck_assert(!give(take(8 * VP_MIB + 1, 0), 0));
+}
+END_TEST
+
+START_TEST(a_request_gets_only_a_block_of_its_own_rounded_size)
+{
+    start(VP_CACHE_AUTO);
+    leave_idle(100 * VP_MIB, 0);
+    take(98 * VP_MIB, 0);
+    take(100 * VP_MIB + 1, 0);
+    ck_assert_uint_eq(account.window_counts.pool_hits, 0);
+    take(98 * VP_MIB + 1, 0);
+    ck_assert_uint_eq(account.window_counts.pool_hits, 1);
 }
 END_TEST
 
 START_TEST(age_evicts_the_oldest_and_pressure_the_largest)
 {
-    struct vp_cache_entry old, big;
-    make_and_give(&old, 512, 0);
-    make_and_give(&big, 8 * VP_MIB, 1);
-    struct vp_cache_pressure calm = {DECAY - 1, VP_GIB, VP_GIB, VP_GIB}, late = calm, tight = calm;
-    late.now++;
-    tight.owned = VP_GIB + VP_GIB / 4 + VP_CACHE_ALLOWANCE + 1;
-    ck_assert_ptr_null(vp_cache_surplus(&cache, &calm));
-    ck_assert_ptr_eq(vp_cache_surplus(&cache, &late), &old);
-    ck_assert_ptr_eq(vp_cache_surplus(&cache, &tight), &big);
+    start(VP_CACHE_AUTO);
+    leave_idle(512, 0);
+    leave_idle(8 * VP_MIB, 1);
+    leave_idle(VP_GIB, 2);
+    release(DECAY - 1, CARD, 0);
+    ck_assert_uint_eq(ops->idle_bytes(pool), VP_GIB + 8 * VP_MIB + 512);
+    release(DECAY, CARD, 0);
+    ck_assert_uint_eq(ops->idle_bytes(pool), VP_GIB + 8 * VP_MIB);
+    release(DECAY, CARD, VP_GIB);
+    ck_assert_uint_eq(ops->idle_bytes(pool), 8 * VP_MIB);
 }
 END_TEST
 
-struct model {
-    struct vp_cache_entry entries[20000], *live[SLOTS];
-    int made;
-    uint64_t owned, needed, slack, peak;
-};
-
-static void toggle(struct model *model, struct vp_cache_entry **slot, uint64_t need, int64_t now)
-{
-    struct vp_cache_entry *entry = *slot;
-    if (entry) {
-        model->needed -= entry->need;
-        model->slack -= entry->capacity - entry->need;
-        model->owned -= give(entry, now) ? 0 : entry->capacity;
-        *slot = NULL;
-        return;
-    }
-    entry = vp_cache_take(&cache, need, model->slack, now);
-    if (!entry) {
-        entry = &model->entries[model->made++];
-        vp_cache_adopt(&cache, need, now, entry);
-        model->owned += need;
-    }
-    ck_assert_uint_ge(entry->capacity, need);
-    model->needed += need;
-    model->slack += entry->capacity - need;
-    model->peak = vp_max(model->peak, model->needed);
-    *slot = entry;
-}
-
 START_TEST(random_use_keeps_the_rules)
 {
-    static struct model model;
-    uint64_t seed = (uint64_t)_i;
-    for (int64_t now = 0; now < VP_TEST_COUNT(model.entries); now++) {
-        uint64_t need = vp_footprint((1 + vp_test_random(&seed, 7)) << vp_test_random(&seed, 29));
-        toggle(&model, &model.live[vp_test_random(&seed, SLOTS)], need, now);
-
-        struct vp_cache_entry *surplus;
-        uint64_t device_free = vp_test_random(&seed, 50) ? 80 * VP_GIB : 0;
-        while (
-            (surplus = vp_cache_surplus(
-                 &cache, &(struct vp_cache_pressure){now, model.owned, model.peak, device_free}))) {
-            vp_cache_remove(&cache, surplus);
-            model.owned -= surplus->capacity;
+    struct vp_pool_block *live[SLOTS] = {0};
+    uint64_t seed = (uint64_t)_i, needed = 0, peak = 0;
+    int64_t now = 0;
+    start(VP_CACHE_AUTO);
+    for (; now < 20000; now++) {
+        uint64_t bytes = (1 + vp_test_random(&seed, 7)) << vp_test_random(&seed, 29);
+        struct vp_pool_block **slot = &live[vp_test_random(&seed, SLOTS)];
+        if (*slot) {
+            needed -= vp_footprint((*slot)->block.requested);
+            give(*slot, now);
+            *slot = NULL;
+        } else {
+            *slot = take(bytes, now);
+            needed += vp_footprint(bytes);
         }
-        ck_assert_pstr_eq(vp_cache_first_violation(&cache), NULL);
-        ck_assert(model.owned == model.needed + model.slack + cache.idle_bytes &&
-                  model.slack <= VP_CACHE_ALLOWANCE &&
-                  model.owned <= model.peak + model.peak / 4 + VP_CACHE_ALLOWANCE &&
-                  cache.idle_bytes <= vp_max(device_free, VP_CACHE_ALLOWANCE) &&
-                  (!cache.by_age || now - cache.by_age->idle_since < DECAY));
+        peak = vp_max(peak, needed);
+        uint64_t room = vp_test_random(&seed, 50) ? CARD : 0;
+        release(now, room, 0);
+        uint64_t idle = ops->idle_bytes(pool), owned = account.gauges.owned;
+        ck_assert(idle == account.gauges.cached && owned == needed + idle &&
+                  owned <= peak + peak / 4 + VP_POOL_ALLOWANCE &&
+                  idle <= vp_max(vp_excess(room, owned), VP_POOL_ALLOWANCE));
     }
+    ck_assert_uint_gt(account.window_counts.pool_hits, 1000);
+    release(now + DECAY, CARD, 0);
+    ck_assert_uint_eq(account.gauges.owned, needed);
 }
 END_TEST
 
 void vp_test_add(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, set_up, NULL);
-    tcase_add_test(tests, a_large_size_earns_room_only_by_coming_back_soon);
-    tcase_add_test(tests, loans_are_bounded);
+    tcase_add_loop_test(tests, a_size_is_kept_only_once_it_has_come_back_soon, 0, 2);
+    tcase_add_test(tests, a_frameworks_segment_neither_takes_nor_leaves_a_block);
+    tcase_add_test(tests, a_size_in_the_setting_keeps_every_block_up_to_it);
+    tcase_add_test(tests, a_request_gets_only_a_block_of_its_own_rounded_size);
     tcase_add_test(tests, age_evicts_the_oldest_and_pressure_the_largest);
     tcase_add_loop_test(tests, random_use_keeps_the_rules, 0, 3);
 }

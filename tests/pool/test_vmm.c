@@ -99,19 +99,19 @@ static uint64_t room(void *self)
     return model.card - model.owned;
 }
 
-static enum vp_vmm_status create(void *self, uint64_t bytes, uint64_t *handle)
+static enum vp_pool_status create(void *self, uint64_t bytes, uint64_t *handle)
 {
     REQUIRE(bytes && bytes % VP_PAGE == 0);
     if (!call())
-        return model.calls % 2 ? VP_VMM_FAILED : VP_VMM_NO_MEMORY;
+        return model.calls % 2 ? VP_POOL_FAILED : VP_POOL_NO_MEMORY;
     if (bytes > room(self))
-        return VP_VMM_NO_MEMORY;
+        return VP_POOL_NO_MEMORY;
     for (*handle = 0; model.handles[*handle].is_alive;)
         ++*handle;
     model.handles[*handle] = (struct handle){bytes / VP_PAGE, .is_alive = true};
     model.owned += bytes;
     model.creations++;
-    return VP_VMM_OK;
+    return VP_POOL_OK;
 }
 
 static bool map(void *self, uint64_t offset, uint64_t bytes, uint64_t value)
@@ -185,8 +185,10 @@ static void start(uint64_t card)
     memset(&model, 0, offsetof(struct model, handles) + pages * sizeof *model.handles);
     memset(model.pages, 0, pages * sizeof *model.pages);
     model.card = card;
-    pool = (struct vp_vmm){
-        {room, create, map, grant, unmap, release, NULL}, VP_CACHE_AUTO, DECAY, .groups = NULL};
+    pool = (struct vp_vmm){{room, create, map, grant, unmap, release, .self = NULL},
+                           VP_CACHE_AUTO,
+                           DECAY,
+                           .groups = NULL};
     REQUIRE(vp_vmm_start(&pool, card));
 }
 
@@ -213,7 +215,7 @@ static void take(int slot, uint64_t size)
     struct vp_extent *block;
     uint64_t calls = model.calls;
     bool surely_fits = (pool.busy_pages + 2) * VP_PAGE + size <= model.card && !model.races;
-    if (vp_vmm_take(&pool, size, &block) == VP_VMM_OK)
+    if (vp_vmm_take(&pool, size, &block) == VP_POOL_OK)
         adopt(&model.blocks[slot], block, size);
     else
         REQUIRE(!block && (!surely_fits || has_failed_since(calls)));
@@ -224,7 +226,7 @@ static void sleep_and_wake(void)
     model.is_evacuating = true;
     if (vp_vmm_evacuate(&pool))
         REQUIRE(model.owned == 0);
-    while (vp_vmm_restore(&pool) != VP_VMM_OK)
+    while (vp_vmm_restore(&pool) != VP_POOL_OK)
         vp_vmm_evacuate(&pool);
     model.is_evacuating = false;
 }
@@ -329,12 +331,12 @@ static uint64_t idle_after_a_use_of(uint64_t size, int64_t from, int64_t until)
 START_TEST(room_is_earned_by_coming_back_soon_and_lapses)
 {
     start(LARGE_CARD);
-    ck_assert_uint_eq(idle_after_a_use_of(VP_GIB, 0, 1), VP_CACHE_ALLOWANCE);
+    ck_assert_uint_eq(idle_after_a_use_of(VP_GIB, 0, 1), VP_POOL_ALLOWANCE);
     ck_assert_uint_eq(idle_after_a_use_of(VP_GIB, 1, 2), VP_GIB);
-    ck_assert_uint_eq(idle_after_a_use_of(3 * VP_GIB, 2, 3), VP_GIB + VP_CACHE_ALLOWANCE);
-    ck_assert_uint_eq(idle_after_a_use_of(3 * VP_GIB, 3, 3 + 2 * DECAY), VP_CACHE_ALLOWANCE);
+    ck_assert_uint_eq(idle_after_a_use_of(3 * VP_GIB, 2, 3), VP_GIB + VP_POOL_ALLOWANCE);
+    ck_assert_uint_eq(idle_after_a_use_of(3 * VP_GIB, 3, 3 + 2 * DECAY), VP_POOL_ALLOWANCE);
     for (int round = 0; round < 3; round++)
-        ck_assert_uint_eq(idle_after_a_use_of(5 * VP_GIB, 0, 0), VP_CACHE_ALLOWANCE);
+        ck_assert_uint_eq(idle_after_a_use_of(5 * VP_GIB, 0, 0), VP_POOL_ALLOWANCE);
 }
 END_TEST
 

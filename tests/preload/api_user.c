@@ -19,9 +19,12 @@ int main(void)
     printf("early mark: %d\n", vrampool_mark("too early"));
     show("early");
     if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
-        cuMemAlloc(&kept, 4 << 20) || cuMemFree(kept) || cuMemAlloc(&kept, 4 << 20) ||
-        cuMemAlloc(&freed, 8 << 20) || cuMemFree(freed))
+        cuMemAlloc(&kept, 4 << 20))
         return 1;
+    for (int left = 3; left--;) {
+        if (cuMemAlloc(&freed, 8 << 20) || cuMemFree(freed))
+            return 1;
+    }
     printf("mark: %d\n", vrampool_mark("<b>\"step\" 1\033[2J"));
     show("busy");
     printf("trim: %d\n", vrampool_trim(VRAMPOOL_ALL_DEVICES));

@@ -16,7 +16,7 @@ def test_exports_are_the_hooks_the_api_and_what_the_loader_needs(build):
     api = {f"vrampool_{name}" for name in functions}
     names = set(exports(build.library))
     hooks = {name for name in names if name.startswith("cu")}
-    others = {"dlsym", "dlclose", "__asan_default_options"}
+    others = {"dlsym", "dlopen", "dlmopen", "dlclose", "__asan_default_options"}
     pytorch = re.findall(r"_ZN\w+", (ROOT / "src/preload/pytorch_names.h").read_text())
     assert {name.split("@")[0] for name in names - hooks} == others | api | {*pytorch}
     assert {f"{name}@VRAMPOOL_HOOKS" for name in pytorch} < names

@@ -37,9 +37,9 @@ class Loader:
     def check_workload_was_counted_once(self):
         summary = self.sandbox.log().summary()
         counts = ["alloc_count", "free_count", "pool_hits", "driver_alloc_count"]
-        assert [summary[name] for name in counts] == [2, 2, 1, 1]
+        assert [summary[name] for name in counts] == [3, 3, 1, 2]
         assert (summary["peak_live_bytes"], summary["live_bytes"]) == (4 * MIB, 0)
-        assert [summary["transfers"][kind]["count"] for kind in ("memset", "d2h")] == [2, 2]
+        assert [summary["transfers"][kind]["count"] for kind in ("memset", "d2h")] == [3, 3]
 
     def skip_if_dlopen_is_wrapped(self):
         if self.build.sanitizer_runtime:
@@ -53,7 +53,7 @@ def loader(sandbox):
 
 @pytest.mark.parametrize("how", ["lazy", "now", "no_plt", "no_pie", "per_thread"])
 def test_linking(loader, how):
-    assert loader.run(f"linked_{how}")[:2] == ["read 7", "read 9"]
+    assert loader.run(f"linked_{how}")[:3] == ["read 5", "read 7", "read 9"]
     loader.check_workload_was_counted_once()
 
 
@@ -62,7 +62,7 @@ def test_linking(loader, how):
     "route", ["handle", "default", "next", "program", "proc_v1", "proc_v2", "runtime"]
 )
 def test_looking_up(loader, program, route):
-    assert loader.run(program, route, DRIVER)[:2] == ["read 7", "read 9"]
+    assert loader.run(program, route, DRIVER)[:3] == ["read 5", "read 7", "read 9"]
     loader.check_workload_was_counted_once()
 
 
@@ -87,8 +87,8 @@ def test_second_interposer(loader, sandbox, other, place):
 
     assert "read 7" in lines and "read 9" in lines
     loader.check_workload_was_counted_once()
-    assert lines.count("forwarded a copy") == 2
-    assert lines.count("forwarded an allocation") == (2 if place == "before" else 1)
+    assert lines.count("forwarded a copy") == 3
+    assert lines.count("forwarded an allocation") == (3 if place == "before" else 2)
 
 
 def test_every_lookup_on_the_simulator(sandbox):
@@ -210,6 +210,34 @@ def test_run_that_bypasses_us_says_so(loader, sandbox):
     assert "read 9" in done.stdout
     (warning,) = done.stderr.splitlines()
     assert UNSEEN in warning
+
+
+def report_after_deep_binding(loader, sandbox, library):
+    """The host uses the driver in our sight, and then opens the library."""
+    loader.skip_if_dlopen_is_wrapped()
+    steps = ["local", loader.path("liblinked_plugin.so"), "main", "-", "deepbind", library]
+    done = sandbox.run(loader.path("host"), *steps, VRAMPOOL_VERBOSITY="quiet")
+    assert "RTLD_DEEPBIND" in sandbox.log().summary()["pool_off_reason"]
+    assert sandbox.log().summary()["cached_bytes"] == 0
+    return done.stderr, sandbox.run(loader.build.command, "report", preload=False).stdout
+
+
+def test_a_deep_bound_library_that_can_reach_the_driver_makes_the_report_incomplete(
+    loader, sandbox
+):
+    copy = loader.install(loader.path("liblinked_plugin.so"), "another_plugin.so")
+    warning, report = report_after_deep_binding(loader, sandbox, copy)
+    assert warning.count("figures are incomplete") == 1
+    assert "Incomplete" in report
+    replay = sandbox.run(
+        loader.build.command, "replay", "--json", sandbox.log_dir, preload=False, status=None
+    )
+    assert '"fits": true' not in replay.stdout and "RTLD_DEEPBIND" in replay.stdout
+
+
+def test_any_other_deep_bound_library_is_no_cause_for_a_warning(loader, sandbox):
+    warning, report = report_after_deep_binding(loader, sandbox, loader.path("libbystander1.so"))
+    assert (warning, "Incomplete" in report) == ("", False)
 
 
 def test_driver_that_is_loaded_but_never_used_is_no_cause_for_a_warning(loader, sandbox):

@@ -96,6 +96,7 @@ int main(int argc, char **argv)
     REQUIRE(API(cuInit)(0) == CUDA_SUCCESS);
     REQUIRE(API(cuDevicePrimaryCtxRetain)(&context, 0) == CUDA_SUCCESS);
     REQUIRE(API(cuCtxSetCurrent)(context) == CUDA_SUCCESS);
+    use_a_block(5);
     use_a_block(7);
     use_a_block(9);
     dl_iterate_phdr(print_if_driver, NULL);

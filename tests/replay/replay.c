@@ -139,7 +139,7 @@ static uint64_t virtual_memory_calls(const struct replay *replay)
         fail(replay, "--count-calls", "the driver is not the simulator");
     return calls("cuMemCreate") + calls("cuMemMap") + calls("cuMemSetAccess") +
            calls("cuMemUnmap") + calls("cuMemRelease") + calls("cuMemAlloc_v2") +
-           calls("cuMemFree_v2");
+           calls("cuMemFree_v2") + calls("cuMemFreeAsync");
 }
 
 static void run(struct replay *replay)

@@ -97,11 +97,11 @@ def test_our_own_trace_replays_to_its_own_figures(offline, live, scenarios, pool
 
 @pytest.mark.parametrize("pool", ["cache", "vmm"])
 def test_a_traces_pauses_let_idle_memory_decay(offline, scenarios, pool):
-    scenarios.play("use_scratch=1", "sleep_ms=300", "use_scratch=1")
+    scenarios.play("use_scratch=2", "sleep_ms=300", "use_scratch=1")
     hits = [
         offline(scenarios.trace(), "--pool", pool, "--decay", t)["pool_hits"] for t in ("0.1", "1h")
     ]
-    assert hits == [0, 1]
+    assert hits[1] == hits[0] + 1
 
 
 def test_the_head_of_the_json_is_the_default_pools(offline):

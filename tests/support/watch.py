@@ -10,6 +10,8 @@ from harness import TIMEOUT_S
 DIRECTIONS = ("h2d", "d2h", "d2d", "p2p", "memset")
 # Samples come quickly, and no idle memory goes back while a test looks.
 WATCHED = {"VRAMPOOL_INTERVAL": "2ms", "VRAMPOOL_DECAY": "1h"}
+# By default a block is kept only once its size has been asked for again. This keeps the first too.
+KEEPING = {"VRAMPOOL_CACHE": "256M"}
 
 
 def wait_for(condition, what):

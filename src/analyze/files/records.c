@@ -317,6 +317,12 @@ static void take_of_device(struct vp_records *records, size_t kind, const json_t
     device_records[kind].take(tally_of(records, (int)ordinal), record, complaint);
     records->process->duration_s =
         fmax(records->process->duration_s, vp_real_read(json_object_get(record, "time_s")));
+    if (!records->process->has_missed_calls &&
+        json_is_true(json_object_get(record, "missed_calls"))) {
+        records->process->has_missed_calls = true;
+        vp_model_add_doubt(records->model, records->path, VP_UNKNOWN,
+                           "the figures are incomplete: the process " VP_MISSED_CALLS);
+    }
     if (headless)
         vp_text_add(complaint, "%sthe log's beginning is missing, so the process is unknown",
                     complaint->length ? "; " : "");

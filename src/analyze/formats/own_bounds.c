@@ -140,4 +140,6 @@ void vp_own_find_failure(const struct vp_process *process, const struct vp_model
         workload->failure = "was killed";
     else if (last && last->outcome == VP_OUTCOME_UNKNOWN)
         workload->failure = "was refused memory at its end";
+    else if (process->has_missed_calls)
+        workload->failure = VP_MISSED_CALLS;
 }

@@ -102,6 +102,10 @@ enum vp_process_ending {
     VP_ENDED_RUNNING
 };
 
+/* What a process with missed calls did, for a person. */
+#define VP_MISSED_CALLS                                                                            \
+    "opened a library with RTLD_DEEPBIND or dlmopen, whose CUDA calls vrampool cannot see"
+
 struct vp_process {
     char *log, *trace, *run_id, *host, *program, *version;
     const char *file, *file_format; /* NULL unless it stands for another tool's file */
@@ -111,6 +115,7 @@ struct vp_process {
     enum vp_process_ending ended; /* unknown if it has a `file` */
     int64_t exit_status;          /* VP_UNKNOWN unless it exited */
     double duration_s;            /* to its last record */
+    bool has_missed_calls;        /* a library could call the driver without passing our hooks */
     struct vp_model_device *devices;
     struct vp_mark *marks; /* the first ones; the last place holds the latest */
     int64_t mark_count;

@@ -1,21 +1,11 @@
 #include "analyze/replay/card.h"
 
 #include "analyze/model/model.h"
-#include "ledger/blocks.h"
 #include "ledger/pool_handles.h"
-#include "pool/cache.h"
-#include "pool/vmm.h"
 
 #include <stdlib.h>
 
 #define TICKS_A_DECAY 4
-
-struct vp_card_block {
-    struct vp_block block;
-    struct vp_cache_entry entry;
-    struct vp_extent *extent;
-    bool is_reusable;
-};
 
 struct vp_card {
     struct vp_card_setup setup;
@@ -23,8 +13,7 @@ struct vp_card {
     uint64_t driver_calls, next_address;
     struct vp_account account;
     struct vp_blocks blocks;
-    struct vp_vmm vmm;
-    struct vp_cache cache;
+    struct vp_pool *pool; /* or NULL */
 };
 
 static uint64_t room(void *self)
@@ -40,11 +29,11 @@ static bool call(struct vp_card *card, struct vp_change change)
     return true;
 }
 
-static enum vp_vmm_status create(void *self, uint64_t bytes, uint64_t *handle)
+static enum vp_pool_status create(void *self, uint64_t bytes, uint64_t *handle)
 {
     *handle = 0;
-    return bytes <= room(self) && call(self, vp_pool_created(0, bytes)) ? VP_VMM_OK
-                                                                        : VP_VMM_NO_MEMORY;
+    return bytes <= room(self) && call(self, vp_pool_created(0, bytes)) ? VP_POOL_OK
+                                                                        : VP_POOL_NO_MEMORY;
 }
 
 static bool map(void *self, uint64_t offset, uint64_t bytes, uint64_t handle)
@@ -69,20 +58,43 @@ static void release(void *self, uint64_t handle, uint64_t bytes)
     call(self, vp_pool_released(handle, bytes));
 }
 
+static bool reserve(void *self, uint64_t bytes, uint64_t *base)
+{
+    struct vp_card *card = self;
+    *base = card->next_address;
+    card->next_address += bytes;
+    return true;
+}
+
+static bool free_blocks(void *self, struct vp_pool_block *list)
+{
+    struct vp_card *card = self;
+    for (struct vp_pool_block *next; list; list = next) {
+        next = list->next;
+        card->driver_calls++;
+        free(list);
+    }
+    return true;
+}
+
 struct vp_card *vp_card_open(struct vp_card_setup setup)
 {
     struct vp_card *card = vp_model_allocate(sizeof *card);
     card->setup = setup;
-    card->next_address = vp_vmm_span(setup.memory_bytes);
     vp_blocks_start(&card->blocks, &card->account);
-    card->cache.most_idle = setup.most_idle;
-    card->vmm.most_idle = setup.decay_ns ? setup.most_idle : 0;
-    card->cache.decay = card->vmm.decay = setup.decay_ns;
-    card->vmm.backend = (struct vp_vmm_backend){room, create, map, grant, unmap, release, card};
-    if (setup.pool == VP_POOL_VMM && !vp_vmm_start(&card->vmm, setup.memory_bytes))
+    const struct vp_pool_ops *ops = vp_pool_ops_of(setup.pool);
+    if (!ops || (!ops->suballocates && (!setup.most_idle || !setup.decay_ns)))
+        return card;
+    card->pool = ops->create(&(struct vp_pool_setup){
+        .blocks = &card->blocks,
+        .backend = {room, create, map, grant, unmap, release, reserve, free_blocks, card},
+        .record_bytes = sizeof(struct vp_pool_block),
+        .card_bytes = setup.memory_bytes,
+        .most_idle = setup.most_idle,
+        .decay = setup.decay_ns,
+    });
+    if (!card->pool)
         vp_model_out_of_memory();
-    if (setup.pool == VP_POOL_CACHE && (!setup.most_idle || !setup.decay_ns))
-        card->setup.pool = VP_POOL_OFF;
     return card;
 }
 
@@ -93,123 +105,63 @@ void vp_card_close(struct vp_card *card)
         free(block);
     }
     vp_blocks_end(&card->blocks);
-    vp_vmm_end(&card->vmm);
+    if (card->pool)
+        card->pool->ops->destroy(card->pool);
     free(card);
 }
 
-static void drop(struct vp_card *card, struct vp_card_block *block, enum vp_cause cause)
+/* Releases what the pool's rules do not let it keep, and at least `wanted_bytes`. */
+static void reclaim(struct vp_card *card, uint64_t coming_bytes, uint64_t wanted_bytes)
 {
-    card->driver_calls += !block->extent;
-    vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_ABSENT, cause);
-    free(block);
+    struct vp_pool *pool = card->pool;
+    if (pool)
+        pool->ops->release(
+            pool, &(struct vp_pool_bounds){card->now, card->setup.memory_bytes, coming_bytes,
+                                           vp_excess(pool->ops->idle_bytes(pool), wanted_bytes)});
 }
 
-static void evict(struct vp_card *card, struct vp_cache_entry *entry)
+static struct vp_pool_block *ask_driver(struct vp_card *card, const struct vp_pool_request *request,
+                                        bool is_reusable)
 {
-    vp_cache_remove(&card->cache, entry);
-    drop(card, VP_CONTAINER(entry, struct vp_card_block, entry), VP_CAUSE_OTHER);
-}
-
-static struct vp_cache_entry *surplus(const struct vp_card *card, uint64_t coming)
-{
-    const struct vp_account *account = &card->account;
-    struct vp_cache_pressure pressure = vp_cache_pressure_of(
-        card->now, &account->gauges, account->peak_unpooled, card->setup.memory_bytes, coming);
-    return vp_cache_surplus(&card->cache, &pressure);
-}
-
-static void give_back_surplus(struct vp_card *card, uint64_t coming)
-{
-    vp_vmm_trim_stale(&card->vmm);
-    vp_vmm_trim_surplus(&card->vmm, card->setup.memory_bytes);
-    for (struct vp_cache_entry *entry; card->cache.idle_bytes && (entry = surplus(card, coming));)
-        evict(card, entry);
-}
-
-static void give_back_all(struct vp_card *card)
-{
-    vp_vmm_trim_to(&card->vmm, 0);
-    while (card->cache.idle_bytes)
-        evict(card, vp_cache_largest(&card->cache));
-}
-
-static struct vp_card_block *book(struct vp_card *card, struct vp_card_block model,
-                                  enum vp_cause cause)
-{
-    struct vp_card_block *block = vp_model_allocate(sizeof *block);
-    *block = model;
-    vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_LIVE, cause);
-    return block;
-}
-
-static struct vp_card_block *carve(struct vp_card *card, uint64_t bytes)
-{
-    struct vp_extent *extent = vp_vmm_take_ready(&card->vmm, bytes);
-    enum vp_cause cause = extent ? VP_CAUSE_POOL_HIT : VP_CAUSE_POOL_MISS;
-    if (!extent && vp_vmm_take(&card->vmm, bytes, &extent) != VP_VMM_OK)
-        return NULL;
-    struct vp_block block = {
-        {extent->offset, .size = extent->size}, bytes, .is_suballocated = true};
-    return book(card, (struct vp_card_block){block, .extent = extent}, cause);
-}
-
-static struct vp_card_block *reuse(struct vp_card *card, uint64_t bytes)
-{
-    struct vp_cache_entry *entry =
-        vp_cache_take(&card->cache, vp_footprint(bytes), card->account.gauges.slack, card->now);
-    if (!entry)
-        return NULL;
-    struct vp_card_block *block = VP_CONTAINER(entry, struct vp_card_block, entry);
-    block->block.requested = bytes;
-    vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_LIVE, VP_CAUSE_POOL_HIT);
-    return block;
-}
-
-static struct vp_card_block *ask_driver(struct vp_card *card, uint64_t bytes, bool is_reusable)
-{
-    uint64_t footprint = vp_footprint(bytes);
+    uint64_t footprint = vp_footprint(request->bytes);
     if (footprint <= card->setup.memory_bytes)
-        give_back_surplus(card, footprint);
+        reclaim(card, footprint, 0);
     card->driver_calls++;
     if (footprint > room(card)) {
-        give_back_all(card);
+        reclaim(card, 0, footprint);
         if (footprint > room(card))
             return NULL;
         card->driver_calls++;
     }
-    struct vp_block model = {{card->next_address++, .size = footprint}, .requested = bytes};
-    struct vp_card_block *block = book(
-        card, (struct vp_card_block){model, .is_reusable = is_reusable}, VP_CAUSE_DRIVER_ALLOC);
-    if (is_reusable)
-        vp_cache_adopt(&card->cache, footprint, card->now, &block->entry);
+    struct vp_pool_block *block = vp_model_allocate(sizeof *block);
+    vp_pool_adopt(&card->blocks, request, card->next_address++, is_reusable, block);
     return block;
 }
 
-struct vp_card_block *vp_card_alloc(struct vp_card *card, uint64_t bytes, bool pooled)
+struct vp_pool_block *vp_card_alloc(struct vp_card *card, uint64_t bytes, bool pooled)
 {
-    enum vp_pool_mode pool = pooled ? card->setup.pool : VP_POOL_OFF;
-    bool is_reusable = pool == VP_POOL_CACHE && bytes <= VP_CACHE_LARGEST_BLOCK;
-    struct vp_card_block *block = NULL;
-    if (pool == VP_POOL_VMM)
-        block = carve(card, bytes);
-    else if (is_reusable)
-        block = reuse(card, bytes);
-    return block ? block : ask_driver(card, bytes, is_reusable);
+    struct vp_pool *pool = pooled && bytes <= card->setup.memory_bytes ? card->pool : NULL;
+    struct vp_pool_request request = {bytes, .now = card->now};
+    struct vp_pool_block *block = pool ? pool->ops->take(pool, &request) : NULL;
+    bool suballocates = pool && pool->ops->suballocates;
+    if (!block && suballocates)
+        pool->ops->grow(pool, &request, &block);
+    return block ? block : ask_driver(card, &request, pool && !suballocates);
 }
 
-void vp_card_free(struct vp_card *card, struct vp_card_block *block)
+void vp_card_free(struct vp_card *card, struct vp_pool_block *block)
 {
-    if (block->is_reusable && vp_cache_admits(&card->cache, &block->entry, card->now)) {
-        vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_IDLE, VP_CAUSE_FREE);
-        vp_cache_keep(&card->cache, &block->entry, card->now);
+    struct vp_pool *pool = block->is_reusable ? card->pool : NULL;
+    if (pool)
+        pool->ops->note_free(pool, block, card->now);
+    if (pool && pool->ops->admits(pool, block, card->now)) {
+        pool->ops->put(pool, block, VP_CAUSE_FREE, card->now);
     } else {
-        if (block->is_reusable)
-            vp_cache_note_free(&card->cache, &block->entry, card->now);
-        if (block->extent)
-            vp_vmm_give(&card->vmm, block->extent);
-        drop(card, block, VP_CAUSE_FREE);
+        card->driver_calls++;
+        vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_ABSENT, VP_CAUSE_FREE);
+        free(block);
     }
-    give_back_surplus(card, 0);
+    reclaim(card, 0, 0);
 }
 
 void vp_card_advance(struct vp_card *card, int64_t now)
@@ -218,8 +170,9 @@ void vp_card_advance(struct vp_card *card, int64_t now)
     /* After two decays all is gone, however long the pause. */
     for (int left = 2 * TICKS_A_DECAY; card->next_tick <= now && left--; card->next_tick += tick) {
         card->now = card->next_tick;
-        vp_vmm_advance(&card->vmm, card->now);
-        give_back_surplus(card, 0);
+        if (card->pool)
+            card->pool->ops->advance(card->pool, card->now);
+        reclaim(card, 0, 0);
     }
     card->next_tick = card->next_tick <= now ? now + tick : card->next_tick;
     card->now = now > card->now ? now : card->now;

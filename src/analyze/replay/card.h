@@ -3,11 +3,9 @@
 #ifndef VP_ANALYZE_REPLAY_CARD_H
 #define VP_ANALYZE_REPLAY_CARD_H
 
-#include "ledger/account.h"
-#include "pool/rules.h"
+#include "pool/pool.h"
 
 struct vp_card;
-struct vp_card_block;
 
 struct vp_card_setup {
     enum vp_pool_mode pool;
@@ -20,8 +18,8 @@ struct vp_card *vp_card_open(struct vp_card_setup setup);
 void vp_card_close(struct vp_card *card);
 
 /* NULL if it is refused. A block that is not `pooled` stands for memory of another kind. */
-struct vp_card_block *vp_card_alloc(struct vp_card *card, uint64_t bytes, bool pooled);
-void vp_card_free(struct vp_card *card, struct vp_card_block *block);
+struct vp_pool_block *vp_card_alloc(struct vp_card *card, uint64_t bytes, bool pooled);
+void vp_card_free(struct vp_card *card, struct vp_pool_block *block);
 
 /* Lets time pass until then, from 0. */
 void vp_card_advance(struct vp_card *card, int64_t now);

@@ -8,7 +8,7 @@
 
 /* Buffers that share an offset have one block, which is replaced when their size changes. */
 static bool take_step(struct vp_card *card, const struct vp_buffer *buffer, struct vp_resize resize,
-                      struct vp_card_block **block)
+                      struct vp_pool_block **block)
 {
     if (resize.after == resize.before)
         return true;
@@ -21,8 +21,8 @@ static bool take_step(struct vp_card *card, const struct vp_buffer *buffer, stru
 struct vp_replay vp_replay(const struct vp_workload *workload, struct vp_card_setup setup)
 {
     struct vp_card *card = vp_card_open(setup);
-    struct vp_card_block **blocks =
-        vp_model_allocate((workload->buffer_count + 1) * sizeof(struct vp_card_block *));
+    struct vp_pool_block **blocks =
+        vp_model_allocate((workload->buffer_count + 1) * sizeof(struct vp_pool_block *));
     struct vp_alias_groups groups = vp_alias_groups_open(workload);
     uint32_t at = 0;
     for (; at < workload->step_count; at++) {

@@ -154,6 +154,10 @@ static const char *find_blindness(struct vp_trial *trial)
     const struct vp_problem *problem = trial->model.problems;
     if (problem)
         return SAY(trial, "The run's record cannot be read in full: %s.", problem->message);
+    for (const struct vp_process *at = trial->model.processes; at; at = at->next) {
+        if (at->has_missed_calls)
+            return "The program " VP_MISSED_CALLS ".";
+    }
     if (!trial->device)
         return trial->notes.save
                    ? SAY(trial, "It tried to %s, before it had used a GPU, and was ended there.",

@@ -73,23 +73,20 @@ static int choose_device(const struct vp_workload *list, const struct request *r
 static void compare_pools(const struct vp_model *model, const struct vp_workload *workload,
                           const struct request *request)
 {
-    static const struct {
-        enum vp_pool_mode mode;
-        const char *name;
-    } pools[] = {{VP_POOL_OFF, "off"}, {VP_POOL_CACHE, "cache"}, {VP_POOL_VMM, "vmm"}};
     const struct vp_settings *settings = &request->settings;
     struct vp_replays replays = {workload, .card_bytes = request->card_bytes ? request->card_bytes
                                                                              : card_for(workload)};
     bool has_smallest = !workload->cache.name && !vp_workload_failure(workload);
     for (int at = 0; at < VP_POOL_MODES; at++) {
-        struct vp_card_setup setup = {pools[at].mode, replays.card_bytes, settings->cache_bytes,
+        enum vp_pool_mode mode = at ? at - 1 : VP_POOL_OFF; /* the bare driver comes first */
+        struct vp_card_setup setup = {mode, replays.card_bytes, settings->cache_bytes,
                                       settings->decay_ns};
         if ((int)setup.pool == settings->pool)
             replays.chosen = replays.count;
         else if (request->has_pool)
             continue;
         replays.of[replays.count++] = (struct vp_pool_replay){
-            pools[at].name, vp_replay(workload, setup),
+            vp_pool_name(mode), vp_replay(workload, setup),
             has_smallest ? vp_replay_smallest_card(workload, setup) : VP_UNKNOWN};
     }
     if (request->json)

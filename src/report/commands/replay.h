@@ -4,8 +4,6 @@
 
 #include "analyze/replay/replay.h"
 
-#define VP_POOL_MODES 3
-
 struct vp_replays {
     const struct vp_workload *workload;
     uint64_t card_bytes;

@@ -286,6 +286,10 @@ static void print_ending(const struct vp_page *page, const struct vp_process *pr
                       "killed, or left by _exit or exec. Totals are rebuilt from samples, and "
                       "miss what came after %s.",
                       SECONDS(process->duration_s));
+    if (process->has_missed_calls)
+        vp_page_entry(page, "Incomplete",
+                      "The process " VP_MISSED_CALLS ". What it allocated is "
+                      "missing below, and what it freed may show as live.");
 }
 
 static void print_marks(const struct vp_page *page, const struct vp_process *process)

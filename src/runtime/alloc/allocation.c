@@ -1,44 +1,65 @@
 #include "runtime/alloc/allocation.h"
 
-#include "runtime/core/errors.h"
-#include "runtime/pools/arena.h"
-#include "runtime/sync/fence.h"
+#include "runtime/sync/events.h"
 
 #include <stdlib.h>
 
-static struct vp_allocation *allocation_of(struct vp_block *block)
+/* Far from the driver's, which count up from 0. */
+#define FIRST_BUFFER_ID (UINT64_C(1) << 62)
+#define BUFFER_IDS_A_DEVICE (UINT64_C(1) << 55)
+
+static struct VP_OWN_CACHE_LINE table {
+    uint64_t next_buffer_id;
+    struct vp_blocks blocks;
+} tables[VP_MOST_DEVICES];
+
+struct vp_blocks *vp_blocks_of(const struct vp_device *device)
 {
-    return block ? VP_CONTAINER(block, struct vp_allocation, block) : NULL;
+    return &tables[device->facts.ordinal].blocks;
 }
 
-static void drop(struct vp_device *device, struct vp_allocation *allocation)
+void vp_allocations_add_device(struct vp_device *device)
 {
-    bool is_being_freed =
-        allocation->block.state == VP_BLOCK_FREEING || allocation->block.state == VP_BLOCK_PENDING;
-    if (allocation->block.state == VP_BLOCK_IDLE)
-        vp_cache_remove(&device->cache, &allocation->entry);
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
-    if (allocation->extent)
-        vp_vmm_give(&device->arena->pool, allocation->extent);
-    if (!is_being_freed)
+    uint64_t ordinal = (uint64_t)device->facts.ordinal;
+    tables[ordinal].next_buffer_id = FIRST_BUFFER_ID + ordinal * BUFFER_IDS_A_DEVICE;
+    vp_blocks_start(vp_blocks_of(device), &device->account);
+}
+
+void vp_allocation_assign(struct vp_allocation *allocation, struct vp_context *context)
+{
+    allocation->context = context;
+    allocation->generation = context->generation;
+    allocation->buffer_id = tables[context->device->facts.ordinal].next_buffer_id++;
+    allocation->syncs_memops = false;
+}
+
+/* For a block that is gone from the device. */
+static void drop(struct vp_allocation *allocation)
+{
+    struct vp_device *device = allocation->context->device;
+    struct vp_pool *pool = vp_pool_of(device);
+    enum vp_block_state state = allocation->block.state;
+    if (state == VP_BLOCK_IDLE || allocation->block.is_suballocated)
+        pool->ops->forget(pool, &allocation->pooled);
+    vp_blocks_move(vp_blocks_of(device), &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
+    if (state != VP_BLOCK_FREEING && state != VP_BLOCK_PENDING)
         free(allocation);
 }
 
 /* The driver has handed these addresses out, so any record of them is stale. Returns false if no
  * ending context explains that. */
-static bool drop_stale(struct vp_device *device, struct vp_range range)
+static bool drop_stale(struct vp_blocks *blocks, uint64_t base, uint64_t size)
 {
-    bool explained = true;
-    struct vp_allocation *stale;
-    while ((stale = allocation_of(vp_blocks_overlap(&device->blocks, range.base, range.size)))) {
-        explained &= stale->context->closing;
-        drop(device, stale);
+    bool is_explained = true;
+    for (struct vp_block *stale; (stale = vp_blocks_overlap(blocks, base, size));) {
+        is_explained &= vp_allocation_of(stale)->context->closing;
+        drop(vp_allocation_of(stale));
     }
-    return explained;
+    return is_explained;
 }
 
-void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdeviceptr base,
-                       uint64_t size, uint64_t requested, bool reusable)
+void vp_allocation_add(struct vp_context *context, const struct vp_pool_request *request,
+                       CUdeviceptr base, bool is_reusable)
 {
     struct vp_device *device = context->device;
     struct vp_allocation *allocation = malloc(sizeof *allocation);
@@ -46,72 +67,47 @@ void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdevic
         vp_reuse_disable_for_no_memory();
         return;
     }
-    *allocation = (struct vp_allocation){
-        .block = {.range = {.base = base, .size = size}, .requested = requested, .site = site},
-        .context = vp_context_root(context),
-        .reusable = reusable,
-    };
-
     vp_lock(&device->lock);
-    allocation->generation = allocation->context->generation;
-    bool explained = drop_stale(device, allocation->block.range);
-    if (reusable)
-        vp_cache_adopt(&device->cache, size, vp_clock_coarse(), &allocation->entry);
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_LIVE, VP_CAUSE_DRIVER_ALLOC);
+    bool is_explained = drop_stale(vp_blocks_of(device), base, vp_pool_driver_bytes(request));
+    vp_allocation_assign(allocation, vp_context_root(context));
+    vp_pool_adopt(vp_blocks_of(device), request, base, is_reusable, &allocation->pooled);
     vp_unlock(&device->lock);
-
-    if (!explained)
+    if (!is_explained)
         vp_reuse_disable("a block was freed out of our sight");
 }
 
-static struct vp_allocation *lock_on(struct vp_device *device, CUdeviceptr address)
-{
-    for (;;) {
-        vp_lock(&device->lock);
-        struct vp_allocation *found = allocation_of(vp_blocks_find(&device->blocks, address));
-        if (found && !found->context->closing)
-            return found;
-        vp_unlock(&device->lock);
-        if (!found)
-            return NULL;
-        /* Until that call returns, we cannot tell whether the address is still this block's. */
-        vp_pause();
-    }
-}
-
-struct vp_allocation *vp_allocation_lock(CUdeviceptr address)
+VP_APART static struct vp_allocation *search_and_lock(CUdeviceptr address)
 {
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-        struct vp_allocation *found = lock_on(device, address);
+        struct vp_allocation *found;
+        vp_lock(&device->lock);
+        while ((found = vp_allocation_of(vp_blocks_find(vp_blocks_of(device), address))) &&
+               found->context->closing)
+            vp_wait(&device->changed, &device->lock);
         if (found)
             return found;
+        vp_unlock(&device->lock);
     }
     return NULL;
 }
 
-bool vp_allocation_clear(struct vp_context *context, struct vp_range range)
+struct vp_allocation *vp_allocation_find_and_lock(CUdeviceptr address)
 {
-    if (!vp_reuse_clears(range.size))
-        return true;
-    CUstream stream = vp_context_stream(context, VP_STREAM_FREE_RUNNING);
-    return stream &&
-           !vp_note_result(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream)) &&
-           !vp_note_result(vp_driver.cuStreamSynchronize(stream));
-}
-
-bool vp_allocation_queue_clear(struct vp_allocation *allocation, CUstream stream)
-{
-    struct vp_range range = allocation->block.range;
-    allocation->cleared = NULL;
-    return (!vp_reuse_clears(range.size) ||
-            !vp_note_result(vp_driver.cuMemsetD8Async(range.base, 0, range.size, stream))) &&
-           !vp_fence_take_event(allocation->context, &allocation->cleared) &&
-           !vp_note_result(vp_driver.cuEventRecord(allocation->cleared, stream));
+    /* Most addresses are the base of a block on the device that this thread last used. */
+    struct vp_device *device = vp_recent_device();
+    if (device) {
+        vp_lock(&device->lock);
+        struct vp_allocation *found = vp_allocation_of(vp_blocks_at(vp_blocks_of(device), address));
+        if (found && !found->context->closing)
+            return found;
+        vp_unlock(&device->lock);
+    }
+    return search_and_lock(address);
 }
 
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state)
 {
-    struct vp_blocks *blocks = &allocation->context->device->blocks;
+    struct vp_blocks *blocks = vp_blocks_of(allocation->context->device);
     struct vp_block *block = &allocation->block;
     if (allocation->generation != allocation->context->generation ||
         vp_blocks_overlap(blocks, block->range.base, block->range.size))
@@ -120,11 +116,24 @@ void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state
         vp_blocks_move(blocks, block, state, VP_CAUSE_UNDO);
 }
 
-void vp_allocations_forget(struct vp_context *context)
+struct vp_fence vp_allocation_fence(const struct vp_allocation *allocation)
+{
+    /* The driver scrubs large blocks, and programs lean on it. */
+    const struct vp_range *range = &allocation->block.range;
+    bool clears = (allocation->pooled.is_reusable || allocation->block.is_suballocated) &&
+                  (vp_settings.fill == VP_FILL_ZERO ||
+                   (vp_settings.fill == VP_FILL_AUTO && range->size > VP_LARGEST_SMALL));
+    return (struct vp_fence){allocation->context, vp_event_take_locked(allocation->context),
+                             range->base, .clear_bytes = clears ? range->size : 0};
+}
+
+void vp_allocations_end_context(struct vp_context *context)
 {
     struct vp_block *block, *next;
-    DL_FOREACH_SAFE (context->device->blocks.all, block, next) {
-        if (allocation_of(block)->context == context)
-            drop(context->device, allocation_of(block));
+    vp_lock(&context->device->lock);
+    DL_FOREACH_SAFE (vp_blocks_of(context->device)->all, block, next) {
+        if (vp_allocation_of(block)->context == context)
+            drop(vp_allocation_of(block));
     }
+    vp_unlock(&context->device->lock);
 }

@@ -1,50 +1,60 @@
-/* Our record of one cuMemAlloc or cuMemAllocPitch block. It is under its device's lock. */
+/* The table of blocks from cuMemAlloc and cuMemAllocPitch. docs/architecture.md has their states.
+ * A record is under its device's lock. While it is freeing or pending it belongs to whoever made it
+ * so: others may take it out of the table, but do not free it. */
 #ifndef VP_RUNTIME_ALLOC_ALLOCATION_H
 #define VP_RUNTIME_ALLOC_ALLOCATION_H
 
-#include "runtime/core/device.h"
-
-/* No allocation holds this address. Asked about it, the driver says what it would say of a block
- * that we only pretend to have freed. */
-#define VP_NOWHERE ((CUdeviceptr)512)
+#include "runtime/alloc/device_pool.h"
+#include "runtime/sync/fence.h"
 
 struct vp_allocation {
-    struct vp_block block;
-    struct vp_cache_entry entry; /* valid if it was born reusable */
-    struct vp_context *context;  /* a root */
-    uint64_t generation;         /* of the context */
-    bool reusable;               /* false once it has escaped */
-    CUevent cleared;             /* while it is pending */
-    struct vp_allocation *prev, *next;
+    union {
+        struct vp_pool_block pooled;
+        struct vp_block block; /* which heads that */
+    };
+    struct vp_context *context; /* a root */
+    uint64_t generation;        /* of the context */
 
-    /* For a block that is carved from the vmm pool. */
-    struct vp_extent *extent;
+    /* What the driver cannot know of a suballocated block. */
     uint64_t buffer_id;
     bool syncs_memops;
+
+    struct vp_pending_free {
+        CUevent event; /* NULL while it still needs a fence */
+        bool
+            is_stream_ordered; /* the event follows the program's stream, and is never waited for */
+        bool is_claimed;       /* a thread is looking at it, and alone may use these fields */
+        struct vp_allocation *prev, *next;
+    } pending;
 };
 
-/* Books what the driver has just made. `size` is as asked of the driver. */
-void vp_allocation_add(struct vp_context *context, struct vp_site *site, CUdeviceptr base,
-                       uint64_t size, uint64_t requested, bool reusable);
+static inline struct vp_allocation *vp_allocation_of(struct vp_block *block)
+{
+    return (struct vp_allocation *)block;
+}
 
-/* The record that holds this address, with its device locked; or NULL. Hold no pin. */
-struct vp_allocation *vp_allocation_lock(CUdeviceptr address);
+/* The record that holds this address, with its device locked; or NULL, with none. It may wait for
+ * a context's end, so do not be a user of one. */
+struct vp_allocation *vp_allocation_find_and_lock(CUdeviceptr address);
 
-/* As VRAMPOOL_FILL asks, for a fenced block of a context that is being visited. It waits. */
-bool vp_allocation_clear(struct vp_context *context, struct vp_range range);
+/* Books what the driver has just made for the request. It takes the device's lock. */
+void vp_allocation_add(struct vp_context *context, const struct vp_pool_request *request,
+                       CUdeviceptr base, bool is_reusable);
 
-/* The same in a stream, with `cleared` recorded after it. */
-bool vp_allocation_queue_clear(struct vp_allocation *allocation, CUstream stream);
+/* The rest need the device's lock. */
+
+struct vp_blocks *vp_blocks_of(const struct vp_device *device);
+
+/* Fills in our part of a record that the pool has just handed out. */
+void vp_allocation_assign(struct vp_allocation *allocation, struct vp_context *context);
 
 /* Books again a block that the driver refused to free, or else drops the record. */
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state);
 
-/* Drops an ended context's records, and frees nothing on the device. */
-void vp_allocations_forget(struct vp_context *context);
+/* The fence that the block needs before it can be reused, with a spare event if there is one. */
+struct vp_fence vp_allocation_fence(const struct vp_allocation *allocation);
 
-static inline struct vp_allocation *vp_allocation_of(struct vp_cache_entry *entry)
-{
-    return VP_CONTAINER(entry, struct vp_allocation, entry);
-}
+vp_device_listener vp_allocations_add_device;
+vp_context_listener vp_allocations_end_context;
 
 #endif

@@ -1,288 +1,229 @@
-#include "runtime/alloc/allocation.h"
-#include "runtime/alloc/calls.h"
+/* A free has four steps, whatever the pool and the settings:
+ *  1. Under the device's lock, find the block, mark it as freeing, and choose its route.
+ *  2. With no lock, place the fence and the clear, and wait for them unless the free is deferred.
+ *  3. If there was no fence, leave the free to the driver, which picks the wait and the result.
+ *  4. Under the lock again, hand the block to the pool or to the list of pending frees. */
+#include "runtime/alloc/free.h"
+
 #include "runtime/alloc/dummy_free.h"
 #include "runtime/alloc/limit.h"
 #include "runtime/alloc/pending.h"
-#include "runtime/alloc/quarantine.h"
-#include "runtime/alloc/reclaim.h"
-#include "runtime/core/errors.h"
-#include "runtime/pools/arena.h"
-#include "runtime/sync/fast_fence.h"
+#include "runtime/sync/events.h"
 #include "runtime/sync/idle.h"
-#include "runtime/track/unpooled.h"
 
 #include <stdlib.h>
 
 #define SHORTEST_STALL (100 * VP_US)
 
-static bool is_freeable(const struct vp_allocation *allocation, CUdeviceptr address)
-{
-    return allocation->block.state == VP_BLOCK_LIVE && allocation->block.range.base == address;
-}
+/* Where the block goes in step 4. */
+enum route {
+    TO_DRIVER,   /* it has gone in step 3 */
+    TO_POOL,     /* its fence has completed */
+    DEFERRED,    /* its fence is queued in our stream */
+    IN_STREAM,   /* its fence is queued in the program's stream */
+    UNFENCED,    /* it is suballocated, and still needs a fence */
+    BACK_TO_USE, /* the free has failed */
+};
 
-/* Booked before the driver's call, which may hand the address to another thread at once. Unlocks
- * the device. */
-static void detach(struct vp_allocation *allocation, struct vp_free_in_flight *departure)
-{
-    struct vp_device *device = allocation->context->device;
-    vp_free_in_flight_begin(departure);
-    vp_blocks_move(&device->blocks, &allocation->block, VP_BLOCK_ABSENT, VP_CAUSE_OTHER);
-    vp_unlock(&device->lock);
-}
-
-static CUresult settle(struct vp_allocation *allocation, struct vp_free_in_flight *departure,
-                       CUresult result)
-{
-    struct vp_device *device = allocation->context->device;
-    vp_lock(&device->lock);
-    if (result == CUDA_SUCCESS) {
-        if (allocation->reusable)
-            vp_cache_note_free(&device->cache, &allocation->entry, vp_clock_coarse());
-        struct vp_change counted = {VP_CAUSE_FREE, .site = allocation->block.site,
-                                    .key = allocation->block.range.base};
-        vp_account_apply(&device->account, &counted);
-        free(allocation);
-    } else {
-        vp_allocation_restore(allocation, VP_BLOCK_LIVE);
-    }
-    vp_unlock(&device->lock);
-    vp_free_in_flight_end(departure);
-    return vp_note_result(result);
-}
-
-/* Starts with the device locked. */
-static CUresult forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation)
-{
-    struct vp_free_in_flight departure;
-    detach(allocation, &departure);
-    return settle(allocation, &departure, real(allocation->block.range.base));
-}
-
-/* Under the device's lock. */
-static bool is_worth_keeping(const struct vp_allocation *allocation, int64_t now)
-{
-    const struct vp_device *device = allocation->context->device;
-    return allocation->reusable && !vp_reuse_obstacle(device) &&
-           vp_cache_admits(&device->cache, &allocation->entry, now);
-}
-
-/* Likewise. */
-static void keep(struct vp_allocation *allocation, int64_t now)
-{
-    struct vp_device *device = allocation->context->device;
-    vp_blocks_move_as(&device->blocks, &allocation->block, false, VP_BLOCK_FREEING, VP_BLOCK_IDLE,
-                      VP_CAUSE_FREE);
-    vp_cache_keep(&device->cache, &allocation->entry, now);
-}
-
-/* Inside a visit: a capture that began during our wait must not mind a free that is older. */
-static CUresult keep_or_forward(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                                struct vp_range range, bool fenced)
-{
-    struct vp_device *device = allocation->context->device;
-    bool ready = fenced && vp_allocation_clear(allocation->context, range);
-    vp_lock(&device->lock);
-    if (!ready || allocation->block.state != VP_BLOCK_FREEING ||
-        !is_worth_keeping(allocation, vp_clock_coarse()))
-        return forward(real, allocation);
-    keep(allocation, vp_clock_coarse());
-    vp_unlock(&device->lock);
-    return CUDA_SUCCESS;
-}
-
-/* For a settling block of a pinned context. */
-static CUresult after_fence(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                            struct vp_range range, struct vp_fence_outcome fence)
-{
-    struct vp_context *context = allocation->context;
-    struct vp_device *device = context->device;
-    struct vp_guard guard;
-    if (fence.waited && !fence.sticky && vp_guard_enter(context, &guard)) {
-        CUresult result = keep_or_forward(real, allocation, range, fence.complete);
-        vp_guard_leave(&guard);
-        return result;
-    }
-    vp_lock(&device->lock);
-    if (!fence.sticky)
-        return forward(real, allocation);
-    struct vp_free_in_flight departure;
-    detach(allocation, &departure);
-    return settle(allocation, &departure, fence.sticky);
-}
-
-/* Starts with the device locked and the block's context pinned. */
-static CUresult free_to_pool(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                             bool deferred)
-{
-    struct vp_context *context = allocation->context;
-    struct vp_device *device = context->device;
-    struct vp_range range = allocation->block.range;
-    allocation->block.state = VP_BLOCK_FREEING;
-    vp_unlock(&device->lock);
-
-    struct vp_fence_outcome fence = deferred ? vp_deferred_free(allocation) : vp_fence(context);
-    if (deferred && fence.complete)
-        return CUDA_SUCCESS;
-    return after_fence(real, allocation, range, fence);
-}
-
-/* A carved block comes with its context pinned, since its free cannot go to the driver instead. */
-static struct vp_allocation *lock_for_free(CUdeviceptr address)
-{
+struct free_call {
     struct vp_allocation *allocation;
-    while ((allocation = vp_allocation_lock(address)) && allocation->extent &&
-           is_freeable(allocation, address) && !vp_context_get(allocation->context)) {
-        vp_unlock(&allocation->context->device->lock);
-        vp_pause();
+    struct vp_device *device;
+    enum route route;
+    bool is_reusable;      /* as the free began */
+    struct vp_fence fence; /* if it has a context, we are one of its users */
+};
+
+/* Step 1, under the device's lock. Returns false if the program holds no block at this address. */
+static bool begin(struct free_call *call, CUdeviceptr address, bool is_async)
+{
+    struct vp_allocation *allocation = call->allocation;
+    struct vp_pool_block *pooled = &allocation->pooled;
+    if (allocation->block.state != VP_BLOCK_LIVE || allocation->block.range.base != address)
+        return false;
+
+    struct vp_pool *pool = is_async ? NULL : vp_pool_for(allocation->context);
+    bool is_suballocated = allocation->block.is_suballocated;
+    bool may_pool = pool && pooled->is_reusable;
+    bool is_wanted = may_pool && pool->ops->admits(pool, pooled, vp_clock_coarse());
+    call->is_reusable = pooled->is_reusable;
+    if (may_pool && vp_settings.free_mode == VP_FREE_DEFERRED && vp_driver_has_context_events())
+        call->route = DEFERRED;
+    else if (is_wanted || (pool && is_suballocated))
+        call->route = TO_POOL;
+    else
+        call->route = is_suballocated ? UNFENCED : TO_DRIVER;
+
+    if (call->route != TO_DRIVER) {
+        if (!vp_context_get_locked(allocation->context))
+            return false; /* the context has ended out of our sight */
+        pooled->is_reusable &= is_wanted || is_suballocated;
+        call->fence = vp_allocation_fence(allocation);
     }
-    return allocation;
+    allocation->block.state = VP_BLOCK_FREEING;
+    return true;
 }
 
-static void note_stall(struct vp_site *site, int64_t start, int64_t end)
+/* Step 2. Returns whether the fence is in place. */
+static bool place_fence(struct free_call *call)
 {
-    if (end - start >= SHORTEST_STALL)
-        vp_trace_stall(site, end - start);
+    if (call->route != DEFERRED)
+        return call->route == TO_POOL && vp_fence_wait(&call->fence);
+    /* With no work to wait for, the block need not be pending, and the pool's bounds hold at once.
+     */
+    uint64_t held = vp_hold_begin(call->device, 0);
+    call->route = held ? TO_POOL : DEFERRED;
+    bool is_placed = held ? vp_fence_wait(&call->fence) : vp_fence_queue(&call->fence);
+    vp_hold_end(held);
+    return is_placed;
 }
 
-VP_APART static CUresult free_any(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
+/* Step 3 for a whole block. We record its free before we call the driver, which may hand the
+ * address to another thread at once, and roll that back in step 4 if the call fails. */
+static void detach(struct free_call *call, struct vp_free_in_flight *in_flight)
 {
-    struct vp_allocation *allocation = lock_for_free(address);
-    if (!allocation) {
-        struct vp_unpooled_free parting;
-        vp_unpooled_free_begin(&parting, VP_BY_ADDRESS, address);
-        return vp_unpooled_free_end(&parting, real(vp_arenas_hide(address)));
-    }
+    call->route = TO_DRIVER;
+    vp_free_in_flight_begin(in_flight);
+    vp_lock(&call->device->lock);
+    vp_blocks_move(vp_blocks_of(call->device), &call->allocation->block, VP_BLOCK_ABSENT,
+                   VP_CAUSE_OTHER);
+    vp_unlock(&call->device->lock);
+}
 
-    struct vp_context *context = allocation->context;
-    struct vp_device *device = context->device;
-    if (!is_freeable(allocation, address)) {
-        bool is_plain = vp_reuse_allowed(context);
-        vp_unlock(&device->lock);
-        return is_plain ? CUDA_ERROR_INVALID_VALUE : real(VP_NOWHERE);
-    }
+/* Step 4, under the device's lock. */
+static void hand_on(const struct free_call *call, CUresult result, int64_t now)
+{
+    struct vp_allocation *allocation = call->allocation;
+    struct vp_block *block = &allocation->block;
+    struct vp_pool *pool = vp_pool_of(call->device);
+    if (result == CUDA_SUCCESS && call->is_reusable)
+        pool->ops->note_free(pool, &allocation->pooled, now);
 
-    CUresult result;
-    struct vp_site *site = allocation->block.site;
-    int64_t start = site ? vp_clock_now() : 0;
-    bool deferred = allocation->reusable && vp_frees_are_deferred();
-    /* With nothing to wait for, a free takes the usual way, and so keeps the pool's rules. */
-    uint64_t held = deferred ? vp_idle_hold_if_known(device) : 0;
-    deferred &= !held;
-    if (allocation->extent) {
-        result = vp_carved_free(real, allocation, deferred);
-        vp_context_put(context);
-    } else if (vp_reuse_allowed(context) &&
-               (deferred || is_worth_keeping(allocation, vp_clock_coarse())) &&
-               vp_context_get(context)) {
-        result = free_to_pool(real, allocation, deferred);
-        vp_context_put(context);
+    if (call->route == TO_DRIVER && result != CUDA_SUCCESS) {
+        vp_allocation_restore(allocation, VP_BLOCK_LIVE);
+    } else if (call->route == TO_DRIVER) {
+        struct vp_change count = {VP_CAUSE_FREE, .site = block->site, .key = block->range.base};
+        vp_account_apply(&call->device->account, &count);
+        free(allocation);
+    } else if (block->state != VP_BLOCK_FREEING) {
+        free(allocation); /* the driver has handed its address out, so it was freed unseen */
+    } else if (call->route == BACK_TO_USE) {
+        block->state = VP_BLOCK_LIVE;
+    } else if (call->route == TO_POOL) {
+        pool->ops->put(pool, &allocation->pooled, VP_CAUSE_FREE, now);
     } else {
-        result = forward(real, allocation);
+        vp_pending_add(allocation, call->route == UNFENCED ? NULL : call->fence.event,
+                       call->route == IN_STREAM);
     }
-    if (result == CUDA_SUCCESS && deferred)
-        vp_give_back_if_idle(device, 0);
-    else if (result == CUDA_SUCCESS)
-        vp_give_back_surplus(device);
-    vp_idle_release(held);
-    vp_quarantine_defer(device);
-    if (site)
-        note_stall(site, start, vp_clock_now());
-    return result;
 }
 
-/* Under the device's lock: whether a lone fence is all that the free needs first. */
-static bool is_ordinary(const struct vp_allocation *allocation)
+/* All of step 4. Returns whether there may be idle memory to release. */
+static bool finish(struct free_call *call, CUresult result)
 {
-    return allocation->block.state == VP_BLOCK_LIVE && vp_settings.free_mode == VP_FREE_WAIT &&
-           vp_reuse_allowed(allocation->context) &&
-           (allocation->extent || is_worth_keeping(allocation, INT64_MAX) ||
-            is_worth_keeping(allocation, vp_clock_coarse())); /* only if it must have earned room */
-}
-
-/* All but the commonest ends of an ordinary free. It starts with the device locked. */
-VP_APART static CUresult end_slowly(vp_cuMemFree_v2_fn *real, struct vp_allocation *allocation,
-                                    CUresult waited, bool was_recorded, CUevent unreturned)
-{
-    struct vp_context *context = allocation->context;
-    struct vp_range range = allocation->block.range;
-    struct vp_fence_outcome fence = {waited == CUDA_SUCCESS, was_recorded,
-                                     vp_result_is_sticky(waited) ? waited : CUDA_SUCCESS};
-    context->pins++; /* in the place of the fence, so even if it is closing */
-    vp_unlock(&context->device->lock);
-    vp_fence_give_event(context, unreturned);
-    CUresult result = allocation->extent ? vp_carved_after_fence(real, allocation, fence)
-                                         : after_fence(real, allocation, range, fence);
-    vp_context_put(context);
-    vp_quarantine_defer(context->device);
-    return result;
-}
-
-/* The same steps as free_any's, for a block of the device that this thread last used. */
-VP_HOT CUresult vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address)
-{
-    const struct vp_context *recent = vp_context_recent();
-    if (!recent)
-        return free_any(real, address);
-    struct vp_device *device = recent->device;
-    vp_lock(&device->lock);
-    struct vp_block *block = vp_blocks_at(&device->blocks, address);
-    struct vp_allocation *allocation =
-        block ? VP_CONTAINER(block, struct vp_allocation, block) : NULL;
-    struct vp_lone_fence *fence;
-    if (!block || !is_ordinary(allocation) || !(fence = vp_lone_fence_begin(allocation->context))) {
-        vp_unlock(&device->lock);
-        return free_any(real, address);
-    }
-    struct vp_site *site = block->site;
-    block->state = VP_BLOCK_FREEING;
-    vp_unlock(&device->lock);
-
-    int64_t start = site ? vp_clock_now() : 0;
-    CUresult result = vp_lone_fence_wait(fence);
+    struct vp_device *device = call->device;
+    struct vp_context *context = call->fence.context;
     int64_t now = vp_clock_coarse();
     vp_lock(&device->lock);
-    bool may_have_surplus = true, is_returned = vp_lone_fence_end(fence);
-    if (VP_LIKELY(!result && is_returned && !vp_reuse_clears(block->range.size) &&
-                  block->state == VP_BLOCK_FREEING &&
-                  (allocation->extent || is_worth_keeping(allocation, now)))) {
-        if (allocation->extent)
-            vp_carved_recycle(allocation, VP_CAUSE_FREE);
-        else
-            keep(allocation, now);
-        may_have_surplus = vp_give_back_may_be_due(device, now);
-        vp_unlock(&device->lock);
-    } else {
-        result = end_slowly(real, allocation, result, fence->was_recorded,
-                            is_returned ? NULL : fence->event);
-    }
-    if (may_have_surplus && result == CUDA_SUCCESS)
-        vp_give_back_surplus(device);
-    if (site)
-        note_stall(site, start, may_have_surplus ? vp_clock_now() : vp_trace_latest);
-    return result;
+    hand_on(call, result, now);
+    if (context && call->route != DEFERRED && call->route != IN_STREAM)
+        vp_event_put_locked(context, call->fence.event);
+    if (context)
+        vp_context_put_locked(context);
+    bool may_reclaim = vp_has_pending(device) || vp_pool_may_have_surplus(device, now);
+    vp_unlock(&device->lock);
+    return may_reclaim && result == CUDA_SUCCESS;
 }
 
-CUresult vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream,
-                       CUstream stream_0)
+/* Without fences no device is ever known to be idle, so a free is the one chance to unmap. */
+VP_APART static void reclaim_surplus(struct vp_device *device)
 {
-    struct vp_allocation *allocation = lock_for_free(address);
-    if (!allocation) {
-        struct vp_unpooled_free parting;
-        vp_unpooled_free_begin(&parting, VP_BY_ADDRESS, address);
-        return vp_unpooled_free_end(&parting, real(vp_arenas_hide(address), stream));
+    vp_reclaim(device, (struct vp_demand){VP_IDLE_PENDING | VP_IDLE_POOL,
+                                          .may_wait = vp_hooks_may_be_bypassed});
+}
+
+/* Steps 3 and 4. */
+VP_APART static bool free_by_driver(struct free_call *call, vp_cuMemFree_v2_fn *real,
+                                    CUdeviceptr address, CUresult *result)
+{
+    *result = call->fence.sticky_error;
+    if (*result == CUDA_SUCCESS && !call->allocation->block.is_suballocated) {
+        /* A capture that began during our fence must not mind a free that is older. */
+        struct vp_guard guard;
+        struct vp_free_in_flight in_flight;
+        bool has_guard = call->fence.was_placed && vp_guard_enter(NULL, &guard);
+        detach(call, &in_flight);
+        *result = real(address);
+        if (has_guard)
+            vp_guard_leave(&guard);
+        bool may_reclaim = finish(call, *result);
+        vp_free_in_flight_end(&in_flight);
+        return may_reclaim;
     }
-    if (!is_freeable(allocation, address)) {
-        vp_unlock(&allocation->context->device->lock);
-        return real(VP_NOWHERE, stream);
+    bool is_fenced = false;
+    if (*result == CUDA_SUCCESS)
+        *result = vp_dummy_free(real, &call->fence, &is_fenced);
+    call->route = *result != CUDA_SUCCESS ? BACK_TO_USE : is_fenced ? TO_POOL : UNFENCED;
+    return finish(call, *result);
+}
+
+VP_HOT bool vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address, CUresult *result)
+{
+    struct free_call call = {.allocation = vp_allocation_find_and_lock(address)};
+    if (!call.allocation)
+        return false;
+    call.device = call.allocation->context->device;
+    struct vp_site *site = call.allocation->block.site;
+    if (!begin(&call, address, false)) {
+        bool knows_answer = vp_pool_for(call.allocation->context);
+        vp_unlock(&call.device->lock);
+        *result = knows_answer ? CUDA_ERROR_INVALID_VALUE : real(VP_NOWHERE);
+        return true;
     }
-    if (allocation->extent) {
-        struct vp_context *context = allocation->context;
-        CUresult result = vp_carved_free_async(real, allocation, stream ? stream : stream_0);
-        vp_context_put(context);
-        vp_quarantine_defer(context->device);
-        return result;
+    vp_unlock(&call.device->lock);
+
+    int64_t start = site ? vp_clock_now() : 0;
+    bool is_fenced = place_fence(&call);
+    *result = CUDA_SUCCESS;
+    if (is_fenced ? finish(&call, CUDA_SUCCESS) : free_by_driver(&call, real, address, result))
+        reclaim_surplus(call.device);
+    int64_t stall = site ? vp_clock_now() - start : 0;
+    if (stall >= SHORTEST_STALL)
+        vp_trace_stall(site, stall);
+    return true;
+}
+
+/* Step 2 for a suballocated block. The driver refuses such a free in a stream that captures. */
+static enum route fence_in_stream(struct free_call *call, CUstream stream)
+{
+    CUstreamCaptureStatus status;
+    if (vp_driver.cuStreamIsCapturing(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE)
+        return BACK_TO_USE;
+    bool is_owners = vp_context_of_stream(stream) == call->fence.context;
+    return is_owners && vp_fence_queue_in(&call->fence, stream) ? IN_STREAM : UNFENCED;
+}
+
+bool vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream stream,
+                   CUstream stream_0, CUresult *result)
+{
+    struct free_call call = {.allocation = vp_allocation_find_and_lock(address)};
+    if (!call.allocation)
+        return false;
+    call.device = call.allocation->context->device;
+    bool has_begun = begin(&call, address, true);
+    vp_unlock(&call.device->lock);
+
+    if (!has_begun) {
+        *result = real(VP_NOWHERE, stream);
+    } else if (call.route == TO_DRIVER) {
+        struct vp_free_in_flight in_flight;
+        detach(&call, &in_flight);
+        *result = real(address, stream);
+        finish(&call, *result);
+        vp_free_in_flight_end(&in_flight);
+    } else {
+        call.route = fence_in_stream(&call, stream ? stream : stream_0);
+        *result = call.route == BACK_TO_USE ? real(VP_NOWHERE, stream) : CUDA_SUCCESS;
+        if (finish(&call, *result) && call.route == UNFENCED)
+            vp_reclaim(call.device, (struct vp_demand){.sources = VP_IDLE_PENDING});
     }
-    struct vp_free_in_flight departure;
-    detach(allocation, &departure);
-    return settle(allocation, &departure, real(address, stream));
+    return true;
 }

@@ -1,30 +1,25 @@
-/* VRAMPOOL_FREE=deferred. A freed block is pending while a stream of ours waits for the work that
- * could touch it, and then clears it. It enters the pool when that stream is seen to have passed.
- */
+/* Pending frees: blocks that the program has freed, and that work may still touch. Each device has
+ * one list of them, the oldest first. A block goes on to the pool when its event has completed.
+ *
+ * A free is pending under VRAMPOOL_FREE=deferred, and in a pool that suballocates when it is
+ * ordered in a stream. There it is also pending when no fence could be placed, as during a capture,
+ * since the driver cannot free such a block for us. It then gets a wide fence as soon as it can. */
 #ifndef VP_RUNTIME_ALLOC_PENDING_H
 #define VP_RUNTIME_ALLOC_PENDING_H
 
 #include "runtime/alloc/allocation.h"
-#include "runtime/sync/fence.h"
 
-bool vp_frees_are_deferred(void);
+/* Under the device's lock. It takes over the record, and the event, which may be NULL. */
+void vp_pending_add(struct vp_allocation *allocation, CUevent event, bool is_stream_ordered);
 
-/* For a settling block of a pinned context. If `complete`, it has taken over the record. */
-struct vp_fence_outcome vp_deferred_free(struct vp_allocation *allocation);
+bool vp_has_pending(const struct vp_device *device);
 
-/* The same for a quarantined block, under either kind of free. */
-bool vp_deferred_adopt(struct vp_allocation *allocation);
+/* Moves blocks that are ready into the pool, until it has met so many that are not. */
+void vp_pending_poll(struct vp_device *device, int most_unready);
 
-/* Moves into the pool those that are ready; or, if it may wait, all that are pending now. */
-VP_APART void vp_deferred_reap(struct vp_device *device, bool may_wait);
+bool vp_pending_reclaim(struct vp_device *device, const struct vp_demand *demand);
 
-static inline void vp_deferred_poll(struct vp_device *device)
-{
-    if (device->pending_blocks)
-        vp_deferred_reap(device, false);
-}
-
-/* Under the device's lock, once the ledger has forgotten an ended context's blocks. */
-void vp_deferred_forget(struct vp_context *context);
+/* After the table of blocks has forgotten them. */
+vp_context_listener vp_pending_end_context;
 
 #endif

@@ -1,21 +1,33 @@
 #include "runtime/alloc/pointers.h"
 
-#include "runtime/pools/arena.h"
+#include "runtime/alloc/allocation.h"
 
-static bool is_held(const struct vp_block *block)
+/* In the place of CU_CTX_SYNC_MEMOPS, on a driver without it. */
+static atomic_bool waits_after_memops[VP_MOST_CONTEXTS];
+
+bool vp_must_wait_after_memops(const struct vp_context *context)
+{
+    return waits_after_memops[context->index];
+}
+
+void vp_pointers_end_context(struct vp_context *context)
+{
+    waits_after_memops[context->index] = false;
+}
+
+static bool is_live(const struct vp_block *block)
 {
     return block->state == VP_BLOCK_LIVE || block->state == VP_BLOCK_FREEING;
 }
 
 bool vp_range_is_pools(CUdeviceptr address, uint64_t bytes)
 {
-    struct vp_allocation *allocation = bytes ? vp_allocation_lock(address) : NULL;
+    struct vp_allocation *allocation = bytes ? vp_allocation_find_and_lock(address) : NULL;
     if (!allocation)
-        return bytes && vp_arenas_hold(address);
+        return bytes && vp_pools_contain(address);
     const struct vp_block *block = &allocation->block;
-    uint64_t own = is_held(block) ? vp_min(vp_footprint(block->requested), block->range.size) : 0;
-    bool is_pools = (block->is_suballocated || own < block->range.size) &&
-                    bytes > vp_excess(own, address - block->range.base);
+    bool is_pools = !is_live(block) || (block->is_suballocated &&
+                                        bytes > block->range.base + block->range.size - address);
     vp_unlock(&allocation->context->device->lock);
     return is_pools;
 }
@@ -23,11 +35,11 @@ bool vp_range_is_pools(CUdeviceptr address, uint64_t bytes)
 struct vp_pointer vp_pointer_find(CUdeviceptr address, enum vp_escape escape)
 {
     struct vp_pointer pointer = {.ask = address};
-    struct vp_allocation *allocation = vp_allocation_lock(address);
+    struct vp_allocation *allocation = vp_allocation_find_and_lock(address);
     if (!allocation)
-        return (struct vp_pointer){.ask = vp_arenas_hide(address)};
+        return (struct vp_pointer){.ask = vp_pools_hide(address)};
     const struct vp_block *block = &allocation->block;
-    if (!is_held(block) || address - block->range.base >= block->requested) {
+    if (!is_live(block) || address - block->range.base >= block->requested) {
         pointer.ask = VP_NOWHERE;
     } else if (block->is_suballocated) {
         pointer = (struct vp_pointer){address,
@@ -36,10 +48,10 @@ struct vp_pointer vp_pointer_find(CUdeviceptr address, enum vp_escape escape)
                                       allocation->context->handle,
                                       allocation->buffer_id,
                                       allocation->syncs_memops};
-        allocation->reusable &= escape != VP_ESCAPE_PAGES;
+        allocation->pooled.is_reusable &= escape != VP_ESCAPE_PAGES;
     } else {
         pointer.size = block->requested == block->range.size ? 0 : block->requested;
-        allocation->reusable &= escape == VP_ESCAPE_NONE;
+        allocation->pooled.is_reusable &= escape == VP_ESCAPE_NONE;
     }
     vp_unlock(&allocation->context->device->lock);
     return pointer;
@@ -47,13 +59,13 @@ struct vp_pointer vp_pointer_find(CUdeviceptr address, enum vp_escape escape)
 
 void vp_range_exported(CUdeviceptr address, uint64_t bytes)
 {
-    VP_EACH_DEVICE (device, vp_arenas_hold(address) ? VP_ALL_DEVICES : 0) {
+    VP_EACH_DEVICE (device, vp_pools_contain(address) ? VP_ALL_DEVICES : 0) {
         vp_lock(&device->lock);
         struct vp_block *block;
         for (uint64_t at = address, end = address + bytes;
-             at < end && (block = vp_blocks_overlap(&device->blocks, at, end - at));
+             at < end && (block = vp_blocks_overlap(vp_blocks_of(device), at, end - at));
              at = block->range.base + block->range.size)
-            VP_CONTAINER(block, struct vp_allocation, block)->reusable = false;
+            vp_allocation_of(block)->pooled.is_reusable = false;
         vp_unlock(&device->lock);
     }
 }
@@ -62,29 +74,25 @@ static CUresult set_context_flag(struct vp_context *context)
 {
     struct vp_guard guard;
     unsigned flags = 0;
-    if (!vp_context_get(context))
-        return CUDA_ERROR_INVALID_VALUE;
-    CUresult result = CUDA_ERROR_INVALID_CONTEXT;
-    if (vp_guard_enter(context, &guard)) {
-        result = vp_driver.cuCtxGetFlags(&flags);
-        if (result == CUDA_SUCCESS && !(flags & CU_CTX_SYNC_MEMOPS))
-            result = vp_driver.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
-        vp_guard_leave(&guard);
-    }
-    vp_context_put(context);
+    if (!vp_context_enter(context, &guard))
+        return CUDA_ERROR_INVALID_CONTEXT;
+    CUresult result = vp_driver.cuCtxGetFlags(&flags);
+    if (result == CUDA_SUCCESS && !(flags & CU_CTX_SYNC_MEMOPS))
+        result = vp_driver.cuCtxSetFlags(flags | CU_CTX_SYNC_MEMOPS);
+    vp_context_leave(context, &guard);
     return result;
 }
 
 CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs)
 {
-    struct vp_allocation *allocation = vp_allocation_lock(address);
+    struct vp_allocation *allocation = vp_allocation_find_and_lock(address);
     if (!allocation)
         return CUDA_ERROR_INVALID_VALUE;
     struct vp_context *context = allocation->context;
     allocation->syncs_memops = syncs;
     vp_unlock(&context->device->lock);
     if (syncs && set_context_flag(context) != CUDA_SUCCESS)
-        context->syncs_memops = true;
+        waits_after_memops[context->index] = true;
     return CUDA_SUCCESS;
 }
 
@@ -95,7 +103,8 @@ enum vp_escape vp_attribute_escape(CUpointer_attribute attribute)
     return attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID ? VP_ESCAPE_IDENTITY : VP_ESCAPE_NONE;
 }
 
-static void amend_carved(struct vp_pointer pointer, CUpointer_attribute attribute, void *answer)
+static void amend_suballocated(struct vp_pointer pointer, CUpointer_attribute attribute,
+                               void *answer)
 {
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
@@ -124,5 +133,5 @@ void vp_pointer_amend(struct vp_pointer pointer, CUpointer_attribute attribute, 
     if (pointer.size && answer && attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
         memcpy(answer, &pointer.size, sizeof pointer.size);
     if (pointer.base && answer)
-        amend_carved(pointer, attribute, answer);
+        amend_suballocated(pointer, attribute, answer);
 }

@@ -2,13 +2,13 @@
 #ifndef VP_RUNTIME_ALLOC_POINTERS_H
 #define VP_RUNTIME_ALLOC_POINTERS_H
 
-#include "driver/driver.h"
+#include "runtime/core/context.h"
 
 struct vp_pointer {
     CUdeviceptr ask; /* the address to put to the driver */
     size_t size;     /* as the program asked; 0 if the driver's own answer is right */
 
-    /* What the driver cannot know of a carved block. The base is 0 for any other. */
+    /* What the driver cannot know of a suballocated block. The base is 0 for any other. */
     CUdeviceptr base;
     CUcontext context;
     uint64_t buffer_id;
@@ -22,23 +22,28 @@ enum vp_escape {
     VP_ESCAPE_PAGES     /* another device is to reach its physical memory */
 };
 
-/* A tie makes a block escape: it is never reused. A carved one has an identity of its own, and
- * escapes only by its pages. */
+/* A block that escapes is never reused. A suballocated one has an identity of its own, and escapes
+ * only by its pages. */
 struct vp_pointer vp_pointer_find(CUdeviceptr address, enum vp_escape escape);
 
-/* Ties the pages of every carved block in the range. */
+/* Every suballocated block in the range escapes by its pages. */
 void vp_range_exported(CUdeviceptr address, uint64_t bytes);
 
-/* For a carved block. A mapping cannot have the flag, so its whole context gets it. */
+/* For a suballocated block. A mapping cannot have the flag, so its whole context gets it. */
 CUresult vp_pointer_sync_memops(CUdeviceptr address, bool syncs);
 
-/* Whether a range starts in an idle block, or reaches the slack of a lent one. The driver's own
- * rounding is allowed for, since it is not known whether the driver refuses that part. */
+/* Whether a range starts in an idle block, or runs past the end of a suballocated one. The
+ * driver would refuse it if it knew. */
 bool vp_range_is_pools(CUdeviceptr address, uint64_t bytes);
 
 enum vp_escape vp_attribute_escape(CUpointer_attribute attribute);
 
 /* Corrects the driver's answer. */
 void vp_pointer_amend(struct vp_pointer pointer, CUpointer_attribute attribute, void *answer);
+
+/* Whether a blocking copy or memset in this root context must be followed by our own wait. */
+bool vp_must_wait_after_memops(const struct vp_context *context);
+
+vp_context_listener vp_pointers_end_context;
 
 #endif

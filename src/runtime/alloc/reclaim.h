@@ -1,31 +1,59 @@
-/* Returns idle blocks to the driver. A real free waits for the device, and a new wait can deadlock
- * a collective, so each function says when it may be called. */
+/* Getting idle memory back to the driver. Each module that holds some has a reclaimer, and there is
+ * one ordered list of them. Decay, out-of-memory errors, the limit, trim and sleep all walk it. */
 #ifndef VP_RUNTIME_ALLOC_RECLAIM_H
 #define VP_RUNTIME_ALLOC_RECLAIM_H
 
 #include "runtime/core/device.h"
 
-/* Grows with each block or kept handle that has gone back. */
+#define VP_ALL_BYTES UINT64_MAX
+
+enum vp_idle_source {
+    VP_IDLE_HANDLES = 1,
+    VP_IDLE_PENDING = 2,
+    VP_IDLE_POOL = 4,
+    VP_IDLE_OURS = VP_IDLE_HANDLES | VP_IDLE_PENDING | VP_IDLE_POOL,
+    VP_IDLE_DRIVER_POOLS = 8 /* the program can see these shrink, so they are a last resort */
+};
+
+struct vp_demand {
+    unsigned sources;
+    uint64_t bytes;        /* at least, if they are there. With 0, only what may not stay idle */
+    uint64_t coming_bytes; /* are about to be allocated */
+    bool is_background;    /* no thread of the program's is waiting, so take the time to look */
+
+    /* A new wait for the device can deadlock a collective. So this is only for where the program
+     * has asked, or would else be refused. With default settings no reclaimer needs it. */
+    bool may_wait;
+};
+
+struct vp_reclaimer {
+    enum vp_idle_source source;
+    /* Returns false if memory had to stay, because releasing it would have meant a wait. */
+    bool (*reclaim)(struct vp_device *device, const struct vp_demand *demand);
+};
+
+/* Defined in service/wiring.c, the cheapest first. It ends with an empty one. */
+extern const struct vp_reclaimer vp_reclaimers[];
+
+struct vp_reclaimed {
+    uint64_t bytes;
+    bool is_complete;
+};
+
+/* Walks the list until the demand is met: first without waiting, and then again with, if it may.
+ * Hold no table's lock. */
+struct vp_reclaimed vp_reclaim(struct vp_device *device, struct vp_demand demand);
+
+/* Returns once the driver has taken what other threads are releasing. */
+void vp_reclaim_await(struct vp_device *device);
+
+/* Under the device's lock, around the driver's call that releases idle memory of ours. The ledger
+ * has lost the bytes by then, but the device has not yet gained them. */
+void vp_release_begin(struct vp_device *device, uint64_t bytes);
+void vp_release_end(struct vp_device *device, uint64_t bytes, bool is_released);
+uint64_t vp_releasing_bytes(const struct vp_device *device);
+
+/* Grows with each release that succeeds, on any device. */
 extern atomic_uint_fast64_t vp_release_count;
-
-/* Only inside the program's own free: whatever the pool's rules do not allow it to keep. */
-void vp_give_back_surplus(struct vp_device *device);
-
-/* Under the device's lock: if not, that call would find nothing to do. `now` is coarse. */
-bool vp_give_back_may_be_due(struct vp_device *device, int64_t now);
-
-/* At any time: the same, if that needs no wait. `coming` bytes are about to be allocated. */
-void vp_give_back_if_idle(struct vp_device *device, uint64_t coming);
-
-/* Only after an out-of-memory error. It waits only for these devices, and only if that can make
- * room for the bytes, which are 0 when they are not known. */
-void vp_give_back_all(uint64_t devices, uint64_t wanted_bytes);
-
-/* Only where the program would otherwise be refused, or has asked: so many bytes if they are
- * there, kept handles first and pending blocks included. For blocks it waits for the device. */
-void vp_give_back_bytes(struct vp_device *device, uint64_t bytes);
-
-/* The driver's figures, which `ask` fetches, with idle bytes as free and the limit as the card. */
-CUresult vp_memory_info(vp_cuMemGetInfo_v2_fn *ask, size_t *free_bytes, size_t *total_bytes);
 
 #endif

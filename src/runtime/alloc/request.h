@@ -10,6 +10,7 @@
 #ifndef VP_RUNTIME_ALLOC_REQUEST_H
 #define VP_RUNTIME_ALLOC_REQUEST_H
 
+#include "runtime/alloc/limit.h"
 #include "runtime/alloc/retry.h"
 
 struct vp_request {
@@ -27,7 +28,10 @@ struct vp_request vp_request_begin(struct vp_device *device, struct vp_site *sit
                                    struct vp_reserve *reserve);
 bool vp_request_due(struct vp_request *request);
 
-/* Counts and logs a refusal for lack of memory. */
 CUresult vp_request_end(struct vp_request *request);
+
+/* They hear of each request on a device as it ends. The list is as those of core/listeners.h. */
+typedef void vp_request_listener(const struct vp_request *request);
+extern vp_request_listener *const vp_on_request_end[];
 
 #endif

@@ -1,4 +1,4 @@
-/* Repeats a call that failed for memory, after idle blocks have gone back:
+/* Repeats a call that failed for memory, after idle memory has been reclaimed:
  *
  *     struct vp_retry retry = vp_retry_call(devices);
  *     do
@@ -12,24 +12,29 @@
 
 struct vp_retry {
     uint64_t devices; /* that may need the memory; VP_ALL_DEVICES stands for the current one */
-    uint64_t bytes;
-    uint64_t given_back;
+    uint64_t bytes;   /* 0 if they are not known */
+    uint64_t release_count;
     int attempts_left;
-    bool despite_capture;
+    bool despite_capture, has_retried;
 };
 
 /* For a call that is not known to be safe to repeat more than once, or in a capture. */
 static inline struct vp_retry vp_retry_call(uint64_t devices)
 {
-    return (struct vp_retry){devices, 0, vp_release_count, 1, false};
+    return (struct vp_retry){devices, 0, vp_release_count, .attempts_left = 1};
 }
 
 /* Other threads can fill the pool again between two attempts. */
 static inline struct vp_retry vp_retry_allocation(uint64_t devices, uint64_t bytes)
 {
-    return (struct vp_retry){devices, bytes, vp_release_count, 8, true};
+    return (struct vp_retry){devices, bytes, vp_release_count, 8, .despite_capture = true};
 }
 
-bool vp_retry_again(struct vp_retry *retry, CUresult result);
+VP_RARE bool vp_retry_after_reclaim(struct vp_retry *retry);
+
+static inline bool vp_retry_again(struct vp_retry *retry, CUresult result)
+{
+    return result == CUDA_ERROR_OUT_OF_MEMORY && vp_retry_after_reclaim(retry);
+}
 
 #endif

@@ -1,12 +1,37 @@
 #include "runtime/core/context.h"
 
-#include "runtime/core/device.h"
-#include "runtime/core/errors.h"
-#include "runtime/work/launch.h"
+#include "runtime/core/guard.h"
 
-#include <stdlib.h>
+#define GREEN_DRIVER 12040
 
+atomic_int vp_living_contexts;
+
+/* The primaries come first, by ordinal. */
+static struct vp_context records[VP_MOST_CONTEXTS];
+static struct vp_context_census censuses[VP_MOST_DEVICES];
 static VP_THREAD_LOCAL struct vp_context *last;
+
+struct vp_context *vp_primary_context(const struct vp_device *device)
+{
+    return &records[device->facts.ordinal];
+}
+
+const struct vp_context_census *vp_context_census(const struct vp_device *device)
+{
+    return &censuses[device->facts.ordinal];
+}
+
+static struct vp_context *new_record(int index, struct vp_device *device, enum vp_context_kind kind)
+{
+    records[index] =
+        (struct vp_context){device, kind, index, .lifecycle = VP_LOCK_INIT(VP_RANK_CONTEXT)};
+    return &records[index];
+}
+
+void vp_contexts_add_device(struct vp_device *device)
+{
+    new_record(device->facts.ordinal, device, VP_CONTEXT_PRIMARY);
+}
 
 static struct vp_context *find_record(CUcontext handle)
 {
@@ -21,27 +46,68 @@ static struct vp_context *find_record(CUcontext handle)
     return NULL;
 }
 
-void vp_context_renew_code_epoch(struct vp_context *context)
+/* Under the device's lock. */
+static void set_alive(struct vp_context *context, bool alive)
 {
-    static atomic_uint_fast64_t epochs;
-    context->code_epoch = ++epochs << 48; /* above the bits of a handle */
-    vp_quick_launch_forget_kernels(context);
+    if (atomic_exchange(&context->alive, alive) == alive)
+        return;
+    struct vp_context_census *census = &censuses[context->device->facts.ordinal];
+    int change = alive ? 1 : -1;
+    vp_living_contexts += change;
+    census->count += context->kind == VP_CONTEXT_GREEN ? 0 : change;
+    census->foreign_count += context->kind == VP_CONTEXT_FOREIGN ? change : 0;
+    census->changes++;
+    census->disable_reason = census->count > 1       ? "the device has several contexts"
+                             : census->foreign_count ? "a context was made out of our sight"
+                                                     : NULL;
+    if (!census->past_disable_reason)
+        census->past_disable_reason = census->disable_reason;
 }
 
-/* Under the device's lock. */
-static void bring_to_life(struct vp_context *context)
+void vp_context_remove(struct vp_context *context)
 {
-    if (context->alive)
+    set_alive(context, false);
+    context->green = NULL;
+    context->is_ready = context->is_started = false;
+}
+
+static bool create_streams(struct vp_context *context)
+{
+    for (int which = 0; which < VP_OWN_STREAMS; which++) {
+        if (vp_driver.cuStreamCreate(&context->streams[which], CU_STREAM_NON_BLOCKING))
+            return false;
+    }
+    return true;
+}
+
+/* Our streams are made with the context, because later on that could wait for a running kernel. */
+static void start(struct vp_context *context)
+{
+    vp_lock(&context->device->lock);
+    bool is_ours_to_start = !context->is_started && vp_context_get_locked(context);
+    context->is_started |= is_ours_to_start;
+    vp_unlock(&context->device->lock);
+    if (!is_ours_to_start)
         return;
-    vp_context_renew_code_epoch(context);
-    context->alive = true;
-    vp_reuse_count_context(context, +1);
+
+    struct vp_guard guard;
+    if (vp_guard_enter(context, &guard)) {
+        if (!vp_driver.cuCtxGetId(context->handle, &context->id) && create_streams(context)) {
+            VP_NOTIFY(vp_on_context_start, context);
+            context->is_ready = true;
+        }
+        vp_guard_leave(&guard);
+    }
+    if (!context->is_ready)
+        vp_reuse_disable("the driver refused to make our streams");
+    vp_context_put(context);
 }
 
 /* Under the device's lock. */
 static struct vp_context *vacant_record(struct vp_device *device, enum vp_context_kind kind)
 {
-    struct vp_context *context = &device->primary;
+    static atomic_int used = VP_MOST_DEVICES;
+    struct vp_context *context = vp_primary_context(device);
     if (kind == VP_CONTEXT_PRIMARY)
         return context;
     while (context->next) {
@@ -49,22 +115,20 @@ static struct vp_context *vacant_record(struct vp_device *device, enum vp_contex
         if (context->kind == kind && !context->alive && !context->closing)
             return context;
     }
-    struct vp_context *fresh = calloc(1, sizeof *fresh);
-    if (!fresh)
-        return NULL;
-    fresh->device = device;
-    fresh->kind = kind;
-    context->next = fresh;
-    return fresh;
+    int index = used < VP_MOST_CONTEXTS ? used++ : VP_MOST_CONTEXTS;
+    return index < VP_MOST_CONTEXTS ? context->next = new_record(index, device, kind) : NULL;
 }
 
-/* We hear of no end for these. The runtime can also make a primary current before it retains it. */
-static void retire_if_foreign(struct vp_context *context)
+/* Handle values recur, even before the end of their last context is booked. We hear of no end for
+ * a foreign one, and the runtime can also make a primary current before it retains it. */
+static void take_handle_from(struct vp_context *namesake, CUcontext handle)
 {
-    vp_lock(&context->device->lock);
-    if (context->kind == VP_CONTEXT_FOREIGN && atomic_exchange(&context->alive, false))
-        vp_reuse_count_context(context, -1);
-    vp_unlock(&context->device->lock);
+    if (!atomic_compare_exchange_strong(&namesake->handle, &handle, NULL))
+        return;
+    vp_lock(&namesake->device->lock);
+    if (namesake->kind == VP_CONTEXT_FOREIGN)
+        set_alive(namesake, false);
+    vp_unlock(&namesake->device->lock);
 }
 
 struct vp_context *vp_context_add(CUdevice ordinal, enum vp_context_kind kind, CUcontext handle)
@@ -72,25 +136,25 @@ struct vp_context *vp_context_add(CUdevice ordinal, enum vp_context_kind kind, C
     struct vp_device *device = vp_device_use(ordinal);
     if (!device)
         return NULL;
-    /* Handle values recur, even before the end of their last context is booked. */
     struct vp_context *namesake = handle ? find_record(handle) : NULL;
-    if (namesake && (kind != VP_CONTEXT_PRIMARY || namesake != &device->primary)) {
-        CUcontext same = handle;
-        if (atomic_compare_exchange_strong(&namesake->handle, &same, NULL))
-            retire_if_foreign(namesake);
-    }
+    if (namesake && (kind != VP_CONTEXT_PRIMARY || namesake != vp_primary_context(device)))
+        take_handle_from(namesake, handle);
 
     vp_lock(&device->lock);
     struct vp_context *context = vacant_record(device, kind);
     if (context) {
         context->references++;
-        bring_to_life(context);
+        set_alive(context, true);
         if (handle)
             context->handle = handle;
     }
     vp_unlock(&device->lock);
-    if (!context)
-        vp_reuse_disable_for_no_memory();
+    if (context) {
+        start(context);
+    } else {
+        VP_WARN_ONCE("only %d contexts are watched at once", VP_MOST_CONTEXTS - VP_MOST_DEVICES);
+        vp_reuse_disable("a context is beyond those that we can watch");
+    }
     return context;
 }
 
@@ -111,14 +175,15 @@ static bool revive(struct vp_context *context)
     unsigned flags;
     int active = 0;
     struct vp_device *device = context->device;
-    if (context->kind != VP_CONTEXT_PRIMARY || context->closing)
+    if (context->kind == VP_CONTEXT_PRIMARY && !context->closing)
+        vp_driver.cuDevicePrimaryCtxGetState(device->facts.ordinal, &flags, &active);
+    if (!active)
         return false;
-    vp_driver.cuDevicePrimaryCtxGetState(device->facts.ordinal, &flags, &active);
     vp_lock(&device->lock);
-    if (active)
-        bring_to_life(context);
+    set_alive(context, true);
     vp_unlock(&device->lock);
-    return active;
+    start(context);
+    return true;
 }
 
 struct vp_context *vp_context_find(CUcontext handle)
@@ -155,9 +220,9 @@ struct vp_context *vp_context_current(void)
     return VP_LIKELY(last && last->handle == handle && last->alive) ? last : find_or_adopt(handle);
 }
 
-struct vp_context *vp_context_recent(void)
+struct vp_device *vp_recent_device(void)
 {
-    return last;
+    return last ? last->device : NULL;
 }
 
 struct vp_context *vp_context_of_stream(CUstream stream)
@@ -169,7 +234,7 @@ struct vp_context *vp_context_of_stream(CUstream stream)
     if (vp_driver.cuStreamGetCtx(stream, &handle) == CUDA_SUCCESS)
         return find_or_adopt(handle);
     /* Some drivers answer for a green context's stream only this way. */
-    if (vp_driver_has(VP_ID_cuStreamGetGreenCtx) && vp_driver_version >= VP_GREEN_DRIVER &&
+    if (vp_driver_has(VP_ID_cuStreamGetGreenCtx) && vp_driver_version >= GREEN_DRIVER &&
         vp_driver.cuStreamGetGreenCtx(stream, &green) == CUDA_SUCCESS)
         return vp_context_find_green(green);
     return NULL;
@@ -177,64 +242,14 @@ struct vp_context *vp_context_of_stream(CUstream stream)
 
 struct vp_context *vp_context_root(struct vp_context *context)
 {
-    return context && context->kind == VP_CONTEXT_GREEN ? &context->device->primary : context;
+    bool is_green = context && context->kind == VP_CONTEXT_GREEN;
+    return is_green ? vp_primary_context(context->device) : context;
 }
 
-bool vp_context_get(struct vp_context *context)
+uint64_t vp_context_generation(const struct vp_context *context)
 {
-    context->pins++;
-    if (!context->closing && context->alive && context->handle &&
-        context->kind != VP_CONTEXT_GREEN && context->kind != VP_CONTEXT_FOREIGN)
-        return true;
-    context->pins--;
-    return false;
-}
-
-void vp_context_put(struct vp_context *context)
-{
-    context->pins--;
-}
-
-bool vp_guard_enter(struct vp_context *context, struct vp_guard *guard)
-{
-    CUcontext current;
-    CUcontext wanted = context->handle;
-    *guard = (struct vp_guard){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (vp_driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS ||
-        vp_driver.cuThreadExchangeStreamCaptureMode(&guard->mode) != CUDA_SUCCESS)
-        return false;
-    if (current == wanted)
-        return true;
-    guard->pushed = vp_driver.cuCtxPushCurrent_v2(wanted) == CUDA_SUCCESS;
-    if (!guard->pushed)
-        vp_guard_leave(guard);
-    return guard->pushed;
-}
-
-void vp_guard_leave(struct vp_guard *guard)
-{
-    CUcontext popped;
-    if (guard->pushed)
-        vp_driver.cuCtxPopCurrent_v2(&popped);
-    vp_driver.cuThreadExchangeStreamCaptureMode(&guard->mode);
-}
-
-CUstream vp_context_stream(struct vp_context *context, enum vp_side side)
-{
-    struct vp_lock *lock = &context->device->lock;
-    vp_lock(lock);
-    CUstream stream = context->side_streams[side];
-    vp_unlock(lock);
-    CUstream fresh;
-    if (stream || vp_driver.cuStreamCreate(&fresh, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS)
-        return stream;
-
-    vp_lock(lock);
-    if (!context->side_streams[side])
-        context->side_streams[side] = fresh;
-    stream = context->side_streams[side];
-    vp_unlock(lock);
-    if (stream != fresh)
-        vp_driver.cuStreamDestroy_v2(fresh);
-    return stream;
+    vp_lock(&context->device->lock);
+    uint64_t generation = context->generation;
+    vp_unlock(&context->device->lock);
+    return generation;
 }

@@ -1,15 +1,12 @@
-/* Our record of a CUDA context. Records are reused but never freed, so that they can be found
- * without a lock. We never create or retain a context. */
+/* Our record of a CUDA context. We never create or retain one. Records are reused but never freed,
+ * so that they can be found without a lock. Other modules keep their own state for a context in
+ * arrays, by its index, and reset it when they hear of its end. */
 #ifndef VP_RUNTIME_CORE_CONTEXT_H
 #define VP_RUNTIME_CORE_CONTEXT_H
 
-#include "driver/driver.h"
+#include "runtime/core/device.h"
 
-#include <stdatomic.h>
-#include <stdint.h>
-
-#define VP_SPARE_FENCES 16
-#define VP_KNOWN_KERNEL_BITS 12
+#define VP_MOST_CONTEXTS 1024
 
 enum vp_context_kind {
     VP_CONTEXT_PRIMARY,
@@ -18,62 +15,47 @@ enum vp_context_kind {
     VP_CONTEXT_FOREIGN, /* made out of our sight, so it may end so too: we put nothing in it */
 };
 
-/* What has been submitted, and how much of it is known to have ended. */
-struct vp_activity {
-    atomic_uint_fast64_t begun;    /* submitting calls */
-    atomic_uint_fast64_t returned; /* of those, but for the next */
-    atomic_uint_fast64_t launched; /* by the short way, and with success */
-    atomic_uint_fast64_t drained;  /* the work of this many has ended */
-    atomic_bool probing;           /* its holder owns the next two */
-    CUevent probe;
-    uint64_t probe_mark;
-};
-
-struct vp_timed_span;
-struct vp_allocation;
-
-/* The lists are under the device's lock. The anchor belongs to whoever collects. */
-struct vp_timer {
-    struct vp_timed_span *pending;
-    struct vp_timed_span *spare;
-    int spans;
-    CUevent anchor, next_anchor;
-    int64_t anchor_time, next_anchor_time; /* 0 while there is none */
-};
-
 /* Streams of our own, which block no other. */
-enum vp_side {
+enum vp_own_stream {
     VP_STREAM_FREE_RUNNING, /* never waits for the program's work */
     VP_STREAM_FENCED,
-    VP_SIDES
+    VP_OWN_STREAMS
 };
 
-struct vp_context {
-    _Atomic(const void *) known_kernels[1 << VP_KNOWN_KERNEL_BITS]; /* see quick_launch.h */
+struct VP_OWN_CACHE_LINE vp_context {
     struct vp_device *device;
     enum vp_context_kind kind;
-    _Atomic(struct vp_context *) next;
+    int index;
+    _Atomic(struct vp_context *) next; /* on its device */
     _Atomic(CUcontext) handle;
     _Atomic(CUgreenCtx) green;
     atomic_bool alive;
-    atomic_bool changing; /* a thread is inside a call that takes or drops a reference */
-    atomic_bool closing;  /* and that call may end it */
-    atomic_int pins;
-    atomic_int references;           /* the program's, as far as we saw */
-    atomic_bool reaping;             /* its holder alone takes blocks off `pending` */
-    atomic_uint_fast64_t code_epoch; /* differs whenever a kernel's handle may mean new code */
-    atomic_bool syncs_memops;        /* by our waits, on a driver without CU_CTX_SYNC_MEMOPS */
-    struct vp_activity activity;
+    atomic_bool closing; /* a thread is inside a call that may end it */
 
-    /* Under the device's lock. The driver's objects die with the context. */
-    uint64_t generation;
-    uint64_t code_bytes;
-    struct vp_allocation *pending; /* oldest first */
-    CUstream side_streams[VP_SIDES];
-    CUevent spare_fences[VP_SPARE_FENCES];
-    int spare_fence_count;
-    struct vp_timer timer;
+    /* Set once the listeners have heard of its start. The next two are valid from then on. */
+    atomic_bool is_ready;
+    unsigned long long id; /* a reset changes it, though the handle stays */
+    CUstream streams[VP_OWN_STREAMS];
+
+    struct vp_lock lifecycle; /* see context_end.h */
+    atomic_int references;    /* the program's, as far as we saw */
+
+    /* Under the device's lock. */
+    bool is_started;
+    int users;
+    uint64_t generation; /* grows at each end */
 };
+
+/* Living ones of every kind, on all devices. */
+extern atomic_int vp_living_contexts;
+
+/* The record exists whether or not the context does. It heads the list of the device's. */
+struct vp_context *vp_primary_context(const struct vp_device *device);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares a variable */
+#define VP_EACH_CONTEXT(context, device)                                                           \
+    for (struct vp_context *context = vp_primary_context(device); context; context = context->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* These return NULL when there is no such living context. */
 struct vp_context *vp_context_find(CUcontext handle);
@@ -81,8 +63,8 @@ struct vp_context *vp_context_find_green(CUgreenCtx green);
 struct vp_context *vp_context_current(void);
 struct vp_context *vp_context_of_stream(CUstream stream);
 
-/* The last that this thread looked for, living or not; or NULL. */
-struct vp_context *vp_context_recent(void);
+/* The device of the last context that this thread looked for, or NULL. */
+struct vp_device *vp_recent_device(void);
 
 /* The primary for a green context, else the context itself. */
 struct vp_context *vp_context_root(struct vp_context *context);
@@ -90,21 +72,21 @@ struct vp_context *vp_context_root(struct vp_context *context);
 /* After the driver has made or retained one. A primary's handle may be unknown. */
 struct vp_context *vp_context_add(CUdevice ordinal, enum vp_context_kind kind, CUcontext handle);
 
-void vp_context_renew_code_epoch(struct vp_context *context);
+/* Under the device's lock, as the last step of its end. */
+void vp_context_remove(struct vp_context *context);
 
-/* A pinned context does not end. Everything of ours that touches one holds a pin. */
-bool vp_context_get(struct vp_context *context);
-void vp_context_put(struct vp_context *context);
+/* It takes the device's lock. */
+uint64_t vp_context_generation(const struct vp_context *context);
 
-/* Our own calls go between enter and leave: the context is current, and no capture minds them. */
-struct vp_guard {
-    bool pushed;
-    CUstreamCaptureMode mode;
+/* What a device's contexts amount to. It is under the device's lock. */
+struct VP_OWN_CACHE_LINE vp_context_census {
+    int count; /* green ones aside */
+    int foreign_count;
+    uint64_t changes;
+    const char *disable_reason, *past_disable_reason; /* why they rule out reuse, if they do */
 };
-bool vp_guard_enter(struct vp_context *context, struct vp_guard *guard);
-void vp_guard_leave(struct vp_guard *guard);
+const struct vp_context_census *vp_context_census(const struct vp_device *device);
 
-/* For a context that is being visited. NULL if it cannot be made. */
-CUstream vp_context_stream(struct vp_context *context, enum vp_side side);
+vp_device_listener vp_contexts_add_device;
 
 #endif

@@ -1,12 +1,6 @@
 #include "runtime/core/device.h"
 
-#include "runtime/alloc/limit.h"
-#include "runtime/core/errors.h"
-#include "runtime/core/process.h"
-#include "runtime/core/training.h"
-#include "runtime/pools/arena.h"
-#include "runtime/service/session.h"
-#include "runtime/track/tensors.h"
+#include "base/ranges.h"
 
 #include <stdlib.h>
 
@@ -70,60 +64,41 @@ static void observe(struct vp_account *account, const struct vp_change *change)
     struct vp_device *device = VP_CONTAINER(account, struct vp_device, account);
     if (change->before.owned != change->after.owned)
         device->generation++;
-    if (change->before.owned > change->after.owned || change->cause == VP_CAUSE_DRIVER_ALLOC)
-        vp_limit_observe(device, change);
     if (vp_tracing)
         vp_trace_change(device->facts.ordinal, change);
-    vp_tensors_observe(device, change);
+    VP_NOTIFY(vp_on_ledger_change, device, change);
 }
 
-static struct vp_device *new_device(CUdevice ordinal)
-{
-    struct vp_device *device = calloc(1, sizeof *device);
-    if (!device)
-        return NULL;
-    read_facts(ordinal, &device->facts);
-    device->bit = vp_device_bit(ordinal);
-    device->primary.device = device;
-    device->lock = (struct vp_lock)VP_LOCK_INIT(VP_RANK_DEVICE);
-    device->room_bytes = vp_min(device->facts.total_bytes, device->facts.limit_bytes);
-    device->untracked = (struct vp_untracked){VP_UNMEASURED, VP_UNMEASURED, VP_UNMEASURED, false};
-    device->account.observe = observe;
-    vp_blocks_start(&device->blocks, &device->account);
-    device->cache.most_idle = vp_settings.cache_bytes;
-    device->cache.decay = vp_settings.decay_ns;
-    device->arena = vp_arena_new(device);
-    vp_reuse_reconsider(device);
-    return device;
-}
-
-/* Threads may race to make a record, since no lock is held across the driver. One wins. */
-static struct vp_device *publish(struct vp_device *device)
+/* Threads may race to read the facts, since no lock is held across the driver. One wins. */
+static struct vp_device *add(CUdevice ordinal)
 {
     static struct vp_lock setup = VP_LOCK_INIT(VP_RANK_SETUP);
+    struct vp_device *device = calloc(1, sizeof *device);
+    if (!device) {
+        vp_reuse_disable_for_no_memory();
+        return NULL;
+    }
     int version = 0;
-    CUdevice ordinal = device->facts.ordinal;
     vp_driver.cuDriverGetVersion(&version);
+    read_facts(ordinal, &device->facts);
+    device->bit = vp_device_bit(ordinal);
+    device->lock = (struct vp_lock)VP_LOCK_INIT(VP_RANK_DEVICE);
+    device->account.observe = observe;
 
     vp_lock(&setup);
     bool is_first = !vp_used_devices;
-    if (is_first) {
+    if (is_first)
         vp_driver_version = version;
-        vp_session_open();
-    }
     if (devices[ordinal]) {
-        free(device->arena);
         free(device);
     } else {
-        vp_meter_start(&device->meter, is_first ? vp_session_origin : vp_clock_now());
-        device->account.observes_all = vp_tracing;
         devices[ordinal] = device;
-        vp_session_add_device(device);
+        VP_NOTIFY(vp_on_device_added, device);
     }
     vp_unlock(&setup);
 
     if (is_first)
-        vp_session_start_workers();
+        VP_NOTIFY(vp_on_first_device, devices[ordinal]);
     return devices[ordinal];
 }
 
@@ -135,32 +110,11 @@ struct vp_device *vp_device_use(CUdevice ordinal)
         ordinal >= count)
         return device;
     vp_process_note_driver_started();
-    if (ordinal >= VP_MOST_DEVICES) {
-        VP_WARN_ONCE("only the first %d devices are watched", VP_MOST_DEVICES);
-        vp_reuse_disable("a device is beyond those that we can watch");
-        return NULL;
-    }
-    device = new_device(ordinal);
-    if (!device) {
-        vp_reuse_disable_for_no_memory();
-        return NULL;
-    }
-    return publish(device);
-}
-
-struct vp_site *vp_call_site_on(const struct vp_device *device, enum vp_kind kind)
-{
-    if (!device || !vp_tracing)
-        return NULL;
-    struct vp_pass pass = vp_training_poll(true);
-    return vp_settings.trace == VP_TRACE_STACKS
-               ? vp_site_under(device->facts.ordinal, kind, VP_MOST_FRAMES, pass.caller)
-               : vp_site_without_stack(device->facts.ordinal, kind);
-}
-
-uint64_t vp_device_idle_bytes(const struct vp_device *device)
-{
-    return vp_excess(device->account.gauges.cached, vp_arena_trapped_bytes(device->arena));
+    if (ordinal < VP_MOST_DEVICES)
+        return add(ordinal);
+    VP_WARN_ONCE("only the first %d devices are watched", VP_MOST_DEVICES);
+    vp_reuse_disable("a device is beyond those that we can watch");
+    return NULL;
 }
 
 void vp_device_book(struct vp_device *device, const struct vp_change *change)
@@ -170,19 +124,10 @@ void vp_device_book(struct vp_device *device, const struct vp_change *change)
     vp_unlock(&device->lock);
 }
 
-bool vp_device_ask_memory(struct vp_device *device, size_t *free_bytes, size_t *total_bytes)
+struct vp_gauges vp_device_gauges(struct vp_device *device)
 {
-    VP_EACH_CONTEXT (context, device) {
-        struct vp_guard guard;
-        if (!vp_context_get(context))
-            continue;
-        bool answered = vp_guard_enter(context, &guard);
-        if (answered) {
-            answered = vp_driver.cuMemGetInfo_v2(free_bytes, total_bytes) == CUDA_SUCCESS;
-            vp_guard_leave(&guard);
-        }
-        vp_context_put(context);
-        return answered;
-    }
-    return false;
+    vp_lock(&device->lock);
+    struct vp_gauges gauges = device->account.gauges;
+    vp_unlock(&device->lock);
+    return gauges;
 }

@@ -1,7 +1,9 @@
 #include "runtime/core/peers.h"
 
-static atomic_uint_fast64_t roamers;
+static atomic_uint_fast64_t direct[VP_MOST_DEVICES], linked[VP_MOST_DEVICES];
+static atomic_uint_fast64_t linked_to_all;
 
+/* It reads first, since this runs for every copy and seldom changes anything. */
 static void add(atomic_uint_fast64_t *set, uint64_t members)
 {
     if (members & ~*set)
@@ -11,47 +13,49 @@ static void add(atomic_uint_fast64_t *set, uint64_t members)
 void vp_peers_link(const struct vp_context *accessor, const struct vp_context *owner, bool enabled)
 {
     if (!accessor || !owner) {
-        add(&roamers, VP_ALL_DEVICES);
+        add(&linked_to_all, VP_ALL_DEVICES);
         return;
     }
-    add(&accessor->device->neighbours, owner->device->bit);
-    add(&owner->device->neighbours, accessor->device->bit);
+    vp_peers_note_use(accessor->device, owner->device->bit);
+    vp_peers_note_use(owner->device, accessor->device->bit);
     if (enabled)
-        owner->device->accessors |= accessor->device->bit;
+        direct[owner->device->facts.ordinal] |= accessor->device->bit;
     else
-        owner->device->accessors &= ~accessor->device->bit;
+        direct[owner->device->facts.ordinal] &= ~accessor->device->bit;
 }
 
-void vp_peers_note_use(const struct vp_device *visitor, uint64_t devices)
+void vp_peers_note_use(const struct vp_device *user, uint64_t devices)
 {
-    VP_EACH_DEVICE (device, devices & ~visitor->bit)
-        add(&device->neighbours, visitor->bit);
+    VP_EACH_DEVICE (device, devices & ~user->bit)
+        add(&linked[device->facts.ordinal], user->bit);
 }
 
-void vp_peers_link_all(struct vp_device *device)
+void vp_peers_link_all(const struct vp_device *device)
 {
-    add(&roamers, device->bit);
-    add(&device->neighbours, VP_ALL_DEVICES);
+    add(&linked_to_all, device->bit);
+    add(&linked[device->facts.ordinal], VP_ALL_DEVICES);
 }
 
 uint64_t vp_peers_direct(const struct vp_device *device)
 {
-    return device->accessors & vp_used_devices & ~device->bit;
+    return direct[device->facts.ordinal] & vp_used_devices & ~device->bit;
 }
 
-uint64_t vp_peers_indirect(const struct vp_device *device)
+uint64_t vp_peers_all(const struct vp_device *device)
 {
-    return (device->neighbours | roamers) & vp_used_devices & ~device->bit;
+    return (linked[device->facts.ordinal] | linked_to_all) & vp_used_devices & ~device->bit;
 }
 
-bool vp_peers_any(const struct vp_device *device)
+/* Peer access ends with a device's last context. */
+void vp_peers_end_context(struct vp_context *context)
 {
-    return (device->accessors | device->neighbours | roamers) & vp_used_devices & ~device->bit;
-}
-
-void vp_peers_forget(struct vp_device *device)
-{
-    device->accessors = 0;
-    VP_EACH_DEVICE (other, VP_ALL_DEVICES)
-        other->accessors &= ~device->bit;
+    struct vp_device *device = context->device;
+    vp_lock(&device->lock);
+    int own = context->alive && context->kind != VP_CONTEXT_GREEN;
+    if (vp_context_census(device)->count == own) {
+        direct[device->facts.ordinal] = 0;
+        VP_EACH_DEVICE (other, VP_ALL_DEVICES)
+            direct[other->facts.ordinal] &= ~device->bit;
+    }
+    vp_unlock(&device->lock);
 }

@@ -22,7 +22,6 @@ static void warn_of_setting(void *self, const char *complaint)
 static void stop_watching(void)
 {
     vp_process_page->is_watched = false;
-    vp_process_page->sole_context = NULL;
 }
 
 /* A raw clone runs no fork handlers, but the kernel wipes this page for any child. */

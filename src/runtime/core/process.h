@@ -18,12 +18,9 @@ extern struct vp_settings vp_settings;
             vp_say(__VA_ARGS__);                                                                   \
     } while (0)
 
-struct vp_context;
-
 /* A fork clears it. */
 struct vp_process_page {
-    atomic_bool is_watched;                    /* hooks may use our state */
-    _Atomic(struct vp_context *) sole_context; /* see quick_launch.h */
+    atomic_bool is_watched; /* hooks may use our state */
 };
 extern _Atomic(struct vp_process_page *) vp_process_page;
 

@@ -1,11 +1,28 @@
 #include "runtime/core/worker.h"
 
-#include "base/futex.h"
 #include "runtime/core/process.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_WAKE_UP);
+
+static void set(struct vp_worker *worker, atomic_bool *flag, bool value)
+{
+    vp_lock(&lock);
+    *flag = value;
+    vp_wake_all(&worker->changed);
+    vp_unlock(&lock);
+}
+
+static void wait_for(struct vp_worker *worker, const atomic_bool *flag, bool value,
+                     int64_t deadline)
+{
+    vp_lock(&lock);
+    while (*flag != value && vp_wait_until(&worker->changed, &lock, deadline))
+        continue;
+    vp_unlock(&lock);
+}
 
 static void *thread_main(void *self)
 {
@@ -13,7 +30,7 @@ static void *thread_main(void *self)
     vp_hook_depth = 1;
     prctl(PR_SET_NAME, worker->name);
     worker->run(worker);
-    vp_set_and_wake(&worker->running, false);
+    set(worker, &worker->running, false);
     return NULL;
 }
 
@@ -35,16 +52,16 @@ bool vp_worker_start(struct vp_worker *worker)
 
 bool vp_worker_sleep_until(struct vp_worker *worker, int64_t time)
 {
-    vp_wait_while(&worker->stopping, false, time);
+    wait_for(worker, &worker->stopping, true, time);
     return !worker->stopping;
 }
 
 void vp_worker_ask_to_stop(struct vp_worker *worker)
 {
-    vp_set_and_wake(&worker->stopping, true);
+    set(worker, &worker->stopping, true);
 }
 
 void vp_worker_wait(struct vp_worker *worker, int64_t deadline)
 {
-    vp_wait_while(&worker->running, true, deadline);
+    wait_for(worker, &worker->running, false, deadline);
 }

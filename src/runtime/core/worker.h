@@ -2,15 +2,13 @@
 #ifndef VP_RUNTIME_CORE_WORKER_H
 #define VP_RUNTIME_CORE_WORKER_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/lock.h"
 
 struct vp_worker {
     const char *name;
     void (*run)(struct vp_worker *worker);
-    atomic_int running;
-    atomic_int stopping;
+    atomic_bool running, stopping;
+    struct vp_condition changed;
 };
 
 bool vp_worker_start(struct vp_worker *worker);

@@ -1,14 +1,17 @@
-/* The driver's virtual-memory calls as the vmm pool's backend, with each booked in the ledger. */
+/* The driver as a pool's backend. Its calls come under vp_pool_lock, drop the device's lock while
+ * the driver works, and book what they change. */
 #ifndef VP_RUNTIME_POOLS_BACKEND_H
 #define VP_RUNTIME_POOLS_BACKEND_H
 
-#include "runtime/pools/arena.h"
+#include "runtime/alloc/device_pool.h"
 
-/* Its calls drop the device's lock while the driver works. */
-struct vp_vmm_backend vp_arena_backend(struct vp_arena *arena);
+struct vp_pool_backend vp_driver_backend(struct vp_device *device);
 
-/* Hold no lock. The devices in `allowed` get access, and the others in `named` lose it. */
-CUresult vp_arena_set_access(const struct vp_arena *arena, struct vp_run run, uint64_t named,
-                             uint64_t allowed);
+/* Gives every mapping of the device's pool the peer access that cuMemAlloc memory would now have.
+ */
+CUresult vp_backend_mirror_peers(struct vp_device *device);
+
+/* After the peers have forgotten it. */
+vp_context_listener vp_backend_end_context;
 
 #endif

@@ -1,14 +1,13 @@
 #include "runtime/pools/handle_cache.h"
 
-#include "runtime/alloc/reclaim.h"
-#include "runtime/core/errors.h"
+#include "runtime/core/guard.h"
+#include "runtime/pools/handle_table.h"
 #include "runtime/pools/scrub.h"
 #include "runtime/sync/capture.h"
 #include "runtime/sync/idle.h"
-#include "runtime/track/physical.h"
 
 static_assert(sizeof(CUmemAllocationProp) == VP_PROPERTY_BYTES, "a reuse matches every property");
-static_assert(VP_HANDLE_DEVICES >= VP_MOST_DEVICES, "each device has a cache");
+static_assert(VP_HANDLE_DEVICES >= VP_MOST_DEVICES, "each device has a list");
 
 static struct vp_lock *const lock = &vp_physical_lock;
 static struct vp_handles *const handles = &vp_physical_handles;
@@ -18,33 +17,36 @@ static const struct vp_idle_handles *idle_handles_of(const struct vp_device *dev
     return &handles->by_device[device->facts.ordinal];
 }
 
+/* What keeps the cache pool from releasing blocks without a wait does not matter to handles. */
 static bool is_reuse_off(struct vp_device *device)
 {
+    bool keeps_nothing = !vp_settings.cache_bytes || !vp_settings.decay_ns;
     vp_lock(&device->lock);
-    bool is_off = vp_reuse_obstacle(device) != NULL;
+    bool is_off = vp_context_census(device)->disable_reason || vp_reuse_disable_reason;
     vp_unlock(&device->lock);
-    return is_off;
+    return is_off || vp_settings.pool == VP_POOL_OFF ||
+           (keeps_nothing && vp_settings.pool == VP_POOL_CACHE);
 }
 
 /* No capture may mind a release that the program made before it began. */
 static CUresult release(CUmemGenericAllocationHandle value)
 {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    bool relaxed = vp_driver.cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS;
+    struct vp_guard guard;
+    bool has_guard = vp_guard_enter(NULL, &guard);
     CUresult result = vp_note_result(vp_next.cuMemRelease(value));
-    if (relaxed)
-        vp_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    if (has_guard)
+        vp_guard_leave(&guard);
     return result;
 }
 
 /* Releases our reference. Under the lock, which it drops for the driver's call. */
-static bool hand_over(struct vp_handle *handle)
+static bool release_reference(struct vp_handle *handle)
 {
     struct vp_handle_facts facts = vp_handle_facts(handle);
     struct vp_device *device = vp_device_find(facts.device);
     uint64_t bytes = facts.in_use ? 0 : facts.size;
     vp_lock(&device->lock);
-    device->returning_bytes += bytes;
+    vp_release_begin(device, bytes);
     vp_unlock(&device->lock);
     vp_handles_begin_reclaim(handles, handle);
     vp_unlock(lock);
@@ -59,8 +61,7 @@ static bool hand_over(struct vp_handle *handle)
     vp_lock(lock);
     vp_handles_finish_reclaim(handles, handle, result == CUDA_SUCCESS ? VP_RECLAIM_DONE : failure);
     vp_lock(&device->lock);
-    vp_release_count += bytes && result == CUDA_SUCCESS;
-    device->returning_bytes -= bytes;
+    vp_release_end(device, bytes, result == CUDA_SUCCESS);
     vp_unlock(&device->lock);
     return result == CUDA_SUCCESS;
 }
@@ -72,16 +73,16 @@ bool vp_handle_cache_admits(size_t bytes, const CUmemAllocationProp *properties,
            !(properties->allocFlags.usage & CU_MEM_CREATE_USAGE_TILE_POOL);
 }
 
-static struct vp_context *pin_any_context(struct vp_device *device)
+static struct vp_context *get_any_context(struct vp_device *device)
 {
     VP_EACH_CONTEXT (context, device) {
-        if (vp_context_get(context))
+        if (context->is_ready && vp_context_get(context))
             return context;
     }
     return NULL;
 }
 
-/* The context is pinned, and its device is held idle. */
+/* We are a user of the context, and its device is held idle. */
 static bool reuse_in(struct vp_context *context, struct vp_site *site, size_t bytes,
                      const CUmemAllocationProp *properties, CUmemGenericAllocationHandle *out)
 {
@@ -105,7 +106,7 @@ static bool reuse_in(struct vp_context *context, struct vp_site *site, size_t by
     else if (outcome == VP_SCRUB_STUCK)
         vp_handles_strand(handles, handle);
     else
-        hand_over(handle);
+        release_reference(handle);
     vp_unlock(lock);
     if (outcome == VP_SCRUB_CLEAN)
         *out = value;
@@ -120,14 +121,15 @@ bool vp_handle_cache_reuse(struct vp_device *device, struct vp_site *site, size_
     bool has_match = vp_handles_match(handles, device->facts.ordinal, bytes, properties) != NULL;
     vp_unlock(lock);
     /* Setting access and unmapping may wait for running work, which cuMemCreate does not. */
-    uint64_t held = handle && has_match && !is_reuse_off(device) ? vp_idle_hold(device) : 0;
+    uint64_t held =
+        handle && has_match && !is_reuse_off(device) ? vp_hold_begin(device, VP_BRIEF_PROBE) : 0;
     if (!held)
         return false;
-    struct vp_context *context = pin_any_context(device);
+    struct vp_context *context = get_any_context(device);
     bool reused = context && reuse_in(context, site, bytes, properties, handle);
     if (context)
         vp_context_put(context);
-    vp_idle_release(held);
+    vp_hold_end(held);
     return reused;
 }
 
@@ -146,54 +148,39 @@ bool vp_handle_cache_keep(CUmemGenericAllocationHandle handle)
     return keeps;
 }
 
-/* Under the lock, as the next is. */
-static void give_back_surplus(struct vp_device *device, int64_t oldest_kept)
+/* Under the lock. The oldest goes first. */
+static void release_surplus(struct vp_device *device, uint64_t wanted_bytes, int64_t oldest_kept)
 {
     const struct vp_idle_handles *cache = idle_handles_of(device);
-    while (cache->idle && !vp_exiting &&
-           (cache->idle_bytes > vp_settings.retain_bytes ||
-            vp_handle_facts(cache->idle).idle_since < oldest_kept || is_reuse_off(device)))
-        hand_over(cache->idle);
-}
-
-static void retry_refused(const struct vp_idle_handles *cache)
-{
-    while (cache->refused && hand_over(cache->refused))
-        ;
+    while (cache->idle) {
+        struct vp_handle_facts oldest = vp_handle_facts(cache->idle);
+        bool may_stay = cache->idle_bytes <= vp_settings.retain_bytes &&
+                        oldest.idle_since >= oldest_kept && !is_reuse_off(device);
+        if (!wanted_bytes && (may_stay || vp_exiting))
+            break;
+        wanted_bytes = vp_excess(wanted_bytes, release_reference(cache->idle) ? oldest.size : 0);
+    }
 }
 
 void vp_handle_cache_enforce(void)
 {
     vp_lock(lock);
     VP_EACH_DEVICE (device, VP_ALL_DEVICES)
-        give_back_surplus(device, INT64_MIN);
+        release_surplus(device, 0, INT64_MIN);
     vp_unlock(lock);
 }
 
-void vp_handle_cache_decay(struct vp_device *device, int64_t now)
+bool vp_handle_cache_reclaim(struct vp_device *device, const struct vp_demand *demand)
 {
-    if (!vp_retains() || vp_exiting)
-        return;
-    vp_lock(lock);
-    retry_refused(idle_handles_of(device));
-    give_back_surplus(device, now - vp_settings.decay_ns);
-    vp_unlock(lock);
-}
-
-uint64_t vp_handle_cache_reclaim(struct vp_device *device, uint64_t bytes)
-{
-    if (!vp_retains())
-        return 0;
+    if (!vp_retains() || (vp_exiting && !demand->bytes))
+        return true;
     const struct vp_idle_handles *cache = idle_handles_of(device);
-    uint64_t released = 0;
     vp_lock(lock);
-    while (released < bytes && cache->idle) {
-        uint64_t size = vp_handle_facts(cache->idle).size;
-        released += hand_over(cache->idle) ? size : 0;
-    }
-    retry_refused(cache);
+    while (cache->refused && release_reference(cache->refused))
+        continue;
+    release_surplus(device, demand->bytes, vp_clock_now() - vp_settings.decay_ns);
     vp_unlock(lock);
-    return released;
+    return true;
 }
 
 /* For a handle that is still mapped we make the release that the program asked for, since only the
@@ -204,7 +191,7 @@ CUmemGenericAllocationHandle vp_handle_cache_expose(CUmemGenericAllocationHandle
     vp_lock(lock);
     struct vp_handle *held = vp_handles_expose(handles, handle, shares);
     if (held)
-        hand_over(held);
+        release_reference(held);
     bool is_dead = vp_handles_is_ours(handles, handle);
     vp_unlock(lock);
     return is_dead ? VP_DEAD_HANDLE : handle;
@@ -216,6 +203,6 @@ void vp_handle_cache_expose_range(CUdeviceptr address, uint64_t bytes)
     struct vp_handle *held;
     vp_lock(lock);
     while ((held = vp_handles_share_range(handles, &base, &bytes)))
-        hand_over(held);
+        release_reference(held);
     vp_unlock(lock);
 }

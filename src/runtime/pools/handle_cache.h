@@ -1,10 +1,9 @@
-/* VRAMPOOL_RETAIN: keeps the program's released handles for reuse. Hold no lock. Nothing here waits
- * for the program's work. */
+/* The cache of handles, for VRAMPOOL_RETAIN: it keeps the program's released handles for reuse.
+ * Hold no lock. Nothing here waits for the program's work. */
 #ifndef VP_RUNTIME_POOLS_HANDLE_CACHE_H
 #define VP_RUNTIME_POOLS_HANDLE_CACHE_H
 
-#include "runtime/core/device.h"
-#include "runtime/core/process.h"
+#include "runtime/alloc/reclaim.h"
 
 /* No handle has this value, so the driver picks the error. */
 #define VP_DEAD_HANDLE 0
@@ -18,18 +17,16 @@ static inline bool vp_retains(void)
 bool vp_handle_cache_admits(size_t bytes, const CUmemAllocationProp *properties,
                             unsigned long long flags);
 
-/* These return true if they have stood in for the driver's cuMemCreate or cuMemRelease. */
+/* These return true if they have taken the place of the driver's cuMemCreate or cuMemRelease. */
 bool vp_handle_cache_reuse(struct vp_device *device, struct vp_site *site, size_t bytes,
                            const CUmemAllocationProp *properties,
                            CUmemGenericAllocationHandle *handle);
 bool vp_handle_cache_keep(CUmemGenericAllocationHandle handle);
 
-/* After a call that may have left handles idle: gives back those that may not stay. */
+/* After a call that may have left handles idle: releases those that may not stay. */
 void vp_handle_cache_enforce(void);
-void vp_handle_cache_decay(struct vp_device *device, int64_t now);
 
-/* So many bytes if they are there. Returns how many went back. */
-uint64_t vp_handle_cache_reclaim(struct vp_device *device, uint64_t bytes);
+bool vp_handle_cache_reclaim(struct vp_device *device, const struct vp_demand *demand);
 
 CUmemGenericAllocationHandle vp_handle_cache_expose(CUmemGenericAllocationHandle handle,
                                                     bool shares);

@@ -1,12 +1,19 @@
 #include "runtime/pools/offload.h"
 
-#include "runtime/core/errors.h"
-#include "runtime/sync/fence.h"
+#include "pool/vmm_pool.h"
+#include "runtime/alloc/allocation.h"
+#include "runtime/sync/events.h"
 
 #include <sys/mman.h>
 
 #define STAGES 2
 #define STAGE_BYTES (VP_BOUNCE_BYTES / STAGES)
+
+/* A device's busy pages, in order. They belong to the thread that sleeps or wakes. */
+static struct host_copy {
+    uint8_t *bytes;
+    uint64_t size;
+} host_copies[VP_MOST_DEVICES];
 
 /* While the device fills or empties one stage, the host does the other. */
 struct pipeline {
@@ -40,131 +47,146 @@ static CUresult begin(const struct pipeline *pipeline, struct stage *stage, CUde
     return result ? result : vp_driver.cuEventRecord(stage->copied, stream);
 }
 
-static bool next_busy(struct vp_arena *arena, struct vp_run *run)
+static struct vp_vmm *pages_of(const struct vp_device *device)
 {
-    vp_lock(&arena->device->lock);
-    bool found = vp_vmm_next_busy(&arena->pool, run);
-    vp_unlock(&arena->device->lock);
+    return vp_vmm_of(vp_pool_of(device));
+}
+
+bool vp_can_offload(const struct vp_device *device)
+{
+    return pages_of(device);
+}
+
+static bool next_busy(struct vp_device *device, struct vp_run *run)
+{
+    vp_lock(&device->lock);
+    bool found = vp_vmm_next_busy(pages_of(device), run);
+    vp_unlock(&device->lock);
     return found;
 }
 
-static CUresult pump(struct vp_arena *arena, struct pipeline *pipeline)
+static CUresult pump(struct vp_device *device, struct pipeline *pipeline)
 {
     CUresult result = CUDA_SUCCESS;
-    uint8_t *kept = arena->host_copy;
-    unsigned turn = 0;
-    for (struct vp_run run = {0}; !result && next_busy(arena, &run); kept += run.size) {
+    CUdeviceptr base = vp_pool_of(device)->base;
+    uint8_t *kept = host_copies[device->facts.ordinal].bytes;
+    unsigned next = 0;
+    for (struct vp_run run = {0}; !result && next_busy(device, &run); kept += run.size) {
         for (uint64_t done = 0; !result && done < run.size; done += STAGE_BYTES) {
-            struct stage *stage = &pipeline->stages[turn++ % STAGES];
+            struct stage *stage = &pipeline->stages[next++ % STAGES];
             result = finish(pipeline, stage);
             stage->kept = kept + done;
             stage->size = vp_min(STAGE_BYTES, run.size - done);
-            result = result ? result : begin(pipeline, stage, arena->base + run.offset + done);
+            result = result ? result : begin(pipeline, stage, base + run.offset + done);
         }
     }
     for (int left = STAGES; !result && left--;)
-        result = finish(pipeline, &pipeline->stages[turn++ % STAGES]);
+        result = finish(pipeline, &pipeline->stages[next++ % STAGES]);
     if (result != CUDA_SUCCESS) /* nothing may be unmapped under a running copy */
         vp_driver.cuStreamSynchronize(pipeline->stream);
     return result;
 }
 
-/* For a context that is being visited. */
-static enum vp_move copy(struct vp_arena *arena, struct vp_context *context, bool saves)
+/* The context is current. */
+static enum vp_move copy(struct vp_context *context, bool saves)
 {
-    struct pipeline pipeline = {saves,
-                                .stream = vp_context_stream(context, VP_STREAM_FREE_RUNNING)};
+    struct pipeline pipeline = {saves, .stream = context->streams[VP_STREAM_FREE_RUNNING]};
     void *pinned;
     CUresult result = vp_note_result(vp_driver.cuMemAllocHost_v2(&pinned, VP_BOUNCE_BYTES));
     if (result != CUDA_SUCCESS)
         return result == CUDA_ERROR_OUT_OF_MEMORY ? VP_MOVE_LACKS_HOST_MEMORY : VP_MOVE_FAILED;
-    bool going = pipeline.stream;
+    bool going = true;
     for (int index = 0; index < STAGES; index++) {
         pipeline.stages[index].pinned = (uint8_t *)pinned + index * STAGE_BYTES;
-        going = going && !vp_fence_take_event(context, &pipeline.stages[index].copied);
+        going = going && (pipeline.stages[index].copied = vp_event_take(context));
     }
-    going = going && !vp_note_result(pump(arena, &pipeline));
+    going = going && !vp_note_result(pump(context->device, &pipeline));
     for (int index = 0; index < STAGES; index++)
-        vp_fence_give_event(context, pipeline.stages[index].copied);
+        vp_event_put(context, pipeline.stages[index].copied);
     vp_driver.cuMemFreeHost(pinned);
     return going ? VP_MOVED : VP_MOVE_FAILED;
 }
 
-/* In turn. */
-static enum vp_move copy_unlocked(struct vp_arena *arena, const struct vp_turn *turn, bool saves)
+/* A load first puts empty pages behind the blocks again. */
+static enum vp_move move_pages(struct vp_device *device, bool saves)
 {
-    vp_unlock(&arena->device->lock);
-    enum vp_move outcome = turn->visited ? copy(arena, turn->visited, saves) : VP_MOVE_FAILED;
-    vp_lock(&arena->device->lock);
+    struct vp_pool_scope scope;
+    vp_pool_lock(device, &scope);
+    enum vp_pool_status status = saves ? VP_POOL_OK : vp_vmm_restore(pages_of(device));
+    enum vp_move outcome =
+        status == VP_POOL_NO_MEMORY ? VP_MOVE_LACKS_DEVICE_MEMORY : VP_MOVE_FAILED;
+    if (status == VP_POOL_OK && scope.context) {
+        vp_unlock(&device->lock);
+        outcome = copy(scope.context, saves);
+        vp_lock(&device->lock);
+    }
+    vp_pool_unlock(device, &scope);
     return outcome;
 }
 
-uint64_t vp_offload_bytes(struct vp_arena *arena)
+bool vp_offload_has_exported_block(struct vp_device *device)
 {
-    vp_lock(&arena->device->lock);
-    uint64_t bytes = arena->pool.busy_pages * VP_PAGE;
-    vp_unlock(&arena->device->lock);
+    bool found = false;
+    vp_lock(&device->lock);
+    for (struct vp_block *block = vp_blocks_of(device)->all; block && !found; block = block->next)
+        found = block->is_suballocated && !vp_allocation_of(block)->pooled.is_reusable;
+    vp_unlock(&device->lock);
+    return found;
+}
+
+uint64_t vp_offload_bytes(struct vp_device *device)
+{
+    vp_lock(&device->lock);
+    uint64_t bytes = pages_of(device)->busy_pages * VP_PAGE;
+    vp_unlock(&device->lock);
     return bytes;
 }
 
-enum vp_move vp_offload_save(struct vp_arena *arena)
+enum vp_move vp_offload_save(struct vp_device *device)
 {
-    uint64_t bytes = vp_offload_bytes(arena);
-    if (!bytes)
+    uint64_t size = vp_offload_bytes(device);
+    if (!size)
         return VP_MOVED;
-    void *kept = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *kept = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (kept == MAP_FAILED)
         return VP_MOVE_LACKS_HOST_MEMORY;
-    madvise(kept, bytes, MADV_DONTFORK);
-    madvise(kept, bytes, MADV_HUGEPAGE);
-    struct vp_turn turn = vp_arena_take_turn(arena);
-    arena->host_copy = kept;
-    arena->host_copy_bytes = bytes;
-    enum vp_move outcome = copy_unlocked(arena, &turn, true);
-    vp_arena_end_turn(arena, &turn);
-    return outcome;
+    madvise(kept, size, MADV_DONTFORK);
+    madvise(kept, size, MADV_HUGEPAGE);
+    host_copies[device->facts.ordinal] = (struct host_copy){kept, size};
+    return move_pages(device, true);
 }
 
 /* Under the device's lock. */
-static void move_blocks(struct vp_arena *arena, enum vp_block_state from, enum vp_block_state to)
+static void move_blocks(struct vp_device *device, enum vp_block_state from, enum vp_block_state to)
 {
-    struct vp_blocks *blocks = &arena->device->blocks;
+    struct vp_blocks *blocks = vp_blocks_of(device);
     for (struct vp_block *block = blocks->all; block; block = block->next) {
         if (block->is_suballocated && block->state == from)
             vp_blocks_move(blocks, block, to, VP_CAUSE_SLEEP);
     }
 }
 
-void vp_offload_release(struct vp_arena *arena)
+void vp_offload_release(struct vp_device *device)
 {
-    struct vp_turn turn = vp_arena_take_turn(arena);
-    arena->is_closed = arena->is_asleep = true;
-    move_blocks(arena, VP_BLOCK_LIVE, VP_BLOCK_OFFLOADED);
-    vp_vmm_evacuate(&arena->pool);
-    vp_arena_end_turn(arena, &turn);
+    struct vp_pool_scope scope;
+    vp_pool_lock(device, &scope);
+    move_blocks(device, VP_BLOCK_LIVE, VP_BLOCK_OFFLOADED);
+    vp_vmm_evacuate(pages_of(device));
+    vp_pool_unlock(device, &scope);
 }
 
-enum vp_move vp_offload_load(struct vp_arena *arena)
+enum vp_move vp_offload_load(struct vp_device *device)
 {
-    if (!arena->host_copy)
-        return VP_MOVED;
-    struct vp_turn turn = vp_arena_take_turn(arena);
-    enum vp_vmm_status status = vp_vmm_restore(&arena->pool);
-    enum vp_move outcome =
-        status == VP_VMM_NO_MEMORY ? VP_MOVE_LACKS_DEVICE_MEMORY : VP_MOVE_FAILED;
-    if (status == VP_VMM_OK)
-        outcome = copy_unlocked(arena, &turn, false);
-    vp_arena_end_turn(arena, &turn);
-    return outcome;
+    return host_copies[device->facts.ordinal].bytes ? move_pages(device, false) : VP_MOVED;
 }
 
-void vp_offload_end(struct vp_arena *arena)
+void vp_offload_end(struct vp_device *device)
 {
-    struct vp_turn turn = vp_arena_take_turn(arena);
-    move_blocks(arena, VP_BLOCK_OFFLOADED, VP_BLOCK_LIVE);
-    arena->is_closed = arena->is_asleep = false;
-    vp_arena_end_turn(arena, &turn);
-    if (arena->host_copy)
-        munmap(arena->host_copy, arena->host_copy_bytes);
-    arena->host_copy = NULL;
+    struct host_copy *kept = &host_copies[device->facts.ordinal];
+    vp_lock(&device->lock);
+    move_blocks(device, VP_BLOCK_OFFLOADED, VP_BLOCK_LIVE);
+    vp_unlock(&device->lock);
+    if (kept->bytes)
+        munmap(kept->bytes, kept->size);
+    kept->bytes = NULL;
 }

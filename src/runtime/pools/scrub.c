@@ -1,6 +1,6 @@
 #include "runtime/pools/scrub.h"
 
-#include "runtime/core/errors.h"
+#include "runtime/core/guard.h"
 
 /* For the calls whose failure would strand the handle. */
 #define ATTEMPTS 3
@@ -9,8 +9,8 @@ static enum vp_scrub clear(struct vp_context *context, CUdeviceptr address, size
 {
     CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, context->device->facts.ordinal},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    CUstream stream = vp_context_stream(context, VP_STREAM_FREE_RUNNING);
-    if (!stream || vp_note_result(vp_driver.cuMemSetAccess(address, bytes, &access, 1)) ||
+    CUstream stream = context->streams[VP_STREAM_FREE_RUNNING];
+    if (vp_note_result(vp_driver.cuMemSetAccess(address, bytes, &access, 1)) ||
         vp_note_result(vp_driver.cuMemsetD8Async(address, 0, bytes, stream)))
         return VP_SCRUB_FAILED;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {

@@ -1,21 +1,20 @@
 #include "runtime/service/oom.h"
 
 #include "base/caches.h"
-#include "runtime/core/process.h"
-#include "runtime/service/session.h"
+#include "runtime/core/call_site.h"
+#include "runtime/core/guard.h"
+#include "runtime/service/log.h"
 #include "runtime/sync/capture.h"
 #include "runtime/track/loaded_code.h"
-#include "stack/native.h"
+#include "runtime/track/untracked.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 /* A program may probe for the largest size in a loop. */
 #define MOST_RECORDS_A_WINDOW 16
 #define FREELY_ASKED 64
 #define ASK_AGAIN_AFTER (10 * VP_MS)
 
-#define FRAMES_TO_THE_ASKER 16
 #define FRAMES_TO_THE_CATCHER 64
 #define OPERATIONS_OF_A_SHUTDOWN 1000 /* such as the copies that save a checkpoint */
 
@@ -59,11 +58,8 @@ static struct history *history_of(const struct vp_device *device)
 static struct progress progress_of(struct vp_device *device)
 {
     const struct vp_window *run = &device->meter.run;
-    struct progress progress = {run->memory.allocs + device->account.window_counts.allocs,
-                                run->operations + device->operations - device->counted_launches};
-    VP_EACH_CONTEXT (context, device)
-        progress.operations += context->activity.launched;
-    return progress;
+    return (struct progress){run->memory.allocs + device->account.window_counts.allocs,
+                             run->operations + device->operations};
 }
 
 /* Between two questions, what lies outside the ledger is taken to stay the same. */
@@ -97,11 +93,10 @@ static void describe_device(struct vp_device *device, struct vp_oom_record *reco
     record->device = device->facts.ordinal;
     record->gauges = device->account.gauges;
     record->has_tensors = device->account.has_tensors;
-    record->untracked = device->untracked;
-    record->untracked.code = 0;
-    VP_EACH_CONTEXT (context, device)
-        record->untracked.code += context->code_bytes;
-    if (device->untracked.code == VP_UNMEASURED && !record->untracked.code)
+    record->untracked = vp_untracked_of(device);
+    bool has_reading = record->untracked.code != VP_UNMEASURED;
+    record->untracked.code = vp_untracked_code_bytes(device);
+    if (!has_reading && !record->untracked.code)
         record->untracked.code = VP_UNMEASURED;
     record->free_bytes = history->room_bytes == VP_UNMEASURED
                              ? VP_UNMEASURED
@@ -184,30 +179,8 @@ static void note(struct vp_device *device, struct entry *news)
     if (is_logged && news->site)
         vp_loaded_code_trace(device, record->number);
     if (is_logged)
-        vp_session_record_oom(record);
+        vp_log_oom(record);
     errno = saved_errno;
-}
-
-/* The site's native frames. If the trace has none, this thread's, which go into `room`. */
-static void *const *frames_of(const struct vp_site *site, void **room, size_t *count)
-{
-    bool has_frames = site && site->native_count;
-    *count = has_frames ? site->native_count : vp_native_capture(room, *count);
-    return has_frames ? site->frames : room;
-}
-
-/* The innermost frame outside CUDA, or NULL. */
-static const struct vp_native_frame *asker_of(const struct vp_site *site)
-{
-    void *room[FRAMES_TO_THE_ASKER];
-    size_t count = FRAMES_TO_THE_ASKER;
-    void *const *frames = frames_of(site, room, &count);
-    for (size_t at = 0; at < count; at++) {
-        const struct vp_native_frame *frame = frames[at];
-        if (frame->module && !vp_module_is_cudas(frame->module->path))
-            return frame;
-    }
-    return NULL;
 }
 
 /* A convolution catches the error, and tries an algorithm with a smaller workspace. */
@@ -215,7 +188,7 @@ static bool will_be_caught(const struct vp_site *site)
 {
     void *room[FRAMES_TO_THE_CATCHER];
     size_t count = FRAMES_TO_THE_CATCHER;
-    void *const *frames = frames_of(site, room, &count);
+    void *const *frames = vp_caller_frames(site, room, &count);
     for (size_t at = 0; at < count; at++) {
         const struct vp_native_frame *frame = frames[at];
         if (frame->catches_oom)
@@ -224,20 +197,14 @@ static bool will_be_caught(const struct vp_site *site)
     return false;
 }
 
-static bool pytorch_caches_nothing(void)
+VP_RARE static void note_refusal(struct vp_device *device, struct vp_site *site,
+                                 uint64_t requested_bytes, bool by_limit, bool is_of_drivers_pool)
 {
-    const char *off = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    return off && strcmp(off, "1") == 0;
-}
-
-void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
-                            uint64_t requested_bytes, bool by_limit, bool is_of_drivers_pool)
-{
-    const struct vp_native_frame *asker = asker_of(site);
+    const struct vp_native_frame *asker = vp_caller_of_cuda(site);
     const char *cache = asker ? vp_cache_of_module(asker->module->path) : NULL;
     const void *call_site = cache == vp_pytorch && is_of_drivers_pool ? asker : NULL;
     /* PyTorch then passes each tensor's request on, and each refusal back. */
-    if (cache == vp_pytorch && (is_of_drivers_pool || pytorch_caches_nothing()))
+    if (cache == vp_pytorch && (is_of_drivers_pool || vp_pytorch_caches_nothing()))
         cache = NULL;
     vp_lock(&device->lock);
     bool is_seen_into = cache == vp_pytorch && device->account.has_tensors;
@@ -256,10 +223,11 @@ void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
     has_counted_call = true;
 }
 
-void vp_oom_request_served(struct vp_device *device, struct vp_site *site, uint64_t bytes)
+/* A request from a pool of the driver's has succeeded while this thread has an open entry. */
+VP_RARE static void note_success(struct vp_device *device, struct vp_site *site, uint64_t bytes)
 {
     struct history *history = history_of(device);
-    const struct vp_native_frame *asker = asker_of(site);
+    const struct vp_native_frame *asker = vp_caller_of_cuda(site);
     vp_lock(&device->lock);
     struct entry open = history->open;
     bool is_recovery = is_pytorchs_retry(&open, asker, bytes) &&
@@ -279,7 +247,16 @@ void vp_oom_request_served(struct vp_device *device, struct vp_site *site, uint6
     vp_unlock(&device->lock);
     vp_oom_note_served();
     if (is_recovery)
-        vp_session_record_oom(&open.record);
+        vp_log_oom(&open.record);
+}
+
+void vp_oom_note_request(const struct vp_request *request)
+{
+    if (request->result == CUDA_ERROR_OUT_OF_MEMORY)
+        note_refusal(request->device, request->site, request->asked_bytes, !request->admitted,
+                     request->is_of_drivers_pool);
+    else if (request->result == CUDA_SUCCESS && request->is_of_drivers_pool && vp_oom_open_number)
+        note_success(request->device, request->site, request->asked_bytes);
 }
 
 void vp_oom_call_refused(struct vp_device *device, const char *call)
@@ -340,7 +317,7 @@ void vp_oom_note_others(struct vp_device *device, const struct vp_others *others
     history->others = *others;
     vp_unlock(&device->lock);
     if (first && others->count && others->count != VP_UNMEASURED)
-        vp_session_record_others(device->facts.ordinal, first, others);
+        vp_log_others(device->facts.ordinal, first, others);
 }
 
 /* Under the device's lock. */
@@ -371,7 +348,7 @@ void vp_oom_finish(int exit_status)
         }
         vp_unlock(&device->lock);
         if (ended_there)
-            vp_session_record_oom(&open.record);
+            vp_log_oom(&open.record);
     }
 }
 

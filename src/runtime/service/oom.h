@@ -12,15 +12,10 @@
 #ifndef VP_RUNTIME_SERVICE_OOM_H
 #define VP_RUNTIME_SERVICE_OOM_H
 
-#include "runtime/core/device.h"
+#include "runtime/alloc/request.h"
 
-/* A request for device memory. `site` is NULL without a trace. */
-VP_RARE void vp_oom_request_refused(struct vp_device *device, struct vp_site *site,
-                                    uint64_t requested_bytes, bool by_limit,
-                                    bool is_of_drivers_pool);
-
-/* The same request succeeded, from a pool of the driver's, while this thread has an open entry. */
-VP_RARE void vp_oom_request_served(struct vp_device *device, struct vp_site *site, uint64_t bytes);
+/* For each request for device memory. */
+vp_request_listener vp_oom_note_request;
 
 /* Any other call, by its name. `device` may be NULL, for the current one. */
 VP_RARE void vp_oom_call_refused(struct vp_device *device, const char *call);

@@ -1,12 +1,9 @@
 #include "runtime/service/sampler.h"
 
-#include "runtime/alloc/quarantine.h"
-#include "runtime/alloc/reclaim.h"
-#include "runtime/core/errors.h"
+#include "runtime/alloc/device_pool.h"
 #include "runtime/core/worker.h"
-#include "runtime/pools/arena.h"
-#include "runtime/pools/handle_cache.h"
-#include "runtime/service/session.h"
+#include "runtime/service/log.h"
+#include "runtime/service/oom.h"
 #include "runtime/track/driver_pools.h"
 #include "runtime/track/untracked.h"
 #include "runtime/work/timer.h"
@@ -23,16 +20,15 @@ static int64_t clamp(int64_t value, int64_t lowest, int64_t highest)
     return value > lowest ? value : lowest;
 }
 
-static void collect(int64_t now, enum vp_occasion occasion)
+static void decay(struct vp_device *device, int64_t now)
 {
-    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-        VP_EACH_CONTEXT (context, device) {
-            if (vp_context_get(context)) {
-                vp_timer_collect(context, now, occasion);
-                vp_context_put(context);
-            }
-        }
+    struct vp_pool *pool = vp_pool_of(device);
+    if (pool) {
+        vp_lock(&device->lock);
+        pool->ops->advance(pool, now);
+        vp_unlock(&device->lock);
     }
+    vp_reclaim(device, (struct vp_demand){VP_IDLE_OURS, .is_background = true});
 }
 
 static void sample(struct vp_worker *self)
@@ -41,22 +37,19 @@ static void sample(struct vp_worker *self)
     int64_t longest = (vp_settings.timing == VP_TIMING_ALL ? 25 : 100) * VP_MS;
     int64_t tick = vp_settings.decay_ns ? clamp(vp_settings.decay_ns / 4, VP_MS, longest) : longest;
     int64_t interval = vp_settings.interval_ns;
-    int64_t due = vp_session_origin + interval;
+    int64_t due = vp_log_origin + interval;
 
     int64_t now = vp_clock_now();
     while (vp_worker_sleep_until(self, now + tick < due ? now + tick : due) && !vp_exiting) {
         now = vp_clock_now();
-        collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
+        vp_timer_collect(now, now >= due ? VP_AT_WINDOW_END : VP_AT_TICK);
         VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-            vp_handle_cache_decay(device, now);
-            vp_streamed_reap(device, INT32_MAX);
-            vp_arena_advance(device->arena, now);
-            vp_give_back_if_idle(device, 0);
-            vp_driver_pools_refresh(device);
+            decay(device, now);
+            vp_driver_pools_refresh_all(device);
         }
-        vp_session_tick();
+        vp_log_tick();
         if (now >= due) {
-            vp_session_sample(now);
+            vp_log_sample(now);
             due += ((now - due) / interval + 1) * interval;
         }
     }
@@ -64,9 +57,9 @@ static void sample(struct vp_worker *self)
         vp_trace_stop_ticking();
     if (!collects_at_exit)
         return;
-    collect(vp_clock_now(), VP_AT_LAST);
+    vp_timer_collect(vp_clock_now(), VP_AT_LAST);
     VP_EACH_DEVICE (device, VP_ALL_DEVICES)
-        vp_driver_pools_refresh(device);
+        vp_driver_pools_refresh_all(device);
 }
 
 static struct vp_nvml_card *card_of(const struct vp_device *device)
@@ -80,14 +73,20 @@ static struct vp_nvml_card *card_of(const struct vp_device *device)
     return card;
 }
 
+static bool read_untracked(struct vp_device *device)
+{
+    return vp_untracked_read(device, card_of(device), vp_oom_awaits_others(device),
+                             vp_oom_note_others);
+}
+
 /* Returns whether the untracked bytes are still to be read. */
-static bool poll_card(struct vp_device *device, bool is_due, bool was_stirred)
+static bool poll_card(struct vp_device *device, bool is_due, bool has_missed_reading)
 {
     struct vp_nvml_card *card = card_of(device);
     vp_lock(&device->lock);
-    bool is_stale = is_due || was_stirred || device->contexts_changed;
+    bool is_stale = is_due || has_missed_reading || vp_untracked_is_stale(device);
     vp_unlock(&device->lock);
-    is_stale = is_stale && !vp_untracked_read(device, card);
+    is_stale = is_stale && !read_untracked(device);
     if (is_due && card->handle) {
         double reading[VP_CARD_FIGURES];
         vp_nvml_read(card, reading);
@@ -102,19 +101,19 @@ static void poll_cards(struct vp_worker *self)
 {
     int64_t ticks_a_period = clamp(vp_settings.interval_ns, POLL_TICK, VP_SECOND) / POLL_TICK;
     int64_t ticks = 0;
-    uint64_t stirred = 0;
+    uint64_t unread = 0;
     has_nvml = has_nvml && vp_nvml_start();
     do {
         bool is_due = ticks++ % ticks_a_period == 0;
         uint64_t again = 0;
         VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-            if (!self->stopping && !vp_exiting && poll_card(device, is_due, stirred & device->bit))
+            if (!self->stopping && !vp_exiting && poll_card(device, is_due, unread & device->bit))
                 again |= device->bit;
         }
-        stirred = again;
+        unread = again;
     } while (vp_worker_sleep_until(self, vp_clock_now() + POLL_TICK));
     VP_EACH_DEVICE (device, collects_at_exit ? VP_ALL_DEVICES : 0)
-        vp_untracked_read(device, card_of(device));
+        read_untracked(device);
 }
 
 static struct vp_worker sampler = {.name = "vrampool", .run = sample};
@@ -124,7 +123,7 @@ bool vp_sampler_start(void)
 {
     if (!vp_worker_start(&sampler)) {
         VP_WARN_ONCE("cannot start a thread; the log will hold only a summary");
-        vp_reuse_disable("no thread could be started to give idle memory back");
+        vp_reuse_disable("no thread could be started to release idle memory");
         return false;
     }
     has_nvml = vp_nvml_load();

@@ -1,67 +1,28 @@
 #include "runtime/service/session.h"
 
-#include "base/disk_room.h"
-#include "runtime/core/errors.h"
+#include "runtime/service/bypass.h"
 #include "runtime/service/control.h"
+#include "runtime/service/log.h"
 #include "runtime/service/oom.h"
 #include "runtime/service/oom_summary.h"
 #include "runtime/service/sampler.h"
-#include "runtime/sync/capture.h"
-#include "runtime/work/launch.h"
 #include "stack/python.h"
 #include "stats/log_file.h"
-#include "stats/start_record.h"
-#include "trace/tensors.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-#define MOST_CLOSINGS 4
-
-int64_t vp_session_origin;
-
-/* Keeps the lines in order, and the summary last. */
-static struct vp_lock windows = VP_LOCK_INIT(VP_RANK_WINDOWS);
-static bool finished;
 
 static atomic_int exit_status = -1;
 static atomic_bool awaits_status, finish_is_due;
 
-void vp_session_open(void)
+static bool can_finish(void)
 {
-    vp_session_origin = vp_clock_now();
-    bool traces = vp_settings.trace != VP_TRACE_OFF;
-    vp_disk_start(vp_settings.disk_bytes, traces);
-    vp_start_log(&vp_settings, vp_driver_version);
-    struct vp_text line = vp_start_line(1);
-    vp_log_write(&line, true);
-    const char *path = vp_log_path();
-    if (path && traces)
-        vp_trace_open(path, strlen(path) - strlen(VP_LOG_SUFFIX), vp_session_origin, &line);
-}
-
-void vp_session_add_device(const struct vp_device *device)
-{
-    char buffer[VP_LINE_BYTES];
-    struct vp_text line = vp_device_line(&device->facts, buffer);
-    vp_lock(&windows);
-    vp_log_write(&line, true);
-    if (vp_tracing)
-        vp_trace_add_device(device->facts.ordinal, &line);
-    vp_used_devices |= device->bit;
-    vp_unlock(&windows);
-}
-
-/* A lock is held here only if a signal handler has called exit. */
-static bool can_wind_up(void)
-{
-    return vp_used_devices && vp_process_is_original() && !vp_locks_held;
+    return vp_used_devices && vp_process_is_original() && !vp_holds_table_lock();
 }
 
 /* Registered after the driver's own handlers, so it runs while the driver still works. */
 static void begin_exit(void)
 {
-    if (can_wind_up())
+    if (can_finish())
         vp_sampler_stop();
 }
 
@@ -75,12 +36,14 @@ static void take_exit_status(int status, void *unused)
         vp_session_finish();
 }
 
-void vp_session_start_workers(void)
+void vp_session_start(struct vp_device *device)
 {
-    vp_reuse_check_libraries();
-    const char *obstacle = vp_settings.trace == VP_TRACE_STACKS ? vp_python_start() : NULL;
-    if (obstacle && vp_settings.verbosity != VP_QUIET)
-        vp_say("stacks will lack Python's frames: %s", obstacle);
+    (void)device;
+    vp_bypass_check_ucx();
+    vp_bypass_report();
+    const char *reason = vp_settings.trace == VP_TRACE_STACKS ? vp_python_start() : NULL;
+    if (reason && vp_settings.verbosity != VP_QUIET)
+        vp_say("stacks will lack Python's frames: %s", reason);
     awaits_status = on_exit(take_exit_status, NULL) == 0;
     bool can_stop = atexit(begin_exit) == 0;
     if (!can_stop)
@@ -90,185 +53,24 @@ void vp_session_start_workers(void)
     vp_control_start();
 }
 
-/* Under the device's lock. */
-static struct vp_sample state_of(const struct vp_device *device)
+void vp_session_close_context(struct vp_context *context)
 {
-    return (struct vp_sample){
-        .device = device->facts.ordinal,
-        .origin = vp_session_origin,
-        .timing = vp_settings.timing,
-        .gauges = device->account.gauges,
-        .untracked = device->untracked,
-        .peaks = device->account.peaks,
-        .has_tensors = device->account.has_tensors,
-        .exit_status = exit_status,
-        .pool_off_reason = vp_reuse_obstacle(device),
-    };
-}
-
-/* Under the device's lock. */
-static struct vp_sample totals_of(const struct vp_device *device)
-{
-    struct vp_sample totals = state_of(device);
-    totals.window = device->meter.run;
-    if (!totals.pool_off_reason)
-        totals.pool_off_reason = device->past_obstacle;
-    return totals;
-}
-
-static void log_opening(uint64_t segment)
-{
-    struct vp_text line = vp_start_line(segment);
-    vp_log_write(&line, true);
-    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-        char buffer[VP_LINE_BYTES];
-        line = vp_device_line(&device->facts, buffer);
-        vp_log_write(&line, true);
-    }
-}
-
-/* Before any line. Each segment can be read alone, and totals stand for the samples it lacks. */
-static void make_room(void)
-{
-    uint64_t segment;
-    enum vp_log_need need = vp_log_prepare(&segment);
-    if (need == VP_LOG_NEEDS_OPENING)
-        log_opening(segment);
-    VP_EACH_DEVICE (device, need == VP_LOG_NEEDS_NOTHING ? 0 : VP_ALL_DEVICES) {
-        vp_lock(&device->lock);
-        struct vp_sample totals = totals_of(device);
-        vp_unlock(&device->lock);
-        if (totals.window.end)
-            vp_record_sample("totals", &totals);
-    }
-}
-
-/* Returns the summary as it would stand now. */
-static struct vp_sample log_window(struct vp_device *device, int64_t now)
-{
-    struct vp_window *window = &device->meter.window;
-    make_room();
-    vp_lock(&device->lock);
-    struct vp_sample sample = state_of(device);
-    window->memory = device->account.window_counts;
-    window->peaks = device->account.window_peaks;
-    window->operations =
-        atomic_exchange(&device->operations, 0) + vp_quick_launch_take_count(device);
-    window->captured = atomic_exchange(&device->captured, 0);
-    window->untimed = atomic_exchange(&device->untimed, 0);
-    vp_account_start_window(&device->account);
-    vp_meter_close_window(&device->meter, now, &sample.window);
-    struct vp_sample summary = totals_of(device);
-    vp_unlock(&device->lock);
-
-    if (!sample.pool_off_reason && vp_captures)
-        sample.pool_off_reason = "a stream capture is under way";
-    vp_record_sample("sample", &sample);
-    return summary;
-}
-
-void vp_session_tick(void)
-{
-    if (vp_tracing)
-        vp_trace_tick();
-    vp_lock(&windows);
-    if (!finished)
-        make_room();
-    vp_unlock(&windows);
-}
-
-void vp_session_sample(int64_t now)
-{
-    vp_lock(&windows);
-    VP_EACH_DEVICE (device, finished ? 0 : VP_ALL_DEVICES)
-        log_window(device, now);
-    vp_unlock(&windows);
-}
-
-void vp_session_record_oom(const struct vp_oom_record *refusal)
-{
-    vp_lock(&windows);
-    if (!finished) {
-        make_room();
-        vp_record_oom(refusal->time - vp_session_origin, refusal);
-    }
-    vp_unlock(&windows);
-}
-
-void vp_session_record_others(int device, uint64_t number, const struct vp_others *others)
-{
-    vp_lock(&windows);
-    if (!finished) {
-        make_room();
-        vp_record_others(vp_clock_now() - vp_session_origin, device, number, others);
-    }
-    vp_unlock(&windows);
-}
-
-void vp_session_record_mark(const char *name)
-{
-    vp_lock(&windows);
-    if (!finished) {
-        make_room();
-        vp_record_mark(vp_clock_now() - vp_session_origin, name);
-        if (vp_tracing) {
-            vp_trace_mark(name);
-            vp_trace_glimpse_tensors();
-        }
-    }
-    vp_unlock(&windows);
-}
-
-static void say_summary(const struct vp_device_facts *facts, const struct vp_sample *summary)
-{
-    const struct vp_memory_counts *counts = &summary->window.memory;
-    const char *reason = summary->pool_off_reason;
-    vp_say("%sdevice %d (%s): peak %s live, %s owned, %s mapped",
-           facts->simulated ? "simulated " : "", facts->ordinal, facts->name,
-           vp_size_label(summary->peaks.live).text, vp_size_label(summary->peaks.owned).text,
-           vp_size_label(summary->peaks.mapped).text);
-    vp_say("device %d: %" PRIu64 " of %" PRIu64 " allocations came from the pool%s%s",
-           facts->ordinal, counts->pool_hits, counts->allocs, reason ? "; reuse was off: " : "",
-           reason ? reason : "");
-}
-
-static void write_summaries(int64_t now)
-{
-    static struct vp_sample summaries[VP_MOST_DEVICES];
-    uint64_t devices = vp_used_devices;
-    vp_log_begin_closing();
-    VP_EACH_DEVICE (device, devices)
-        summaries[device->facts.ordinal] = log_window(device, now);
-    int attempts = 0;
-    do {
-        make_room();
-        VP_EACH_DEVICE (device, devices)
-            vp_record_sample("summary", &summaries[device->facts.ordinal]);
-    } while (!vp_log_close() && ++attempts < MOST_CLOSINGS);
-    VP_EACH_DEVICE (device, vp_settings.verbosity == VP_QUIET ? 0 : devices)
-        say_summary(&device->facts, &summaries[device->facts.ordinal]);
-    const char *path = vp_log_path();
-    if (path && vp_settings.verbosity != VP_QUIET)
-        vp_say("log: %s", path);
+    (void)context;
+    if (vp_exiting)
+        vp_session_finish();
 }
 
 void vp_session_finish(void)
 {
     static atomic_flag has_begun = ATOMIC_FLAG_INIT;
     finish_is_due = true;
-    if (awaits_status || !can_wind_up() || atomic_flag_test_and_set(&has_begun))
+    if (awaits_status || !can_finish() || atomic_flag_test_and_set(&has_begun))
         return;
     vp_control_stop();
     int64_t end = vp_sampler_stop();
     vp_oom_finish(exit_status);
-    if (vp_tracing && exit_status >= 0)
-        vp_trace_exit(exit_status);
-    vp_lock(&windows);
-    write_summaries(end);
-    if (vp_tracing)
-        vp_trace_close();
-    finished = true;
-    vp_unlock(&windows);
+    vp_bypass_report();
+    vp_log_finish(end, exit_status);
     if (vp_settings.verbosity != VP_QUIET)
         vp_oom_say_summary(vp_log_path(), exit_status);
 }

@@ -1,18 +1,17 @@
 #define VRAMPOOL_BUILDING_LIBRARY
 #include "runtime/service/sleep.h"
 
-#include "runtime/alloc/quarantine.h"
-#include "runtime/alloc/reclaim.h"
+#include "runtime/alloc/pending.h"
 #include "runtime/pools/offload.h"
 #include "runtime/service/host.h"
 #include "runtime/sync/call_gate.h"
 #include "runtime/sync/capture.h"
 #include "runtime/sync/quiesce.h"
-#include "runtime/track/driver_pools.h"
+#include "runtime/track/untracked.h"
 
 #include <vrampool.h>
 
-/* Left to the program and its neighbours. */
+/* Left to the program and other processes. */
 #define HOST_MARGIN (64 * VP_MIB)
 
 #define SIZE(bytes) vp_size_label(bytes).text
@@ -21,31 +20,23 @@
 int __cxa_atexit(void (*function)(void *), void *argument, void *owner); /* NOLINT: libc's name */
 void __cxa_finalize(void *owner);                                        /* NOLINT: likewise */
 
-static atomic_bool turn, exit_has_begun;
-static VP_THREAD_LOCAL bool has_turn;
+/* One thread at a time sleeps or wakes. The lock's address also names our exit handler. */
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_SLEEP);
 static bool is_asleep;
 
-static void take_turn(void)
+static int unlock_with(int status)
 {
-    while (atomic_exchange(&turn, true))
-        vp_clock_sleep(VP_MS);
-    has_turn = true;
-}
-
-static int end_turn(int status)
-{
-    if (!is_asleep && !exit_has_begun)
-        __cxa_finalize(&turn);
-    has_turn = false;
-    turn = false;
+    if (!is_asleep && !vp_call_gate_is_cancelled())
+        __cxa_finalize(&lock);
+    vp_unlock(&lock);
     return status;
 }
 
-static uint64_t devices_with_arenas(void)
+static uint64_t offloadable_devices(void)
 {
     uint64_t devices = 0;
     VP_EACH_DEVICE (device, VP_ALL_DEVICES)
-        devices |= vp_arena_serves(device) ? device->bit : 0;
+        devices |= vp_can_offload(device) ? device->bit : 0;
     return devices;
 }
 
@@ -55,26 +46,7 @@ static int say(struct vp_text *report, int status, const char *line)
     return status;
 }
 
-static struct vp_gauges gauges_of(struct vp_device *device)
-{
-    vp_lock(&device->lock);
-    struct vp_gauges gauges = device->account.gauges;
-    vp_unlock(&device->lock);
-    return gauges;
-}
-
-static bool has_exported_block(struct vp_device *device)
-{
-    bool found = false;
-    vp_lock(&device->lock);
-    for (struct vp_block *block = device->blocks.all; block && !found; block = block->next)
-        found =
-            block->is_suballocated && !VP_CONTAINER(block, struct vp_allocation, block)->reusable;
-    vp_unlock(&device->lock);
-    return found;
-}
-
-static int check_for_obstacles(struct vp_text *report)
+static int check_preconditions(struct vp_text *report)
 {
     char path[256];
     if (vp_host_has_pinning_device(path, sizeof path)) {
@@ -82,9 +54,9 @@ static int check_for_obstacles(struct vp_text *report)
         return VRAMPOOL_REFUSED;
     }
     uint64_t needed = 0, room = vp_excess(vp_host_room(), HOST_MARGIN + VP_BOUNCE_BYTES);
-    VP_EACH_DEVICE (device, devices_with_arenas()) {
-        needed += vp_offload_bytes(device->arena);
-        if (has_exported_block(device))
+    VP_EACH_DEVICE (device, offloadable_devices()) {
+        needed += vp_offload_bytes(device);
+        if (vp_offload_has_exported_block(device))
             return say(report, VRAMPOOL_REFUSED,
                        "RDMA may hold the device's pages: a block was exported for another device");
     }
@@ -98,7 +70,7 @@ static int check_for_obstacles(struct vp_text *report)
 static int explain(struct vp_device *device, enum vp_move move, struct vp_text *report)
 {
     size_t free_bytes = 0, total;
-    struct vp_size_label needed = vp_size_label(vp_offload_bytes(device->arena));
+    struct vp_size_label needed = vp_size_label(vp_offload_bytes(device));
     vp_text_add(report, "device %d: ", device->facts.ordinal);
     if (move == VP_MOVE_LACKS_HOST_MEMORY)
         vp_text_add(report, "the host refused the memory for moving %s\n", needed.text);
@@ -114,19 +86,16 @@ static int explain(struct vp_device *device, enum vp_move move, struct vp_text *
 static int save_all(struct vp_text *report)
 {
     VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-        vp_quarantine_flush(device);
-        vp_give_back_bytes(device, UINT64_MAX);
-        while (device->arena && device->arena->batches)
-            vp_pause();
-        vp_driver_pools_trim(device);
+        vp_reclaim(device, (struct vp_demand){VP_IDLE_OURS | VP_IDLE_DRIVER_POOLS, VP_ALL_BYTES,
+                                              .may_wait = true});
+        vp_reclaim_await(device);
     }
-    int status = check_for_obstacles(report);
-    VP_EACH_DEVICE (device, devices_with_arenas()) {
+    int status = check_preconditions(report);
+    VP_EACH_DEVICE (device, offloadable_devices()) {
         if (status != VRAMPOOL_OK)
             break;
-        /* Recycling one later would clear unmapped memory, and change which pages were saved. */
-        bool is_settled = !device->pending_blocks && !device->arena->unready_blocks;
-        enum vp_move move = is_settled ? vp_offload_save(device->arena) : VP_MOVE_FAILED;
+        /* A pending block would later clear unmapped memory, and change which pages were saved. */
+        enum vp_move move = vp_has_pending(device) ? VP_MOVE_FAILED : vp_offload_save(device);
         status = move == VP_MOVED ? status : explain(device, move, report);
     }
     return status;
@@ -134,9 +103,9 @@ static int save_all(struct vp_text *report)
 
 static void tell_what_stayed(struct vp_device *device, struct vp_text *report)
 {
-    struct vp_gauges gauges = gauges_of(device);
+    struct vp_gauges gauges = vp_device_gauges(device);
     vp_lock(&device->lock);
-    struct vp_untracked untracked = device->untracked;
+    struct vp_untracked untracked = vp_untracked_of(device);
     vp_unlock(&device->lock);
     vp_text_add(report, "device %d: moved %s to the host; %s stays that is not the pool's",
                 device->facts.ordinal, SIZE(gauges.offloaded), SIZE(gauges.owned - gauges.cached));
@@ -150,11 +119,10 @@ static void tell_what_stayed(struct vp_device *device, struct vp_text *report)
 
 static int fall_asleep(int64_t timeout_ns, struct vp_text *report)
 {
-    int status = check_for_obstacles(report);
+    int status = check_preconditions(report);
     if (status != VRAMPOOL_OK)
         return status;
-    enum vp_quiet quiet =
-        vp_captures ? VP_QUIET_CAPTURING : vp_quiesce(timeout_ns, &exit_has_begun);
+    enum vp_quiet quiet = vp_captures ? VP_QUIET_CAPTURING : vp_quiesce(timeout_ns);
     if (quiet == VP_QUIET_CAPTURING)
         return say(report, VRAMPOOL_BUSY, "a stream capture is under way");
     if (quiet == VP_QUIET_BUSY)
@@ -164,8 +132,8 @@ static int fall_asleep(int64_t timeout_ns, struct vp_text *report)
 
     status = save_all(report);
     is_asleep = status == VRAMPOOL_OK;
-    VP_EACH_DEVICE (device, devices_with_arenas())
-        (is_asleep ? vp_offload_release : vp_offload_end)(device->arena);
+    VP_EACH_DEVICE (device, offloadable_devices())
+        (is_asleep ? vp_offload_release : vp_offload_end)(device);
     if (!is_asleep) {
         vp_call_gate_open();
         return say(report, status, "still awake, and nothing is lost");
@@ -180,20 +148,20 @@ static int wake_up(struct vp_text *report)
 {
     enum vp_move move = VP_MOVED;
     struct vp_device *failed = NULL;
-    VP_EACH_DEVICE (device, devices_with_arenas()) {
-        if (!failed && (move = vp_offload_load(device->arena)) != VP_MOVED)
+    VP_EACH_DEVICE (device, offloadable_devices()) {
+        if (!failed && (move = vp_offload_load(device)) != VP_MOVED)
             failed = device;
     }
     if (failed) {
-        VP_EACH_DEVICE (device, devices_with_arenas())
-            vp_offload_release(device->arena);
+        VP_EACH_DEVICE (device, offloadable_devices())
+            vp_offload_release(device);
         return say(report, explain(failed, move, report),
                    "still asleep, and nothing is lost; try again");
     }
-    VP_EACH_DEVICE (device, devices_with_arenas()) {
+    VP_EACH_DEVICE (device, offloadable_devices()) {
         vp_text_add(report, "device %d: brought %s back\n", device->facts.ordinal,
-                    SIZE(gauges_of(device).offloaded));
-        vp_offload_end(device->arena);
+                    SIZE(vp_device_gauges(device).offloaded));
+        vp_offload_end(device);
     }
     is_asleep = false;
     vp_call_gate_open();
@@ -205,19 +173,21 @@ static int wake_up(struct vp_text *report)
 static void wake_for_exit(void *unused)
 {
     (void)unused;
-    if (has_turn || !vp_process_is_original())
+    /* This thread holds the lock when it is only taking the handler back. */
+    if (vp_locks_held || !vp_process_is_original())
         return;
     char unread[1];
     struct vp_text report = vp_text_over(unread, sizeof unread);
-    exit_has_begun = true;
+    vp_call_gate_cancel();
     vp_hook_depth++;
-    take_turn();
+    vp_lock(&lock);
     if (is_asleep && wake_up(&report) != VRAMPOOL_OK) {
         vp_say("warning: the program exits asleep, and its device memory cannot be brought back");
+        vp_reuse_disable("the program exits asleep");
         vp_call_gate_open();
     }
+    vp_unlock(&lock);
     vp_hook_depth--;
-    end_turn(VRAMPOOL_OK);
 }
 
 int vp_sleep(int64_t timeout_ns, struct vp_text *report)
@@ -225,23 +195,25 @@ int vp_sleep(int64_t timeout_ns, struct vp_text *report)
     if (!vp_call_gate_is_used())
         return say(report, VRAMPOOL_REFUSED,
                    "only the vmm pool can sleep; start the program with VRAMPOOL_POOL=vmm");
-    if (!devices_with_arenas())
+    if (vp_hooks_may_be_bypassed)
         return say(report, VRAMPOOL_REFUSED,
-                   "only the vmm pool can sleep, and the devices have had to use the cache pool");
-    take_turn();
-    if (exit_has_begun || vp_exiting)
-        return end_turn(say(report, VRAMPOOL_REFUSED, "the process is exiting"));
+                   "a library opened with RTLD_DEEPBIND or dlmopen could use the memory meanwhile");
+    if (!offloadable_devices())
+        return say(report, VRAMPOOL_REFUSED, "only the vmm pool can sleep, and no device has one");
+    vp_lock(&lock);
+    if (vp_call_gate_is_cancelled() || vp_exiting)
+        return unlock_with(say(report, VRAMPOOL_REFUSED, "the process is exiting"));
     if (is_asleep)
-        return end_turn(say(report, VRAMPOOL_OK, "already asleep"));
-    if (__cxa_atexit(wake_for_exit, NULL, &turn) != 0)
-        return end_turn(say(report, VRAMPOOL_NO_MEMORY, "the host has too little memory"));
-    return end_turn(fall_asleep(timeout_ns, report));
+        return unlock_with(say(report, VRAMPOOL_OK, "already asleep"));
+    if (__cxa_atexit(wake_for_exit, NULL, &lock) != 0)
+        return unlock_with(say(report, VRAMPOOL_NO_MEMORY, "the host has too little memory"));
+    return unlock_with(fall_asleep(timeout_ns, report));
 }
 
 int vp_wake(struct vp_text *report)
 {
-    take_turn();
-    if (is_asleep && exit_has_begun)
-        return end_turn(say(report, VRAMPOOL_REFUSED, "the process is exiting"));
-    return end_turn(is_asleep ? wake_up(report) : say(report, VRAMPOOL_OK, "already awake"));
+    vp_lock(&lock);
+    if (is_asleep && vp_call_gate_is_cancelled())
+        return unlock_with(say(report, VRAMPOOL_REFUSED, "the process is exiting"));
+    return unlock_with(is_asleep ? wake_up(report) : say(report, VRAMPOOL_OK, "already awake"));
 }

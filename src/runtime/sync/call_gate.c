@@ -1,85 +1,103 @@
 #include "runtime/sync/call_gate.h"
 
 #include "base/clock.h"
-#include "base/futex.h"
-#include "runtime/work/launch.h"
 
-#define PRIVATE_LANES 64 /* for the first threads, which then need no barrier to leave */
-#define SHARED_LANES 16
-#define LANES (PRIVATE_LANES + SHARED_LANES)
+#define COUNTERS 64
 
-enum {
-    OPEN,
-    CLOSED,
-    LOCKED
-};
-
-static atomic_int state;
-static _Atomic int64_t opens_at;
-
-/* A cache line each, so that threads do not slow one another. */
-static struct lane {
+/* Threads count their calls in different cache lines, so that they do not slow one another. */
+static struct counter {
     _Alignas(64) atomic_int calls;
-} lanes[LANES];
+} counters[COUNTERS];
 
-static VP_THREAD_LOCAL struct lane *own_lane;
+static VP_THREAD_LOCAL struct counter *own;
+
+/* They change under the lock. */
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_WAKE_UP);
+static struct vp_condition changed;
+static atomic_bool is_closed, is_cancelled;
+static int64_t opens_at;
 
 VP_RARE static void wait_until_open(void)
 {
-    for (int seen; (seen = state) != OPEN;) {
-        int64_t deadline = seen == CLOSED ? opens_at : vp_clock_now() + 3600 * VP_SECOND;
-        vp_wait_while(&state, seen, deadline);
-        if (seen == CLOSED && vp_clock_now() >= deadline)
-            atomic_compare_exchange_strong(&state, &seen, OPEN);
-    }
+    vp_lock(&lock);
+    own->calls--;
+    vp_wake_all(&changed);
+    while (is_closed && vp_clock_now() < opens_at)
+        vp_wait_until(&changed, &lock, opens_at);
+    is_closed = false;
+    own->calls++;
+    vp_unlock(&lock);
 }
 
 void vp_call_gate_enter(void)
 {
     static atomic_uint threads;
-    if (!own_lane) {
-        unsigned number = threads++;
-        own_lane = &lanes[number < PRIVATE_LANES ? number : PRIVATE_LANES + number % SHARED_LANES];
-    }
-    /* Counted first: a sleeper either sees this call, or is seen here. */
-    for (own_lane->calls++; state != OPEN; own_lane->calls++) {
-        own_lane->calls--;
+    if (!own)
+        own = &counters[threads++ % COUNTERS];
+    own->calls++;
+    if (is_closed)
         wait_until_open();
-    }
 }
 
 void vp_call_gate_leave(void)
 {
-    if (own_lane < lanes + PRIVATE_LANES)
-        atomic_store_explicit(&own_lane->calls, 0, memory_order_release);
-    else
-        own_lane->calls--;
+    own->calls--;
+    if (is_closed) {
+        vp_lock(&lock);
+        vp_wake_all(&changed);
+        vp_unlock(&lock);
+    }
 }
 
-void vp_call_gate_close_until(int64_t deadline)
+static bool is_empty(void)
 {
-    opens_at = deadline;
-    vp_launch_detours++;
-    state = CLOSED;
-}
-
-bool vp_call_gate_is_empty(void)
-{
-    for (int lane = 0; lane < LANES; lane++) {
-        if (lanes[lane].calls)
+    for (int at = 0; at < COUNTERS; at++) {
+        if (counters[at].calls)
             return false;
     }
     return true;
 }
 
-bool vp_call_gate_lock(void)
+bool vp_call_gate_close_until(int64_t deadline)
 {
-    int closed = CLOSED;
-    return atomic_compare_exchange_strong(&state, &closed, LOCKED);
+    vp_lock(&lock);
+    opens_at = deadline;
+    is_closed = true;
+    bool was_empty;
+    while (!(was_empty = is_empty()) && !is_cancelled && vp_wait_until(&changed, &lock, deadline))
+        continue;
+    vp_unlock(&lock);
+    return was_empty && !is_cancelled;
+}
+
+bool vp_call_gate_keep_closed(void)
+{
+    vp_lock(&lock);
+    opens_at = VP_NO_DEADLINE;
+    bool stays_closed = is_closed;
+    vp_unlock(&lock);
+    return stays_closed;
+}
+
+static void set(atomic_bool *flag, bool value)
+{
+    vp_lock(&lock);
+    *flag = value;
+    vp_wake_all(&changed);
+    vp_unlock(&lock);
 }
 
 void vp_call_gate_open(void)
 {
-    vp_launch_detours--;
-    vp_set_and_wake(&state, OPEN);
+    set(&is_closed, false);
+}
+
+void vp_call_gate_cancel(void)
+{
+    set(&is_cancelled, true);
+}
+
+bool vp_call_gate_is_cancelled(void)
+{
+    return is_cancelled;
 }

@@ -1,9 +1,5 @@
 #include "runtime/sync/capture.h"
 
-#include "runtime/core/errors.h"
-#include "runtime/sync/fast_fence.h"
-#include "runtime/work/launch.h"
-
 #include <stdlib.h>
 
 atomic_int vp_captures;
@@ -18,13 +14,22 @@ struct vp_capture {
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_CAPTURES);
 static struct vp_capture *captures;
 
+static struct VP_OWN_CACHE_LINE gate {
+    atomic_int threads, waiters;
+} gates[VP_MOST_DEVICES];
+
+static bool is_shut(void)
+{
+    return vp_captures || vp_hooks_may_be_bypassed;
+}
+
 bool vp_capture_gate_enter(uint64_t devices)
 {
-    if (vp_captures)
+    if (is_shut())
         return false;
     VP_EACH_DEVICE (device, devices)
-        device->fencers++;
-    if (!vp_captures)
+        gates[device->facts.ordinal].threads++;
+    if (!is_shut())
         return true;
     vp_capture_gate_leave(devices);
     return false;
@@ -32,21 +37,26 @@ bool vp_capture_gate_enter(uint64_t devices)
 
 void vp_capture_gate_leave(uint64_t devices)
 {
-    VP_EACH_DEVICE (device, devices)
-        device->fencers--;
-}
-
-static void count_captures(int change)
-{
-    vp_launch_detours += change;
-    vp_captures += change;
+    VP_EACH_DEVICE (device, devices) {
+        struct gate *gate = &gates[device->facts.ordinal];
+        if (--gate->threads == 0 && gate->waiters) {
+            vp_lock(&device->lock);
+            vp_wake_all(&device->changed);
+            vp_unlock(&device->lock);
+        }
+    }
 }
 
 void vp_capture_gate_await(const struct vp_context *context)
 {
     VP_EACH_DEVICE (device, context ? context->device->bit : VP_ALL_DEVICES) {
-        while (device->fencers || vp_lone_fences_record(device))
-            vp_pause();
+        struct gate *gate = &gates[device->facts.ordinal];
+        vp_lock(&device->lock);
+        gate->waiters++;
+        while (gate->threads)
+            vp_wait(&device->changed, &device->lock);
+        gate->waiters--;
+        vp_unlock(&device->lock);
     }
 }
 
@@ -67,7 +77,7 @@ struct vp_context *vp_capture_beginning(CUstream stream)
 {
     bool begins_again = vp_captures && vp_stream_is_capturing(stream);
     struct vp_context *context = begins_again ? NULL : vp_context_of_stream(stream);
-    count_captures(+1);
+    vp_captures++;
     vp_capture_gate_await(context);
     return context;
 }
@@ -81,7 +91,7 @@ CUresult vp_capture_begun(struct vp_context *context, CUstream stream, CUresult 
     } else if (result == CUDA_SUCCESS) {
         vp_reuse_disable_for_no_memory(); /* and it counts as live for good */
     } else {
-        count_captures(-1);
+        vp_captures--;
     }
     return result;
 }
@@ -119,14 +129,14 @@ struct vp_capture *vp_capture_ending(CUstream stream)
 void vp_capture_finish(struct vp_capture *capture, bool ended)
 {
     if (capture && ended) {
-        count_captures(-1);
+        vp_captures--;
         free(capture);
     } else if (capture) {
         list(capture);
     }
 }
 
-void vp_capture_forget(struct vp_context *context)
+void vp_captures_end_context(struct vp_context *context)
 {
     struct vp_capture *capture;
     while ((capture = unlist(NULL, context)))

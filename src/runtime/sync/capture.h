@@ -1,14 +1,20 @@
-/* Stream captures, which a fence of ours would break, and the gate that keeps the two apart. */
+/* Stream captures, and the capture gate, which keeps them apart from our fences.
+ *
+ * Recording an event for a context, or synchronizing it, breaks every capture in it. So a thread
+ * that places a fence first counts itself into the gate, and then looks for captures, while one
+ * that begins a capture first counts the capture, and then waits for the gate to empty. One of the
+ * two is sure to see the other. The fence gives way, and the capture waits only for a fence that is
+ * being placed, not for the work behind it. */
 #ifndef VP_RUNTIME_SYNC_CAPTURE_H
 #define VP_RUNTIME_SYNC_CAPTURE_H
 
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 
 /* Live ones in the whole process, since a capture's mode binds threads on any device. */
 extern atomic_int vp_captures;
 
-/* Fails if anything captures. Until leave, no capture reaches these devices, which must all be in
- * use already. */
+/* Fails if anything captures, or could without our knowing. Until leave, no capture reaches these
+ * devices, which must all be in use already. */
 bool vp_capture_gate_enter(uint64_t devices);
 void vp_capture_gate_leave(uint64_t devices);
 
@@ -26,6 +32,6 @@ bool vp_stream_is_capturing(CUstream stream);
 struct vp_capture *vp_capture_ending(CUstream stream);
 void vp_capture_finish(struct vp_capture *capture, bool ended);
 
-void vp_capture_forget(struct vp_context *context);
+vp_context_listener vp_captures_end_context;
 
 #endif

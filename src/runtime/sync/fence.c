@@ -1,175 +1,192 @@
 #include "runtime/sync/fence.h"
 
-#include "runtime/core/errors.h"
+#include "runtime/core/guard.h"
 #include "runtime/core/peers.h"
 #include "runtime/sync/capture.h"
+#include "runtime/sync/events.h"
 #include "runtime/sync/idle.h"
 
-struct fence {
-    struct vp_context *context; /* pinned */
+/* One context's part of a fence. */
+struct part {
+    struct vp_context *context;
+    CUevent event; /* NULL on a driver without context events */
     uint64_t mark;
-    CUevent event;
 };
 
-/* The owner's is the first. */
-struct fences {
+/* The contexts besides the owner. We are one of the users of each. */
+struct others {
     int count;
-    struct fence of[VP_MOST_DEVICES];
+    struct part of[VP_MOST_DEVICES];
 };
 
-typedef CUresult step_fn(struct fence *fence);
+typedef CUresult step_fn(struct part *part);
 
-static bool add(struct fences *fences, struct vp_context *context)
+static CUresult record(struct part *part)
 {
-    if (fences->count == VP_MOST_DEVICES || !vp_context_get(context))
+    part->mark = vp_submissions_mark(part->context);
+    if (!vp_driver_has_context_events())
+        return CUDA_SUCCESS;
+    if (!part->event && !(part->event = vp_event_take(part->context)))
+        return CUDA_ERROR_UNKNOWN;
+    return vp_driver.cuCtxRecordEvent(part->context->handle, part->event);
+}
+
+static CUresult wait_on_host(struct part *part)
+{
+    CUresult result = vp_driver_has_context_events() ? vp_driver.cuEventSynchronize(part->event)
+                                                     : vp_driver.cuCtxSynchronize();
+    if (result == CUDA_SUCCESS)
+        vp_submissions_drained(part->context, part->mark);
+    return result;
+}
+
+/* For the result of a call in the owner. */
+static bool succeeded(struct vp_fence *fence, CUresult result)
+{
+    if (vp_note_result(result) != CUDA_SUCCESS && vp_result_is_sticky(result))
+        fence->sticky_error = result;
+    return result == CUDA_SUCCESS;
+}
+
+static bool add(struct others *others, struct vp_context *context)
+{
+    if (others->count == VP_MOST_DEVICES || !vp_context_get(context))
         return false;
-    fences->of[fences->count++] = (struct fence){context, vp_activity_mark(context), NULL};
+    others->of[others->count++] = (struct part){.context = context};
     return true;
 }
 
-static bool add_accessors(struct fences *fences, uint64_t accessors)
+VP_APART static bool find_others(const struct vp_fence *fence, uint64_t devices,
+                                 struct others *others)
 {
-    VP_EACH_DEVICE (device, accessors) {
-        struct vp_context *only = NULL;
+    const struct vp_device *own = fence->context->device;
+    uint64_t direct = vp_peers_direct(own) & devices;
+    if (!fence->is_wide && !vp_devices_are_idle(devices & ~direct & ~own->bit, VP_BRIEF_PROBE))
+        return false;
+    VP_EACH_DEVICE (device, fence->is_wide ? devices : direct) {
+        int count = 0;
         VP_EACH_CONTEXT (context, device) {
-            if (!context->alive || context->kind == VP_CONTEXT_GREEN)
+            if (context == fence->context || !context->alive || context->kind == VP_CONTEXT_GREEN)
                 continue;
             /* We do not know which of several has the access, and may wait for no other. */
-            if (only)
+            if ((!add(others, context) || count++) && !fence->is_wide)
                 return false;
-            only = context;
         }
-        if (only && !add(fences, only))
+    }
+    return true;
+}
+
+static bool for_others(struct others *others, step_fn *step)
+{
+    for (struct part *part = others->of; part < others->of + others->count; part++) {
+        struct vp_guard guard;
+        if (!vp_guard_enter(part->context, &guard))
+            return false;
+        CUresult result = vp_note_result(step(part));
+        vp_guard_leave(&guard);
+        if (result != CUDA_SUCCESS)
             return false;
     }
     return true;
 }
 
-static void add_all_others(struct fences *fences, uint64_t devices)
+static void drop_others(struct others *others)
 {
-    VP_EACH_DEVICE (device, devices) {
-        VP_EACH_CONTEXT (context, device) {
-            if (context != fences->of[0].context)
-                add(fences, context);
-        }
+    for (struct part *part = others->of; part < others->of + others->count; part++) {
+        vp_event_put(part->context, part->event);
+        vp_context_put(part->context);
     }
 }
 
-CUresult vp_fence_take_event(struct vp_context *context, CUevent *event)
+/* Queues the clear, if there is one, and then the fence's event. */
+static bool queue_end(struct vp_fence *fence, CUstream stream)
 {
-    vp_lock(&context->device->lock);
-    *event =
-        context->spare_fence_count ? context->spare_fences[--context->spare_fence_count] : NULL;
-    vp_unlock(&context->device->lock);
-    if (*event)
-        return CUDA_SUCCESS;
-
-    /* Spin or sleep, as the program chose for the context. */
-    unsigned scheduling = 0;
-    vp_driver.cuCtxGetFlags(&scheduling);
-    bool sleeps = (scheduling & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC;
-    CUresult result = vp_driver.cuEventCreate(event, CU_EVENT_DISABLE_TIMING |
-                                                         (sleeps ? CU_EVENT_BLOCKING_SYNC : 0));
-    if (result != CUDA_SUCCESS)
-        *event = NULL;
-    return result;
-}
-
-void vp_fence_give_event(struct vp_context *context, CUevent event)
-{
-    vp_lock(&context->device->lock);
-    bool kept = event && context->spare_fence_count < VP_SPARE_FENCES;
-    if (kept)
-        context->spare_fences[context->spare_fence_count++] = event;
-    vp_unlock(&context->device->lock);
-    if (event && !kept)
-        vp_driver.cuEventDestroy_v2(event);
-}
-
-static void finish(struct fence *fence)
-{
-    vp_fence_give_event(fence->context, fence->event);
-    vp_context_put(fence->context);
-}
-
-static CUresult record(struct fence *fence)
-{
-    CUresult result = vp_fence_take_event(fence->context, &fence->event);
-    return result ? result : vp_driver.cuCtxRecordEvent(fence->context->handle, fence->event);
-}
-
-static CUresult wait_out(struct fence *fence)
-{
-    CUresult result =
-        fence->event ? vp_driver.cuEventSynchronize(fence->event) : vp_driver.cuCtxSynchronize();
-    if (result == CUDA_SUCCESS)
-        vp_activity_drained(fence->context, fence->mark);
-    return result;
-}
-
-static bool take_step(struct fences *fences, int index, step_fn *step,
-                      struct vp_fence_outcome *outcome)
-{
-    struct vp_guard guard;
-    if (!vp_guard_enter(fences->of[index].context, &guard))
+    if (!fence->event && !(fence->event = vp_event_take(fence->context)))
         return false;
-    CUresult result = vp_note_result(step(&fences->of[index]));
-    vp_guard_leave(&guard);
-    if (index == 0 && vp_result_is_sticky(result))
-        outcome->sticky = result;
-    return result == CUDA_SUCCESS;
+    return (!fence->clear_bytes ||
+            succeeded(fence, vp_driver.cuMemsetD8Async(fence->clear_base, 0, fence->clear_bytes,
+                                                       stream))) &&
+           succeeded(fence, vp_driver.cuEventRecord(fence->event, stream));
 }
 
-/* With no stream, the host waits. */
-static struct vp_fence_outcome fence_for(struct vp_context *owner, CUstream stream, bool widely)
+VP_APART static bool queue_behind(struct vp_fence *fence, const struct others *others)
 {
-    struct vp_fence_outcome outcome = {0};
-    uint64_t accessors = vp_peers_direct(owner->device);
-    uint64_t neighbours = vp_peers_indirect(owner->device) & ~accessors;
-    uint64_t gated = owner->device->bit | accessors | neighbours;
-    if (!vp_capture_gate_enter(gated))
-        return outcome;
+    CUstream stream = fence->context->streams[VP_STREAM_FENCED];
+    for (const struct part *part = others->of; part < others->of + others->count; part++) {
+        if (!succeeded(fence, vp_driver.cuStreamWaitEvent(stream, part->event, 0)))
+            return false;
+    }
+    return succeeded(fence, vp_driver.cuStreamWaitEvent(stream, fence->event, 0)) &&
+           queue_end(fence, stream);
+}
 
-    struct fences fences;
-    fences.count = 0;
-    bool by_event = vp_driver_can_fence();
-    bool going = (widely || vp_devices_are_idle(neighbours)) && add(&fences, owner) &&
-                 (widely || add_accessors(&fences, accessors));
-    if (going && widely)
-        add_all_others(&fences, gated);
-    for (int index = 0; going && by_event && index < fences.count; index++)
-        going = take_step(&fences, index, record, &outcome);
-    outcome.waited = going;
+VP_APART static bool clear_now(struct vp_fence *fence)
+{
+    return queue_end(fence, fence->context->streams[VP_STREAM_FREE_RUNNING]) &&
+           succeeded(fence, vp_driver.cuEventSynchronize(fence->event));
+}
+
+/* Inside a guard. */
+static bool run(struct vp_fence *fence, bool host_waits)
+{
+    const struct vp_device *device = fence->context->device;
+    uint64_t devices = device->bit | vp_peers_all(device);
+    if (!vp_capture_gate_enter(devices))
+        return false;
+    struct part own = {.context = fence->context, .event = fence->event};
+    struct others others;
+    others.count = 0;
+    bool has_others = devices != device->bit || fence->is_wide;
+    bool going = (!has_others || find_others(fence, devices, &others)) &&
+                 succeeded(fence, record(&own)) && for_others(&others, record);
+    fence->event = own.event;
+    fence->was_placed = going;
 
     /* Waiting for an event harms no capture. Synchronizing a context does. */
-    if (by_event)
-        vp_capture_gate_leave(gated);
-    /* The owner is last, so that an idle peer is soon free to end. */
-    for (int index = fences.count - 1; index >= 0; index--) {
-        CUevent event = fences.of[index].event;
-        if (going && stream)
-            going = !vp_note_result(vp_driver.cuStreamWaitEvent(stream, event, 0));
-        else if (going)
-            going = take_step(&fences, index, wait_out, &outcome);
-        finish(&fences.of[index]);
-    }
-    if (!by_event)
-        vp_capture_gate_leave(gated);
-    outcome.complete = going;
-    return outcome;
+    bool has_events = vp_driver_has_context_events();
+    if (has_events)
+        vp_capture_gate_leave(devices);
+    bool stream_waits = !host_waits || (fence->clear_bytes && has_events && !others.count);
+    going =
+        going && (stream_waits ? queue_behind(fence, &others) : for_others(&others, wait_on_host));
+    drop_others(&others);
+    going = going && (!host_waits || succeeded(fence, wait_on_host(&own)));
+    if (!has_events)
+        vp_capture_gate_leave(devices);
+    return going && (stream_waits || !fence->clear_bytes || clear_now(fence));
 }
 
-struct vp_fence_outcome vp_fence(struct vp_context *owner)
+static bool run_guarded(struct vp_fence *fence, bool host_waits)
 {
-    return fence_for(owner, NULL, false);
+    /* Recording a spare event and waiting for it need no current context. */
+    bool needs_context =
+        !host_waits || !fence->event || fence->clear_bytes || !vp_driver_has_context_events();
+    struct vp_guard guard;
+    if (!vp_guard_enter(needs_context ? fence->context : NULL, &guard))
+        return false;
+    bool is_done = run(fence, host_waits);
+    vp_guard_leave(&guard);
+    return is_done;
 }
 
-struct vp_fence_outcome vp_fence_widely(struct vp_context *owner)
+bool vp_fence_wait(struct vp_fence *fence)
 {
-    return fence_for(owner, NULL, true);
+    return run_guarded(fence, true);
 }
 
-struct vp_fence_outcome vp_fence_stream(struct vp_context *owner, CUstream stream, bool widely)
+bool vp_fence_queue(struct vp_fence *fence)
 {
-    return fence_for(owner, stream, widely);
+    return vp_driver_has_context_events() && run_guarded(fence, false);
+}
+
+bool vp_fence_queue_in(struct vp_fence *fence, CUstream stream)
+{
+    struct vp_guard guard;
+    if (!vp_guard_enter(fence->context, &guard))
+        return false;
+    vp_submission_begin(fence->context);
+    bool is_queued = queue_end(fence, stream);
+    vp_submission_end(fence->context);
+    vp_guard_leave(&guard);
+    return is_queued;
 }

@@ -1,155 +1,127 @@
 #include "runtime/sync/idle.h"
 
-#include "runtime/core/errors.h"
+#include "runtime/core/guard.h"
 #include "runtime/core/peers.h"
+#include "runtime/sync/call_gate.h"
 #include "runtime/sync/capture.h"
-#include "runtime/work/launch.h"
+#include "runtime/sync/events.h"
 
-/* An event on an idle device completes within microseconds. A slower one is read next time. */
-#define PROBE_TIMEOUT (50 * VP_US)
+static struct VP_OWN_CACHE_LINE submissions {
+    atomic_uint_fast64_t begun, returned;
+    atomic_uint_fast64_t drained; /* the work of this many has ended */
+} submissions_of[VP_MOST_CONTEXTS];
 
-void vp_activity_begin(struct vp_context *context)
+static atomic_int holds[VP_MOST_DEVICES];
+
+static bool are_counted(void)
 {
-    /* Counted first: a holder either sees this call and gives up, or is seen here. */
-    context->activity.begun++;
-    while (context->device->holds)
-        vp_pause();
+    return vp_call_gate_is_used() || vp_settings.retain_bytes ||
+           vp_settings.free_mode == VP_FREE_DEFERRED;
 }
 
-void vp_activity_end(struct vp_context *context)
+VP_RARE static void await_holds(struct vp_device *device)
 {
-    context->activity.returned++;
+    vp_lock(&device->lock);
+    while (holds[device->facts.ordinal])
+        vp_wait(&device->changed, &device->lock);
+    vp_unlock(&device->lock);
 }
 
-uint64_t vp_activity_mark(const struct vp_context *context)
+void vp_submission_begin(struct vp_context *context)
+{
+    if (!are_counted())
+        return;
+    submissions_of[context->index].begun++;
+    if (holds[context->device->facts.ordinal])
+        await_holds(context->device);
+}
+
+void vp_submission_end(struct vp_context *context)
+{
+    if (are_counted())
+        submissions_of[context->index].returned++;
+}
+
+uint64_t vp_submissions_mark(const struct vp_context *context)
 {
     /* A fence may or may not cover a call that has not returned, so it then proves nothing. */
-    uint64_t returned = context->activity.returned + context->activity.launched;
-    return returned == context->activity.begun ? returned : 0;
+    uint64_t returned = submissions_of[context->index].returned;
+    return returned == submissions_of[context->index].begun ? returned : 0;
 }
 
-void vp_activity_drained(struct vp_context *context, uint64_t mark)
+void vp_submissions_drained(struct vp_context *context, uint64_t mark)
 {
-    uint_fast64_t seen = context->activity.drained;
-    while (seen < mark && !atomic_compare_exchange_weak(&context->activity.drained, &seen, mark))
-        ;
-}
-
-bool vp_driver_can_fence(void)
-{
-    return vp_driver_version >= VP_FENCE_DRIVER && vp_driver_has(VP_ID_cuCtxRecordEvent);
-}
-
-CUresult vp_event_poll(CUevent event, int64_t timeout_ns)
-{
-    int64_t deadline = vp_clock_now() + timeout_ns;
-    for (;;) {
-        bool is_last = vp_clock_now() >= deadline;
-        CUresult result = vp_note_result(vp_driver.cuEventQuery(event));
-        if (result != CUDA_ERROR_NOT_READY || is_last)
-            return result;
+    atomic_uint_fast64_t *drained = &submissions_of[context->index].drained;
+    for (uint_fast64_t seen = *drained; seen < mark;) {
+        if (atomic_compare_exchange_weak(drained, &seen, mark))
+            break;
     }
 }
 
 static bool is_drained(const struct vp_context *context)
 {
-    uint64_t drained = context->activity.drained;
-    return drained >= context->activity.begun;
+    uint64_t drained = submissions_of[context->index].drained;
+    return context->kind == VP_CONTEXT_GREEN || !context->alive ||
+           (are_counted() && drained >= submissions_of[context->index].begun);
 }
 
-static void read_probe(struct vp_context *context, int64_t timeout_ns)
-{
-    struct vp_activity *activity = &context->activity;
-    if (activity->probe_mark > activity->drained &&
-        vp_event_poll(activity->probe, timeout_ns) == CUDA_SUCCESS)
-        vp_activity_drained(context, activity->probe_mark);
-}
-
-static void probe(struct vp_context *context)
-{
-    struct vp_activity *activity = &context->activity;
-    uint64_t mark = vp_activity_mark(context);
-    if (mark == activity->probe_mark || !mark) {
-        read_probe(context, 0);
-        return;
-    }
-    if (!activity->probe &&
-        vp_driver.cuEventCreate(&activity->probe, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
-        activity->probe = NULL;
-        return;
-    }
-    CUresult result = vp_note_result(vp_driver.cuCtxRecordEvent(context->handle, activity->probe));
-    activity->probe_mark = result == CUDA_SUCCESS ? mark : 0;
-    read_probe(context, PROBE_TIMEOUT);
-}
-
-static bool is_idle(struct vp_context *context)
+static bool probe(struct vp_context *context, int64_t timeout_ns)
 {
     struct vp_guard guard;
-    if (is_drained(context))
-        return true;
-    if (!vp_driver_can_fence() || !vp_context_get(context))
+    if (!vp_driver_has_context_events() || !vp_context_enter(context, &guard))
         return false;
-    if (!atomic_exchange(&context->activity.probing, true)) {
-        if (vp_guard_enter(context, &guard)) {
-            probe(context);
-            vp_guard_leave(&guard);
-        }
-        context->activity.probing = false;
-    }
-    vp_context_put(context);
-    return is_drained(context);
+    uint64_t mark = vp_submissions_mark(context);
+    CUevent event = vp_event_take(context);
+    bool is_idle = event && !vp_note_result(vp_driver.cuCtxRecordEvent(context->handle, event)) &&
+                   !vp_event_poll(event, timeout_ns);
+    if (is_idle)
+        vp_submissions_drained(context, mark);
+    vp_event_put(context, event);
+    vp_context_leave(context, &guard);
+    return is_idle;
 }
 
-static bool all_contexts(uint64_t devices, bool may_probe)
+/* With no time for a probe, they must be drained. */
+bool vp_devices_are_idle(uint64_t devices, int64_t probe_ns)
 {
     VP_EACH_DEVICE (device, devices) {
         VP_EACH_CONTEXT (context, device) {
-            if (context->alive && !(may_probe ? is_idle(context) : is_drained(context)))
+            if (!is_drained(context) && !(probe_ns && probe(context, probe_ns)))
                 return false;
         }
     }
     return true;
 }
 
-bool vp_devices_are_idle(uint64_t devices)
+VP_APART uint64_t vp_hold_begin(const struct vp_device *device, int64_t probe_ns)
 {
-    return all_contexts(devices, true);
-}
-
-static uint64_t hold(const struct vp_device *device, bool may_probe)
-{
-    uint64_t devices = device->bit | vp_peers_direct(device) | vp_peers_indirect(device);
+    uint64_t devices = device->bit | vp_peers_all(device);
     if (vp_exiting || !vp_capture_gate_enter(devices))
         return 0;
-    if (!all_contexts(devices, may_probe)) {
+    if (!vp_devices_are_idle(devices, probe_ns)) {
         vp_capture_gate_leave(devices);
         return 0;
     }
-    vp_launch_detours++;
     VP_EACH_DEVICE (member, devices)
-        member->holds++;
-    if (all_contexts(devices, false))
+        holds[member->facts.ordinal]++;
+    if (vp_devices_are_idle(devices, 0))
         return devices;
-    vp_idle_release(devices);
+    vp_hold_end(devices);
     return 0;
 }
 
-uint64_t vp_idle_hold(const struct vp_device *device)
+VP_APART void vp_hold_end(uint64_t held)
 {
-    return hold(device, true);
-}
-
-uint64_t vp_idle_hold_if_known(const struct vp_device *device)
-{
-    return hold(device, false);
-}
-
-void vp_idle_release(uint64_t held)
-{
-    VP_EACH_DEVICE (device, held)
-        device->holds--;
-    if (held)
-        vp_launch_detours--;
+    VP_EACH_DEVICE (device, held) {
+        vp_lock(&device->lock);
+        holds[device->facts.ordinal]--;
+        vp_wake_all(&device->changed);
+        vp_unlock(&device->lock);
+    }
     vp_capture_gate_leave(held);
+}
+
+void vp_submissions_end_context(struct vp_context *context)
+{
+    vp_submissions_drained(context, submissions_of[context->index].begun);
 }

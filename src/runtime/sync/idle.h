@@ -1,30 +1,38 @@
-/* Proof, without a wait, that devices are idle: a fence has completed with nothing submitted
- * since. Only then does a real free add no wait. */
+/* Whether devices are idle, and holding them so.
+ *
+ * The driver may wait for running work when memory is unmapped, and a new wait can deadlock a
+ * collective. So the vmm pool and the cache of handles unmap only under a hold, and a deferred
+ * free waits only under one. With default settings no submission is counted or held back.
+ *
+ * A context is drained when a fence has completed that began with no submission under way, and
+ * none has begun since. A submitter first counts itself and then looks for a hold, while a holder
+ * first counts its hold and then checks that all is still drained. One of the two is sure to see
+ * the other: the submitter then waits, or the holder gives up. */
 #ifndef VP_RUNTIME_SYNC_IDLE_H
 #define VP_RUNTIME_SYNC_IDLE_H
 
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 
-/* Around each call that submits work to a root context. Begin waits out a hold. */
-void vp_activity_begin(struct vp_context *context);
-void vp_activity_end(struct vp_context *context);
+/* How long to wait for a probe of a device, on a thread of the program's and on one of ours. */
+#define VP_BRIEF_PROBE (50 * VP_US)
+#define VP_LONG_PROBE (5 * VP_MS)
+
+/* Around each call that submits work to a root context. Begin waits for a hold to end. */
+void vp_submission_begin(struct vp_context *context);
+void vp_submission_end(struct vp_context *context);
 
 /* Take a mark before a fence, and hand it in when the fence has completed. */
-uint64_t vp_activity_mark(const struct vp_context *context);
-void vp_activity_drained(struct vp_context *context, uint64_t mark);
+uint64_t vp_submissions_mark(const struct vp_context *context);
+void vp_submissions_drained(struct vp_context *context, uint64_t mark);
 
-/* Inside the capture gate of these devices. */
-bool vp_devices_are_idle(uint64_t devices);
+/* Inside the capture gate of these devices: whether all work from before this call has ended. */
+bool vp_devices_are_idle(uint64_t devices, int64_t probe_ns);
 
-/* If the device and its peers are idle and nothing captures, keeps them so until the release, and
- * returns that set. Else returns 0. */
-uint64_t vp_idle_hold(const struct vp_device *device);
-uint64_t vp_idle_hold_if_known(const struct vp_device *device); /* takes no lock, asks nothing */
-void vp_idle_release(uint64_t held);
+/* If the device and its peers are idle and nothing captures, keeps them so until the hold ends, and
+ * returns that set. Else returns 0. With no time for a probe, they must be drained. */
+uint64_t vp_hold_begin(const struct vp_device *device, int64_t probe_ns);
+void vp_hold_end(uint64_t held);
 
-/* Asks again and again, for so long at most. */
-CUresult vp_event_poll(CUevent event, int64_t timeout_ns);
-
-bool vp_driver_can_fence(void);
+vp_context_listener vp_submissions_end_context;
 
 #endif

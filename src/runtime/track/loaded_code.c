@@ -1,5 +1,7 @@
 #include "runtime/track/loaded_code.h"
 
+#include "runtime/core/call_site.h"
+
 #include <stdlib.h>
 
 #define MOST_HANDLES 131072
@@ -24,7 +26,7 @@ struct handle {
     UT_hash_handle hh;
 };
 
-static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_UNPOOLED);
+static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_CODE);
 static struct handle *handles;
 static struct loader *loaders;
 
@@ -119,18 +121,10 @@ void vp_loaded_code_link(const void *part, const void *whole)
     vp_unlock(&lock);
 }
 
-static uint64_t generation_of(const struct vp_context *context)
-{
-    vp_lock(&context->device->lock);
-    uint64_t generation = context->generation;
-    vp_unlock(&context->device->lock);
-    return generation;
-}
-
 /* A context takes its code along when it ends. */
 static bool is_loaded(const struct handle *whole)
 {
-    return whole->context && whole->generation == generation_of(whole->context);
+    return whole->context && whole->generation == vp_context_generation(whole->context);
 }
 
 static bool charge_if_known(const struct vp_context *context, const void *address, uint64_t bytes)
@@ -140,7 +134,7 @@ static bool charge_if_known(const struct vp_context *context, const void *addres
     struct handle *whole = handle ? handle->whole : NULL;
     if (whole && !is_loaded(whole)) {
         whole->context = context;
-        whole->generation = generation_of(context);
+        whole->generation = vp_context_generation(context);
         whole->bytes = 0;
     }
     if (whole && whole->context == context)

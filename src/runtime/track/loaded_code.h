@@ -3,7 +3,7 @@
 #ifndef VP_RUNTIME_TRACK_LOADED_CODE_H
 #define VP_RUNTIME_TRACK_LOADED_CODE_H
 
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 
 /* These do nothing without a trace or a context. Hold no lock. A handle is that of a module, a
  * library, a function or a kernel. */

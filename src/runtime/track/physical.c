@@ -1,20 +1,12 @@
 #include "runtime/track/physical.h"
 
-#include "runtime/alloc/limit.h"
 #include "runtime/alloc/request.h"
-#include "runtime/core/errors.h"
+#include "runtime/core/call_site.h"
+#include "runtime/core/context.h"
 #include "runtime/pools/handle_cache.h"
+#include "runtime/pools/handle_table.h"
 
-static void book(void *self, int ordinal, const struct vp_change *change)
-{
-    (void)self;
-    vp_device_book(vp_device_find(ordinal), change);
-}
-
-struct vp_lock vp_physical_lock = VP_LOCK_INIT(VP_RANK_HANDLES);
-struct vp_handles vp_physical_handles = {.book = book, .now = vp_clock_now};
-
-static void unlock(bool booked)
+static void unlock_after(bool booked)
 {
     vp_unlock(&vp_physical_lock);
     if (!booked)
@@ -53,29 +45,29 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
             vp_handles_create(&vp_physical_handles, *handle, place_of(device), bytes, caller);
         if (booked && keepable)
             vp_handles_allow_keeping(&vp_physical_handles, *handle, properties);
-        unlock(booked);
+        unlock_after(booked);
     } else if (request.result == CUDA_SUCCESS) {
         const struct vp_context *current = vp_context_current();
         const struct vp_device *charged = current ? current->device : NULL;
         struct vp_site *site = vp_call_site_on(charged, VP_KIND_PINNED);
         vp_lock(&vp_physical_lock);
-        unlock(vp_handles_create_on_host(&vp_physical_handles, *handle, place_of(charged), bytes,
-                                         site));
+        unlock_after(vp_handles_create_on_host(&vp_physical_handles, *handle, place_of(charged),
+                                               bytes, site));
     }
     return vp_request_end(&request);
 }
 
 /* The lock is dropped for the driver's call, which lies between these two. */
-static void begin_parting(struct vp_free_in_flight *departure)
+static void begin_free_and_lock(struct vp_free_in_flight *in_flight)
 {
-    vp_free_in_flight_begin(departure);
+    vp_free_in_flight_begin(in_flight);
     vp_lock(&vp_physical_lock);
 }
 
-static void end_parting(struct vp_free_in_flight *departure)
+static void unlock_and_end_free(struct vp_free_in_flight *in_flight)
 {
     vp_unlock(&vp_physical_lock);
-    vp_free_in_flight_end(departure);
+    vp_free_in_flight_end(in_flight);
     if (vp_retains())
         vp_handle_cache_enforce();
 }
@@ -86,42 +78,42 @@ CUresult vp_physical_release(vp_cuMemRelease_fn *real, CUmemGenericAllocationHan
         return CUDA_SUCCESS;
     handle = vp_handle_cache_name(handle);
 
-    struct vp_free_in_flight departure;
-    begin_parting(&departure);
+    struct vp_free_in_flight in_flight;
+    begin_free_and_lock(&in_flight);
     struct vp_handle *record = vp_handles_begin_release(&vp_physical_handles, handle);
     vp_unlock(&vp_physical_lock);
     CUresult result = real(handle);
     vp_lock(&vp_physical_lock);
     vp_handles_finish_release(&vp_physical_handles, record, result == CUDA_SUCCESS);
-    end_parting(&departure);
+    unlock_and_end_free(&in_flight);
     return result;
 }
 
 CUresult vp_physical_unmap(vp_cuMemUnmap_fn *real, CUdeviceptr address, size_t bytes)
 {
-    struct vp_free_in_flight departure;
-    begin_parting(&departure);
+    struct vp_free_in_flight in_flight;
+    begin_free_and_lock(&in_flight);
     struct vp_mapping *mappings = vp_handles_begin_unmap(&vp_physical_handles, address, bytes);
     vp_unlock(&vp_physical_lock);
     CUresult result = real(address, bytes);
     vp_lock(&vp_physical_lock);
     vp_handles_finish_unmap(&vp_physical_handles, mappings, result == CUDA_SUCCESS);
-    end_parting(&departure);
+    unlock_and_end_free(&in_flight);
     return result;
 }
 
 CUresult vp_physical_unbind(vp_cuMulticastUnbind_fn *real, CUmemGenericAllocationHandle multicast,
                             CUdevice ordinal, size_t offset, size_t bytes)
 {
-    struct vp_free_in_flight departure;
-    begin_parting(&departure);
+    struct vp_free_in_flight in_flight;
+    begin_free_and_lock(&in_flight);
     struct vp_binding *list =
         vp_handles_begin_unbind(&vp_physical_handles, multicast, ordinal, offset, bytes);
     vp_unlock(&vp_physical_lock);
     CUresult result = real(multicast, ordinal, offset, bytes);
     vp_lock(&vp_physical_lock);
     vp_handles_finish_unbind(&vp_physical_handles, list, result == CUDA_SUCCESS);
-    end_parting(&departure);
+    unlock_and_end_free(&in_flight);
     return result;
 }
 
@@ -143,37 +135,37 @@ void vp_physical_imported(CUmemGenericAllocationHandle handle)
     const struct vp_device *device = device_of_import(handle);
     struct vp_site *site = vp_call_site_on(device, VP_KIND_IMPORT);
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_import(&vp_physical_handles, handle, place_of(device), site));
+    unlock_after(vp_handles_import(&vp_physical_handles, handle, place_of(device), site));
 }
 
 void vp_physical_mapped(CUmemGenericAllocationHandle handle, CUdeviceptr address, size_t bytes)
 {
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_map(&vp_physical_handles, handle, address, bytes));
+    unlock_after(vp_handles_map(&vp_physical_handles, handle, address, bytes));
 }
 
 void vp_physical_retained(CUmemGenericAllocationHandle handle, CUdeviceptr address)
 {
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_retain(&vp_physical_handles, handle, address));
+    unlock_after(vp_handles_retain(&vp_physical_handles, handle, address));
 }
 
 void vp_physical_multicast_made(CUmemGenericAllocationHandle multicast)
 {
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_import(&vp_physical_handles, multicast, VP_NO_DEVICE, NULL));
+    unlock_after(vp_handles_import(&vp_physical_handles, multicast, VP_NO_DEVICE, NULL));
 }
 
 void vp_physical_bound(CUmemGenericAllocationHandle multicast, size_t offset,
                        CUmemGenericAllocationHandle memory, size_t bytes)
 {
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_bind(&vp_physical_handles, multicast, offset, memory, bytes));
+    unlock_after(vp_handles_bind(&vp_physical_handles, multicast, offset, memory, bytes));
 }
 
 void vp_physical_range_bound(CUmemGenericAllocationHandle multicast, size_t offset,
                              CUdeviceptr address, size_t bytes)
 {
     vp_lock(&vp_physical_lock);
-    unlock(vp_handles_bind_range(&vp_physical_handles, multicast, offset, address, bytes));
+    unlock_after(vp_handles_bind_range(&vp_physical_handles, multicast, offset, address, bytes));
 }

@@ -1,14 +1,9 @@
 /* Books the program's own physical handles and mappings. The calls go to `real` unchanged,
- * but for what retained.h keeps. */
+ * but for what the cache of handles keeps. */
 #ifndef VP_RUNTIME_TRACK_PHYSICAL_H
 #define VP_RUNTIME_TRACK_PHYSICAL_H
 
-#include "base/lock.h"
 #include "driver/driver.h"
-#include "ledger/kept_handles.h"
-
-extern struct vp_lock vp_physical_lock;
-extern struct vp_handles vp_physical_handles; /* under that lock */
 
 CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandle *handle,
                             size_t bytes, const CUmemAllocationProp *properties,

@@ -1,17 +1,31 @@
 #include "runtime/track/tensors.h"
 
 #include "base/caches.h"
-#include "runtime/core/process.h"
 #include "runtime/core/training.h"
-#include "runtime/service/oom.h"
 #include "trace/tensors.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Under Python, the native frames add nothing but who asked the allocator, such as cuBLAS. */
 #define NATIVE_FRAMES_UNDER_PYTHON 7
+
+enum source {
+    UNSEEN,
+    REPORTED,    /* by PyTorch's caching allocator */
+    FROM_DRIVER, /* under cudaMallocAsync, or with caching off */
+    GIVEN_UP
+};
+
+/* Under the device's lock. */
+static struct VP_OWN_CACHE_LINE state {
+    _Atomic enum source source;
+    bool has_ordered_tensors;
+} states[VP_MOST_DEVICES];
+
+static struct state *state_of(const struct vp_device *device)
+{
+    return &states[device->facts.ordinal];
+}
 
 static struct vp_site *site_here(const struct vp_device *device, bool wants_all_frames)
 {
@@ -42,7 +56,7 @@ static void set_gauges(struct vp_device *device, uint64_t tensor_bytes, uint64_t
 
 VP_RARE static void give_up(struct vp_device *device)
 {
-    device->tensor_source = VP_TENSORS_GIVEN_UP;
+    state_of(device)->source = GIVEN_UP;
     device->account.has_tensors = false;
     if (vp_tracing)
         vp_trace_give_up_tensors(device->facts.ordinal);
@@ -51,9 +65,9 @@ VP_RARE static void give_up(struct vp_device *device)
 /* Returns whether the report is to be recorded. */
 static bool accept(struct vp_device *device, int64_t bytes, uint64_t allocated, uint64_t reserved)
 {
-    if (device->tensor_source == VP_TENSORS_UNSEEN)
-        device->tensor_source = VP_TENSORS_REPORTED;
-    if (device->tensor_source != VP_TENSORS_REPORTED)
+    if (state_of(device)->source == UNSEEN)
+        state_of(device)->source = REPORTED;
+    if (state_of(device)->source != REPORTED)
         return false;
     if (device->account.gauges.tensor + (uint64_t)bytes != allocated) {
         give_up(device);
@@ -65,7 +79,7 @@ static bool accept(struct vp_device *device, int64_t bytes, uint64_t allocated, 
 
 static void warn_if_given_up(const struct vp_device *device)
 {
-    if (device->tensor_source == VP_TENSORS_GIVEN_UP)
+    if (state_of(device)->source == GIVEN_UP)
         VP_WARN_ONCE("this PyTorch's total of tensors differs from the sum of what it reports, so "
                      "tensors are not shown for device %d",
                      device->facts.ordinal);
@@ -75,8 +89,6 @@ void vp_tensors_note(struct vp_device *device, uint64_t address, int64_t bytes, 
                      uint64_t reserved)
 {
     struct vp_site *site = NULL;
-    if (bytes > 0)
-        vp_oom_note_served();
     if (vp_tracing && bytes > 0)
         site = site_here(device, false);
     else if (vp_tracing)
@@ -93,8 +105,8 @@ void vp_tensors_note(struct vp_device *device, uint64_t address, int64_t bytes, 
         warn_if_given_up(device);
 }
 
-void vp_tensors_note_error(struct vp_device *device, uint64_t requested_bytes, uint64_t allocated,
-                           uint64_t reserved)
+struct vp_site *vp_tensors_note_error(struct vp_device *device, uint64_t requested_bytes,
+                                      uint64_t allocated, uint64_t reserved)
 {
     struct vp_site *site = vp_tracing ? site_here(device, true) : NULL;
     vp_lock(&device->lock);
@@ -104,14 +116,7 @@ void vp_tensors_note_error(struct vp_device *device, uint64_t requested_bytes, u
     vp_unlock(&device->lock);
     if (!is_accepted)
         warn_if_given_up(device);
-    vp_oom_framework_error(device, site, requested_bytes);
-}
-
-/* Some releases take any value for "on", and later ones only this. */
-static bool has_caching_off(void)
-{
-    const char *value = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-    return value && strcmp(value, "1") == 0;
+    return site;
 }
 
 static void follow_driver(struct vp_device *device, const struct vp_change *change)
@@ -122,10 +127,10 @@ static void follow_driver(struct vp_device *device, const struct vp_change *chan
     uint64_t added = is_tensor ? vp_excess(change->after.live, change->before.live) : 0;
     uint64_t removed = is_tensor ? vp_excess(change->before.live, change->after.live) : 0;
     if (is_tensor && site->kind == VP_KIND_STREAM_ORDERED)
-        device->has_ordered_tensors = true;
+        state_of(device)->has_ordered_tensors = true;
     uint64_t tensor_bytes = gauges->tensor + added - removed;
     /* The driver's pool is then PyTorch's cache. */
-    uint64_t idle = device->has_ordered_tensors ? vp_driver_idle(gauges) : 0;
+    uint64_t idle = state_of(device)->has_ordered_tensors ? vp_driver_idle(gauges) : 0;
     set_gauges(device, tensor_bytes, tensor_bytes + idle);
     if (added)
         vp_trace_tensor_alloc(site, change->key, added);
@@ -160,12 +165,12 @@ void vp_tensors_observe(struct vp_device *device, const struct vp_change *change
     if (!vp_settings.tensors || change->cause == VP_CAUSE_SLEEP ||
         (!is_pytorchs && !device->account.has_tensors))
         return;
-    if (device->tensor_source == VP_TENSORS_UNSEEN && is_pytorchs &&
+    if (state_of(device)->source == UNSEEN && is_pytorchs &&
         (site->kind == VP_KIND_STREAM_ORDERED ||
-         (site->kind == VP_KIND_BLOCK && has_caching_off())))
-        device->tensor_source = VP_TENSORS_FROM_DRIVER;
-    if (device->tensor_source == VP_TENSORS_FROM_DRIVER)
+         (site->kind == VP_KIND_BLOCK && vp_pytorch_caches_nothing())))
+        state_of(device)->source = FROM_DRIVER;
+    if (state_of(device)->source == FROM_DRIVER)
         follow_driver(device, change);
-    else if (device->tensor_source != VP_TENSORS_GIVEN_UP)
+    else if (state_of(device)->source != GIVEN_UP)
         follow_cache(device, change);
 }

@@ -1,7 +1,5 @@
 #include "runtime/track/unpooled.h"
 
-#include "base/message.h"
-
 #include <stdlib.h>
 
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_UNPOOLED);
@@ -43,18 +41,13 @@ static bool attach(struct vp_unpooled *record, enum vp_cause cause)
 static void discard(struct vp_unpooled *record)
 {
     if (record->pool)
-        vp_driver_pool_drop(record->pool);
+        vp_driver_pool_put_after_free(record->pool);
     free(record);
 }
 
 static uint64_t generation_of(const struct vp_context *context)
 {
-    if (!context)
-        return 0;
-    vp_lock(&context->device->lock);
-    uint64_t generation = context->generation;
-    vp_unlock(&context->device->lock);
-    return generation;
+    return context ? vp_context_generation(context) : 0;
 }
 
 static bool add(const struct vp_unpooled *model)
@@ -78,7 +71,7 @@ static bool add(const struct vp_unpooled *model)
         return false;
     }
     if (model->pool)
-        vp_driver_pool_keep(model->pool);
+        vp_driver_pool_get(model->pool);
     return true;
 }
 
@@ -94,42 +87,42 @@ void vp_unpooled_add(struct vp_unpooled model)
         vp_warn_no_memory();
 }
 
-void vp_unpooled_free_begin(struct vp_unpooled_free *parting, enum vp_key_space space, uint64_t key)
+void vp_unpooled_free_begin(struct vp_unpooled_free *call, enum vp_key_space space, uint64_t key)
 {
-    vp_free_in_flight_begin(&parting->departure);
+    vp_free_in_flight_begin(&call->in_flight);
     vp_lock(&lock);
     struct vp_unpooled *record = find(space, key);
-    parting->space = space;
-    parting->key = key;
-    parting->stays_open = record && record->opens > 1;
-    parting->detached = parting->stays_open ? NULL : record;
-    if (parting->stays_open)
+    call->space = space;
+    call->key = key;
+    call->stays_open = record && record->opens > 1;
+    call->detached = call->stays_open ? NULL : record;
+    if (call->stays_open)
         record->opens--;
     else if (record)
         detach(record);
     vp_unlock(&lock);
 }
 
-static void undo(const struct vp_unpooled_free *parting)
+static void undo(const struct vp_unpooled_free *call)
 {
-    struct vp_unpooled *listed = find(parting->space, parting->key);
-    struct vp_unpooled *record = parting->detached;
-    if (parting->stays_open && listed)
+    struct vp_unpooled *listed = find(call->space, call->key);
+    struct vp_unpooled *record = call->detached;
+    if (call->stays_open && listed)
         listed->opens++;
     if (record && (listed || record->generation != generation_of(record->context) ||
                    !attach(record, VP_CAUSE_UNDO)))
         discard(record);
 }
 
-CUresult vp_unpooled_free_end(struct vp_unpooled_free *parting, CUresult result)
+CUresult vp_unpooled_free_end(struct vp_unpooled_free *call, CUresult result)
 {
-    struct vp_unpooled *record = parting->detached;
+    struct vp_unpooled *record = call->detached;
     if (result != CUDA_SUCCESS) {
         vp_lock(&lock);
-        undo(parting);
+        undo(call);
         vp_unlock(&lock);
     }
-    vp_free_in_flight_end(&parting->departure);
+    vp_free_in_flight_end(&call->in_flight);
     if (result == CUDA_SUCCESS && record) {
         struct vp_change counted = {VP_CAUSE_FREE, .site = record->site, .key = record->key};
         if (record->share.live)
@@ -139,7 +132,7 @@ CUresult vp_unpooled_free_end(struct vp_unpooled_free *parting, CUresult result)
     return result;
 }
 
-void vp_unpooled_forget(const struct vp_context *context)
+void vp_unpooled_end_context(struct vp_context *context)
 {
     struct vp_unpooled *record, *next;
     vp_lock(&lock);

@@ -5,6 +5,7 @@
 #define VP_RUNTIME_TRACK_UNPOOLED_H
 
 #include "runtime/alloc/limit.h"
+#include "runtime/core/context.h"
 #include "runtime/track/driver_pools.h"
 
 enum vp_key_space {
@@ -38,12 +39,11 @@ struct vp_unpooled_free {
     uint64_t key;
     struct vp_unpooled *detached;
     bool stays_open;
-    struct vp_free_in_flight departure;
+    struct vp_free_in_flight in_flight;
 };
-void vp_unpooled_free_begin(struct vp_unpooled_free *parting, enum vp_key_space space,
-                            uint64_t key);
-CUresult vp_unpooled_free_end(struct vp_unpooled_free *parting, CUresult result);
+void vp_unpooled_free_begin(struct vp_unpooled_free *call, enum vp_key_space space, uint64_t key);
+CUresult vp_unpooled_free_end(struct vp_unpooled_free *call, CUresult result);
 
-void vp_unpooled_forget(const struct vp_context *context);
+vp_context_listener vp_unpooled_end_context;
 
 #endif

@@ -1,58 +1,102 @@
 #include "runtime/track/untracked.h"
 
-#include "runtime/core/process.h"
-#include "runtime/service/oom.h"
-#include "runtime/sync/capture.h"
+#include "runtime/core/guard.h"
 #include "runtime/track/driver_pools.h"
 
-/* A measure costs two driver calls, and some programs load and unload without end. */
-#define MOST_MEASUREMENTS 16384
-#define KERNEL_SLOT_BITS 15
-#define KERNEL_PROBES 4
+/* Under the device's lock. */
+static struct reading {
+    struct vp_untracked untracked;
+    uint64_t unexplained_bytes; /* untracked, and not code */
+    uint64_t context_changes;   /* the census's count of them */
+} readings[VP_MOST_DEVICES];
 
-struct stillness {
-    uint64_t stamp; /* 0 while the ledger and the driver may disagree */
-    uint64_t owned;
-    bool has_context;
-};
+static uint64_t code_bytes[VP_MOST_CONTEXTS];
 
-/* `own` of the calls_in_flight are the caller. */
-static struct stillness look(struct vp_device *device, int own)
+static const struct vp_untracked unmeasured = {VP_UNMEASURED, VP_UNMEASURED, VP_UNMEASURED, false};
+
+static struct reading *reading_of(const struct vp_device *device)
+{
+    return &readings[device->facts.ordinal];
+}
+
+void vp_untracked_add_device(struct vp_device *device)
+{
+    reading_of(device)->untracked = unmeasured;
+}
+
+struct vp_untracked vp_untracked_of(const struct vp_device *device)
+{
+    return reading_of(device)->untracked;
+}
+
+bool vp_untracked_is_stale(const struct vp_device *device)
+{
+    return reading_of(device)->context_changes != vp_context_census(device)->changes;
+}
+
+uint64_t vp_untracked_code_bytes(const struct vp_device *device)
+{
+    uint64_t bytes = 0;
+    VP_EACH_CONTEXT (context, device)
+        bytes += code_bytes[context->index];
+    return bytes;
+}
+
+/* The last reading is kept current, since the next may be a while. */
+void vp_untracked_add_code(const struct vp_context *context, int64_t bytes)
+{
+    struct vp_untracked *untracked = &reading_of(context->device)->untracked;
+    uint64_t change = bytes < 0 ? -vp_min(code_bytes[context->index], -bytes) : (uint64_t)bytes;
+    code_bytes[context->index] += change;
+    if (untracked->bytes != VP_UNMEASURED && (int64_t)(untracked->code + change) >= 0) {
+        untracked->bytes += change;
+        untracked->code += change;
+    }
+}
+
+void vp_untracked_end_context(struct vp_context *context)
+{
+    vp_lock(&context->device->lock);
+    code_bytes[context->index] = 0;
+    vp_unlock(&context->device->lock);
+}
+
+/* Under the device's lock. */
+static uint64_t stamp_of(const struct vp_device *device, int own_calls)
+{
+    bool agree = device->calls_in_flight == own_calls && !vp_leaving_bytes(device);
+    return agree ? device->generation + 1 : 0;
+}
+
+uint64_t vp_ledger_stamp(struct vp_device *device, int own_calls)
 {
     vp_driver_pools_refresh(device);
     vp_lock(&device->lock);
-    bool still =
-        device->calls_in_flight == own && !device->leaving_bytes && !device->returning_bytes;
-    struct stillness now = {still ? device->generation + 1 : 0, device->account.gauges.owned,
-                            device->context_count > 0};
+    uint64_t stamp = stamp_of(device, own_calls);
     vp_unlock(&device->lock);
-    return now;
+    return stamp;
 }
 
 /* Contexts are charged with what has changed, code aside, since the reading before theirs. */
 static void book(struct vp_device *device, uint64_t bytes, bool of_process)
 {
-    struct vp_untracked *untracked = &device->untracked;
-    uint64_t code = 0;
-    VP_EACH_CONTEXT (context, device)
-        code += context->code_bytes;
-    code = vp_min(code, bytes);
-
-    uint64_t contexts = untracked->contexts, unexplained = bytes - code;
-    bool comparable = contexts != VP_UNMEASURED && untracked->of_process == of_process;
-    if (!device->context_count)
+    struct reading *last = reading_of(device);
+    uint64_t code = vp_min(vp_untracked_code_bytes(device), bytes);
+    uint64_t contexts = last->untracked.contexts, unexplained = bytes - code;
+    bool comparable = contexts != VP_UNMEASURED && last->untracked.of_process == of_process;
+    bool contexts_changed = vp_untracked_is_stale(device);
+    if (!vp_context_census(device)->count)
         contexts = 0;
-    else if (device->contexts_changed && comparable)
-        contexts = vp_excess(contexts + unexplained, device->unexplained_bytes);
-    else if (of_process && (device->contexts_changed || contexts == VP_UNMEASURED))
+    else if (contexts_changed && comparable)
+        contexts = vp_excess(contexts + unexplained, last->unexplained_bytes);
+    else if (of_process && (contexts_changed || contexts == VP_UNMEASURED))
         contexts = unexplained;
-    else if (device->contexts_changed)
+    else if (contexts_changed)
         contexts = VP_UNMEASURED;
     if (contexts != VP_UNMEASURED && of_process)
         contexts = vp_min(contexts, unexplained);
-    *untracked = (struct vp_untracked){bytes, contexts, code, of_process};
-    device->unexplained_bytes = unexplained;
-    device->contexts_changed = false;
+    last->untracked = (struct vp_untracked){bytes, contexts, code, of_process};
+    last->unexplained_bytes = unexplained;
 }
 
 static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card *card)
@@ -64,102 +108,35 @@ static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card
     return bytes;
 }
 
-bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card)
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card, bool wants_others,
+                       void (*note_others)(struct vp_device *, const struct vp_others *))
 {
-    struct stillness before = look(device, 0);
-    if (!before.stamp && !vp_oom_awaits_others(device))
+    vp_driver_pools_refresh_all(device);
+    vp_lock(&device->lock);
+    uint64_t stamp = stamp_of(device, 0), owned = device->account.gauges.owned;
+    bool has_context = vp_context_census(device)->count > 0;
+    vp_unlock(&device->lock);
+    if (!stamp && !wants_others)
         return false;
     struct vp_others others;
-    uint64_t used =
-        vp_nvml_process_bytes(card, before.has_context, device->facts.mps, before.owned, &others);
-    vp_oom_note_others(device, &others);
-    if (!before.stamp)
+    uint64_t used = vp_nvml_process_bytes(card, has_context, device->facts.mps, owned, &others);
+    note_others(device, &others);
+    if (!stamp)
         return false;
     /* A figure below our own is some other process's, or leaves shared memory out. */
-    bool of_process = used != VP_UNMEASURED && used >= before.owned;
+    bool of_process = used != VP_UNMEASURED && used >= owned;
     if (!of_process)
         used = device_bytes(device, card);
-    if (look(device, 0).stamp != before.stamp)
-        return false;
 
+    vp_driver_pools_refresh_all(device);
     vp_lock(&device->lock);
-    bool still = !device->calls_in_flight && device->generation + 1 == before.stamp;
-    if (still && used != VP_UNMEASURED) {
-        book(device, vp_excess(used, before.owned), of_process);
-    } else if (still) {
-        device->untracked = (struct vp_untracked){used, used, used, false};
-        device->contexts_changed = false;
-    }
+    bool is_usable = stamp_of(device, 0) == stamp;
+    if (is_usable && used != VP_UNMEASURED)
+        book(device, vp_excess(used, owned), of_process);
+    else if (is_usable)
+        reading_of(device)->untracked = unmeasured;
+    if (is_usable)
+        reading_of(device)->context_changes = vp_context_census(device)->changes;
     vp_unlock(&device->lock);
-    return still;
-}
-
-static bool ask_free(struct vp_context *context, uint64_t *free_bytes)
-{
-    size_t answer, total;
-    if (vp_captures || !vp_device_ask_memory(context->device, &answer, &total))
-        return false;
-    *free_bytes = answer;
-    return true;
-}
-
-struct vp_code_measure vp_code_measure_begin(struct vp_context *context)
-{
-    static atomic_int measurements;
-    struct vp_code_measure measure = {0};
-    if (!context || vp_exiting || measurements >= MOST_MEASUREMENTS)
-        return measure;
-    measurements++;
-    measure.context = vp_context_root(context);
-    vp_memory_call_begin(context->device);
-    measure.stamp = look(context->device, 1).stamp;
-    if (measure.stamp && !ask_free(context, &measure.free_bytes))
-        measure.stamp = 0;
-    return measure;
-}
-
-/* Under the device's lock. The last reading is kept current, since the next may be a while. */
-static void book_code(struct vp_context *context, uint64_t change)
-{
-    struct vp_untracked *untracked = &context->device->untracked;
-    context->code_bytes += change;
-    if (untracked->bytes != VP_UNMEASURED && (int64_t)(untracked->code + change) >= 0) {
-        untracked->bytes += change;
-        untracked->code += change;
-    }
-}
-
-uint64_t vp_code_measure_end(const struct vp_code_measure *measure, bool unloads)
-{
-    struct vp_context *context = measure->context;
-    uint64_t free_bytes, loaded = 0;
-    if (!context)
-        return 0;
-    if (unloads)
-        vp_context_renew_code_epoch(context);
-    if (measure->stamp && ask_free(context, &free_bytes) &&
-        look(context->device, 1).stamp == measure->stamp) {
-        vp_lock(&context->device->lock);
-        uint64_t released = vp_min(context->code_bytes, vp_excess(free_bytes, measure->free_bytes));
-        loaded = unloads ? 0 : vp_excess(measure->free_bytes, free_bytes);
-        book_code(context, unloads ? -released : loaded);
-        vp_unlock(&context->device->lock);
-    }
-    vp_memory_call_end(context->device);
-    return loaded;
-}
-
-bool vp_code_is_new(const struct vp_context *context, uint64_t name)
-{
-    static atomic_uint_fast64_t seen[(1 << KERNEL_SLOT_BITS) + KERNEL_PROBES];
-    uint64_t key = (name + context->code_epoch) * UINT64_C(0x9e3779b97f4a7c15) | 1;
-    atomic_uint_fast64_t *slot = &seen[key >> (64 - KERNEL_SLOT_BITS)];
-    for (int probe = 0; probe < KERNEL_PROBES; probe++, slot++) {
-        uint_fast64_t held = *slot;
-        if (held == key)
-            return false;
-        if (!held)
-            return atomic_compare_exchange_strong(slot, &held, key);
-    }
-    return false;
+    return is_usable;
 }

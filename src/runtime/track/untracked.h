@@ -3,38 +3,32 @@
 #define VP_RUNTIME_TRACK_UNTRACKED_H
 
 #include "driver/nvml_card.h"
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 
-/* Around a call during which the driver and the ledger may disagree. No reading that overlaps one
- * is used. NULL is accepted. */
-static inline void vp_memory_call_begin(struct vp_device *device)
-{
-    if (device)
-        device->calls_in_flight++;
-}
+/* 0 while the ledger and the driver may disagree. Else it stays the same for as long as they agree
+ * and nothing changes, so a reading that lies between two equal stamps can be used. `own_calls` is
+ * how many of the memory calls in flight belong to this thread. */
+uint64_t vp_ledger_stamp(struct vp_device *device, int own_calls);
 
-static inline void vp_memory_call_end(struct vp_device *device)
-{
-    if (device) {
-        device->generation++;
-        device->calls_in_flight--;
-    }
-}
+/* Takes a reading, on the thread that asks NVML. Returns false if the device's memory changed
+ * meanwhile. It calls `note_others` if it has listed the card's other processes, which it does even
+ * then if `wants_others` is set. */
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card, bool wants_others,
+                       void (*note_others)(struct vp_device *, const struct vp_others *));
 
-/* Takes a reading, on the thread that asks NVML. Returns false if the device was not still. */
-bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card);
+/* The rest need the device's lock. */
 
-/* Around a call that may load or unload code in this context, which may be NULL. The end returns
- * how many bytes were loaded. */
-struct vp_code_measure {
-    struct vp_context *context; /* NULL if it is not measured */
-    uint64_t stamp, free_bytes;
-};
-struct vp_code_measure vp_code_measure_begin(struct vp_context *context);
-uint64_t vp_code_measure_end(const struct vp_code_measure *measure, bool unloads);
+struct vp_untracked vp_untracked_of(const struct vp_device *device);
 
-/* True once in a context for a number that names some code, such as a kernel's handle: the driver
- * loads code when it is first used. */
-bool vp_code_is_new(const struct vp_context *context, uint64_t name);
+/* Whether a context has started or ended since the last reading. */
+bool vp_untracked_is_stale(const struct vp_device *device);
+
+/* Code that was measured as it was loaded or unloaded. */
+uint64_t vp_untracked_code_bytes(const struct vp_device *device);
+void vp_untracked_add_code(const struct vp_context *context, int64_t bytes);
+
+/* These take the lock themselves. */
+vp_device_listener vp_untracked_add_device;
+vp_context_listener vp_untracked_end_context;
 
 #endif

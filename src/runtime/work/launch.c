@@ -1,68 +1,46 @@
 #include "runtime/work/launch.h"
 
-#include "runtime/alloc/retry.h"
-#include "runtime/core/errors.h"
+#include "runtime/sync/capture.h"
+#include "runtime/sync/idle.h"
+#include "runtime/track/code_size.h"
 
-atomic_int vp_launch_detours;
+/* It counts only while it is the one living context. */
+static _Atomic(struct vp_context *) sole_context;
+static atomic_bool has_met_stranger;
 
-static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_SOLE_CONTEXT);
-static atomic_int living_contexts;
-
-bool vp_quick_launch_may_repeat(struct vp_context *context, uint64_t given_back, CUresult result)
+struct vp_context *vp_launch_begin(const void *kernel)
 {
-    struct vp_retry retry = vp_retry_call(context->device->bit);
-    retry.given_back = given_back;
-    return vp_retry_again(&retry, result);
+    struct vp_context *context = sole_context;
+    if (!context || !context->alive || vp_living_contexts != 1 || vp_captures || has_met_stranger ||
+        !vp_code_is_known(context, (uintptr_t)kernel))
+        return NULL;
+    vp_submission_begin(context);
+    return context;
 }
 
-CUresult vp_quick_launch_fail(struct vp_context *context, CUresult result)
+CUresult vp_launch_end(struct vp_context *context, CUresult result)
 {
-    context->activity.returned++;
-    vp_hook_depth = 0;
-    return vp_note_result(result);
+    vp_submission_end(context);
+    if (result == CUDA_SUCCESS)
+        context->device->operations++;
+    return result;
 }
 
-void vp_quick_launch_learn(struct vp_context *context, const void *kernel)
+void vp_launch_learn(struct vp_context *context)
 {
-    if (living_contexts != 1 || context->kind == VP_CONTEXT_GREEN ||
-        vp_settings.timing == VP_TIMING_ALL)
-        return;
-    *vp_known_kernel_slot(context, kernel) = kernel;
-    if (vp_process_page->sole_context)
-        return;
-    vp_lock(&lock);
-    if (living_contexts == 1 && context->alive)
-        vp_process_page->sole_context = context;
-    vp_unlock(&lock);
+    if (vp_living_contexts == 1 && context->kind != VP_CONTEXT_GREEN &&
+        vp_settings.timing != VP_TIMING_ALL)
+        sole_context = context;
 }
 
-void vp_quick_launch_note_current(CUcontext handle)
+void vp_launch_leave_context(void)
 {
-    static atomic_bool met_stranger;
-    if (living_contexts && !met_stranger && !vp_context_find(handle) &&
-        !atomic_exchange(&met_stranger, true))
-        vp_launch_detours++;
+    if (sole_context)
+        vp_context_current(); /* it adopts a stranger that the fast path has used */
 }
 
-void vp_quick_launch_count_context(int change)
+void vp_launch_enter_context(CUcontext handle)
 {
-    vp_lock(&lock);
-    living_contexts += change;
-    vp_process_page->sole_context = NULL;
-    vp_unlock(&lock);
-}
-
-uint64_t vp_quick_launch_take_count(struct vp_device *device)
-{
-    uint64_t before = device->counted_launches;
-    device->counted_launches = 0;
-    VP_EACH_CONTEXT (context, device)
-        device->counted_launches += context->activity.launched;
-    return device->counted_launches - before;
-}
-
-void vp_quick_launch_forget_kernels(struct vp_context *context)
-{
-    for (size_t slot = 0; slot < 1 << VP_KNOWN_KERNEL_BITS; slot++)
-        atomic_store_explicit(&context->known_kernels[slot], NULL, memory_order_relaxed);
+    if (vp_living_contexts && !has_met_stranger && !vp_context_find(handle))
+        has_met_stranger = true;
 }

@@ -1,13 +1,12 @@
 #include "runtime/work/stream_ordered.h"
 
+#include "runtime/core/call_site.h"
 #include "runtime/track/unpooled.h"
 
 struct vp_request vp_graph_request_begin(struct vp_device *device, uint64_t bytes)
 {
-    if (device)
-        vp_graph_devices |= device->bit;
     return vp_request_begin(device, vp_call_site_on(device, VP_KIND_GRAPH), bytes,
-                            vp_footprint(bytes), device ? &device->graphs : NULL);
+                            vp_footprint(bytes), device ? vp_graph_reserve(device) : NULL);
 }
 
 CUresult vp_graph_request_end(struct vp_request *request)
@@ -28,7 +27,7 @@ static struct vp_driver_pool *pool_for(CUmemoryPool handle, const struct vp_devi
     CUresult result =
         handle ? vp_driver.cuMemPoolGetAttribute(handle, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &bytes)
                : vp_driver.cuDeviceGetMemPool(&handle, location.id);
-    return result ? NULL : vp_driver_pool_note(handle, location, CU_MEM_ALLOCATION_TYPE_PINNED);
+    return result ? NULL : vp_driver_pool_add(handle, location, CU_MEM_ALLOCATION_TYPE_PINNED);
 }
 
 void vp_stream_ordered_begin(struct vp_stream_ordered *ordered, CUmemoryPool handle,
@@ -45,6 +44,8 @@ void vp_stream_ordered_begin(struct vp_stream_ordered *ordered, CUmemoryPool han
         device = pool->memory == VP_POOL_OF_DEVICE ? vp_device_use(pool->ordinal) : NULL;
 
     ordered->pool = pool;
+    if (pool && device && !work->captured)
+        vp_driver_pool_move_to_front(pool);
     if (!pool && !work->captured)
         device = NULL;
     if (work->captured)
@@ -65,7 +66,7 @@ static void book(const struct vp_stream_ordered *ordered, CUdeviceptr address)
         record.pool = ordered->pool;
         record.site = ordered->request.site;
         record.share = (struct vp_gauges){.live = bytes, .driver_idle = -bytes};
-        vp_driver_pools_refresh(record.device);
+        vp_driver_pool_refresh(ordered->pool);
     } else if (ordered->pool->memory == VP_POOL_OF_HOST) {
         record.share.pinned_host = bytes;
         record.site = vp_call_site_on(record.device, VP_KIND_PINNED);
@@ -79,9 +80,10 @@ static void book(const struct vp_stream_ordered *ordered, CUdeviceptr address)
 CUresult vp_stream_ordered_end(struct vp_stream_ordered *ordered, const CUdeviceptr *address)
 {
     CUresult result = vp_work_end(&ordered->work, ordered->request.result);
-    if (ordered->work.captured)
-        return vp_graph_request_end(&ordered->request);
-    if (result == CUDA_SUCCESS && ordered->pool)
+    if (result == CUDA_SUCCESS && ordered->pool && !ordered->work.captured)
         book(ordered, *address);
-    return vp_request_end(&ordered->request);
+    result = ordered->work.captured ? vp_graph_request_end(&ordered->request)
+                                    : vp_request_end(&ordered->request);
+    vp_driver_pool_put(ordered->pool);
+    return result;
 }

@@ -1,8 +1,8 @@
 #include "runtime/work/timer.h"
 
-#include "runtime/core/errors.h"
+#include "runtime/core/guard.h"
 #include "runtime/sync/capture.h"
-#include "runtime/sync/idle.h"
+#include "runtime/sync/events.h"
 
 #include <stdlib.h>
 
@@ -33,6 +33,19 @@ struct vp_timed_span {
     struct vp_traffic traffic;
     struct vp_timed_span *prev, *next;
 };
+
+/* The lists are under the device's lock. The anchor belongs to whoever collects. */
+static struct VP_OWN_CACHE_LINE timer {
+    struct vp_timed_span *pending, *spare;
+    int spans;
+    CUevent anchor, next_anchor;
+    int64_t anchor_time, next_anchor_time; /* 0 while there is none */
+} timers[VP_MOST_CONTEXTS];
+
+static struct timer *timer_of(const struct vp_context *context)
+{
+    return &timers[context->index];
+}
 
 static bool create_event(CUevent *event)
 {
@@ -65,7 +78,7 @@ static bool record(struct vp_context *context, CUevent event, CUstream stream)
 
 static struct vp_timed_span *take_span(struct vp_context *context)
 {
-    struct vp_timer *timer = &context->timer;
+    struct timer *timer = timer_of(context);
     vp_lock(&context->device->lock);
     struct vp_timed_span *span = timer->spare;
     if (span)
@@ -80,7 +93,7 @@ struct vp_timed_span *vp_timer_start(struct vp_context *context, CUstream stream
                                      const struct vp_traffic *traffic)
 {
     static VP_THREAD_LOCAL char this_thread;
-    if (vp_captures || vp_exiting || !vp_context_get(context))
+    if (vp_captures || vp_exiting || !context->is_ready || !vp_context_get(context))
         return NULL;
     struct vp_timed_span *span = take_span(context);
     bool started = false;
@@ -97,9 +110,9 @@ struct vp_timed_span *vp_timer_start(struct vp_context *context, CUstream stream
         /* Listed before the call, so that a long blocking copy shows while it runs. */
         vp_lock(&context->device->lock);
         if (started)
-            DL_APPEND(context->timer.pending, span);
+            DL_APPEND(timer_of(context)->pending, span);
         else
-            LL_PREPEND(context->timer.spare, span);
+            LL_PREPEND(timer_of(context)->spare, span);
         vp_unlock(&context->device->lock);
     }
     if (!started)
@@ -146,13 +159,13 @@ static int64_t record_anchor(CUevent anchor, CUstream stream)
  * the anchor before it implies, so the later of the two is the better guess. */
 static void renew_anchor(struct vp_context *context)
 {
-    struct vp_timer *timer = &context->timer;
+    struct timer *timer = timer_of(context);
     if (timer->anchor_time && vp_clock_now() - timer->anchor_time < ANCHOR_LIFE)
         return;
     int64_t timeout = 0;
     if (!timer->next_anchor_time) {
-        CUstream stream = vp_context_stream(context, VP_STREAM_FREE_RUNNING);
-        if (!stream || !create_event(&timer->next_anchor))
+        CUstream stream = context->streams[VP_STREAM_FREE_RUNNING];
+        if (!create_event(&timer->next_anchor))
             return;
         timer->next_anchor_time = record_anchor(timer->next_anchor, stream);
         if (!timer->next_anchor_time)
@@ -172,7 +185,7 @@ static void renew_anchor(struct vp_context *context)
     timer->next_anchor_time = 0;
 }
 
-static CUresult find_start(struct vp_timer *timer, struct vp_timed_span *span, int64_t now)
+static CUresult find_start(struct timer *timer, struct vp_timed_span *span, int64_t now)
 {
     int64_t offset;
     CUresult result = vp_note_result(vp_driver.cuEventQuery(span->start));
@@ -200,7 +213,7 @@ static bool contains(const void *const *queues, int count, const void *queue)
 }
 
 /* All are placed by the anchor as the last of them leaves it, so that overlaps are kept. */
-static void find_starts(struct vp_timer *timer, struct vp_timed_span *spans, int64_t until,
+static void find_starts(struct timer *timer, struct vp_timed_span *spans, int64_t until,
                         enum vp_occasion occasion)
 {
     const void *stalled[MOST_STALLED_STREAMS];
@@ -270,7 +283,7 @@ static bool book(struct vp_context *context, struct vp_timed_span *span, int64_t
 
 static void book_pending(struct vp_context *context, int64_t until, enum vp_occasion occasion)
 {
-    struct vp_timer *timer = &context->timer;
+    struct timer *timer = timer_of(context);
     struct vp_timed_span *finished = NULL, *span, *next;
     vp_lock(&context->device->lock);
     struct vp_timed_span *waiting = timer->pending;
@@ -298,27 +311,49 @@ static void book_pending(struct vp_context *context, int64_t until, enum vp_occa
     vp_unlock(&context->device->lock);
 }
 
-void vp_timer_collect(struct vp_context *context, int64_t until, enum vp_occasion occasion)
+/* One thread collects at a time: the sampler as a user of the context, or the one that closed it.
+ */
+static void collect(struct vp_context *context, int64_t until, enum vp_occasion occasion)
 {
-    struct vp_device *device = context->device;
     struct vp_guard guard;
-    vp_lock(&device->lock);
-    bool has_work = context->timer.pending;
-    vp_unlock(&device->lock);
+    vp_lock(&context->device->lock);
+    bool has_work = timer_of(context)->pending;
+    vp_unlock(&context->device->lock);
     if (has_work && vp_guard_enter(context, &guard)) {
         book_pending(context, until, occasion);
         vp_guard_leave(&guard);
     }
 }
 
-void vp_timer_forget(struct vp_context *context)
+void vp_timer_collect(int64_t until, enum vp_occasion occasion)
 {
+    VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
+        VP_EACH_CONTEXT (context, device) {
+            if (vp_context_get(context)) {
+                collect(context, until, occasion);
+                vp_context_put(context);
+            }
+        }
+    }
+}
+
+void vp_timer_close_context(struct vp_context *context)
+{
+    if (context->alive && !vp_exiting)
+        collect(context, vp_clock_now(), VP_AT_LAST);
+}
+
+void vp_timer_end_context(struct vp_context *context)
+{
+    struct timer *timer = timer_of(context);
     struct vp_timed_span *span, *next;
-    LL_FOREACH_SAFE (context->timer.pending, span, next) {
+    vp_lock(&context->device->lock);
+    LL_FOREACH_SAFE (timer->pending, span, next) {
         context->device->untimed += span->state == SPAN_RECORDED;
         free(span);
     }
-    LL_FOREACH_SAFE (context->timer.spare, span, next)
+    LL_FOREACH_SAFE (timer->spare, span, next)
         free(span);
-    context->timer = (struct vp_timer){0};
+    *timer = (struct timer){0};
+    vp_unlock(&context->device->lock);
 }

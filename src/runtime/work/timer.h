@@ -2,7 +2,7 @@
 #ifndef VP_RUNTIME_WORK_TIMER_H
 #define VP_RUNTIME_WORK_TIMER_H
 
-#include "runtime/core/device.h"
+#include "runtime/core/context.h"
 
 /* Before the submitting call. NULL if it cannot be timed. `stream` is never 0. */
 struct vp_timed_span *vp_timer_start(struct vp_context *context, CUstream stream,
@@ -23,11 +23,9 @@ enum vp_occasion {
     VP_AT_LAST
 };
 
-/* Books the work that was done up to `until`. The context is pinned or closed, and one thread
- * collects at a time. */
-void vp_timer_collect(struct vp_context *context, int64_t until, enum vp_occasion occasion);
+/* For the sampler: books the work that was done up to `until`, in every context. */
+void vp_timer_collect(int64_t until, enum vp_occasion occasion);
 
-/* When the context has ended, under the device's lock. */
-void vp_timer_forget(struct vp_context *context);
+vp_context_listener vp_timer_close_context, vp_timer_end_context;
 
 #endif

@@ -1,6 +1,7 @@
 #include "runtime/work/work.h"
 
-#include "runtime/core/errors.h"
+#include "runtime/alloc/pointers.h"
+#include "runtime/core/call_site.h"
 #include "runtime/core/peers.h"
 #include "runtime/sync/capture.h"
 #include "runtime/sync/idle.h"
@@ -69,7 +70,7 @@ void vp_work_begin(struct vp_work *work)
         work->measure = vp_code_measure_begin(work->context);
     if (work->readies_graph)
         refresh_graph_memory();
-    vp_activity_begin(vp_context_root(work->context));
+    vp_submission_begin(vp_context_root(work->context));
     if (work->pageable_bytes)
         work->began_at = vp_clock_now();
     if (is_to_be_timed(work))
@@ -110,18 +111,19 @@ CUresult vp_work_end(struct vp_work *work, CUresult result)
 {
     if (!work->context)
         return result;
-    if (work->blocking && result == CUDA_SUCCESS && vp_context_root(work->context)->syncs_memops)
+    if (work->blocking && result == CUDA_SUCCESS &&
+        vp_must_wait_after_memops(vp_context_root(work->context)))
         result = vp_driver.cuStreamSynchronize(work->stream);
     bool timed = work->span && vp_timer_stop(work->context, work->span, span_end(work, result));
     if (!work->captured)
-        vp_activity_end(vp_context_root(work->context));
+        vp_submission_end(vp_context_root(work->context));
     if (work->measure.context)
         vp_loaded_code_charge(work->measure.context, work->kernel,
                               vp_code_measure_end(&work->measure, false));
     if (work->readies_graph)
         refresh_graph_memory();
     if (result == CUDA_SUCCESS && work->kernel && !work->captured)
-        vp_quick_launch_learn(work->context, work->kernel);
+        vp_launch_learn(work->context);
     if (result == CUDA_SUCCESS && work->operations)
         count(work, timed);
     return result;

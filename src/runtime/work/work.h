@@ -3,7 +3,7 @@
 #define VP_RUNTIME_WORK_WORK_H
 
 #include "runtime/alloc/retry.h"
-#include "runtime/track/untracked.h"
+#include "runtime/track/code_size.h"
 
 struct vp_work {
     /* The hook sets this one: what stream 0 means in its variant of the call. */

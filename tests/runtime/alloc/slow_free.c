@@ -1,4 +1,5 @@
-/* Preloaded after the library, it draws out each real free, and counts calls that overlap one. */
+/* Preloaded after the library, it draws out the release of each idle block, for as long as
+ * `is_stuck` is set too, and counts the resets that overlap one. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -6,16 +7,18 @@
 
 #define DRIVER(name) ((__typeof__(&(name)))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
 
-atomic_int frees_begun, releases_done, overlaps;
+atomic_int frees_begun, releases_done, overlaps, is_stuck;
 static atomic_int freeing;
 
-CUresult cuMemFree_v2(CUdeviceptr address)
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
 {
     freeing++;
     frees_begun++;
-    usleep(200000);
+    do
+        usleep(200000);
+    while (is_stuck);
     freeing--;
-    return DRIVER(cuMemFree_v2)(address);
+    return DRIVER(cuMemFreeAsync)(address, stream);
 }
 
 /* It draws out the return from a release too, after the context has ended. */
@@ -25,18 +28,6 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
     releases_done++;
     usleep(200000);
     return result;
-}
-
-CUresult cuMemsetD8_v2(CUdeviceptr address, unsigned char value, size_t count)
-{
-    overlaps += freeing;
-    return DRIVER(cuMemsetD8_v2)(address, value, count);
-}
-
-CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
-{
-    overlaps += freeing;
-    return DRIVER(cuStreamBeginCapture_v2)(stream, mode);
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)

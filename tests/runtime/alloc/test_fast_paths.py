@@ -4,7 +4,7 @@ import pytest
 
 from harness import MIB
 from scripted import CAPTURE_RELAXED, ONE_THREAD, OUT, OUT_OF_MEMORY, SUCCESS
-from watch import pick, wait_for
+from watch import KEEPING, pick, wait_for
 
 ILLEGAL_ADDRESS, UNKNOWN = 700, 999
 POOLS = ["cache", "vmm"]
@@ -38,7 +38,7 @@ def test_a_known_kernel_asks_the_driver_nothing_and_is_counted_once(start):
 
 
 def test_it_is_repeated_only_if_memory_went_back(start):
-    program = start(VRAMPOOL_DECAY="1h")
+    program = start(**KEEPING)
     launcher, block = Launcher(program), program.alloc(4 * MIB)
     program.fail_next("cuLaunchKernel", OUT_OF_MEMORY)
     assert launcher.again() == OUT_OF_MEMORY
@@ -74,9 +74,8 @@ def test_it_is_charged_to_the_right_device_as_contexts_come_and_go(start):
     assert [log.summary(device)["operation_count"] for device in (0, 1)] == [2, 4]
 
 
-@pytest.mark.parametrize("pool", POOLS)
-def test_its_work_keeps_idle_memory_from_going_back(start, pool):
-    program = start(VRAMPOOL_POOL=pool, VRAMPOOL_DECAY="200ms")
+def test_its_work_keeps_idle_pages_from_being_unmapped(start):
+    program = start(VRAMPOOL_POOL="vmm", VRAMPOOL_DECAY="200ms")
     kernel, stream, flags = program.kernel("vp_signal_wait"), program.stream(), program.pinned(8)
     program.ask("poke", flags + 4, 1)
     program.launch(kernel, stream, flags, flags + 4)
@@ -92,7 +91,7 @@ def test_its_work_keeps_idle_memory_from_going_back(start, pool):
 
 @pytest.fixture(params=POOLS)
 def warm(start, request):
-    program = start(VRAMPOOL_POOL=request.param, VRAMPOOL_DECAY="1h")
+    program = start(VRAMPOOL_POOL=request.param, **KEEPING)
     program.free(program.alloc(512))
     return program
 

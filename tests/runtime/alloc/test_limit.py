@@ -15,7 +15,7 @@ from scripted import (
     float_array,
     pool_properties,
 )
-from watch import pick
+from watch import KEEPING, pick
 
 ALLOCATION_NODE = 10
 GAUGES = [f"{name}_bytes" for name in ["live", "owned", "mapped", "cached"]]
@@ -63,9 +63,10 @@ ROUTES = {
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_each_route_is_refused_just_past_the_limit_and_gets_idle_memory(start, route):
-    program = start(VRAMPOOL_LIMIT="100M")
+    program = start(VRAMPOOL_LIMIT="100M", **KEEPING)
     program.alloc(36 * MIB)
-    program.free(program.alloc(50 * MIB))
+    if route != "graph":  # a capture begins by releasing idle blocks
+        program.free(program.alloc(50 * MIB))
     before = pick(program.look().last, *GAUGES)
     assert ROUTES[route](program, 66) == OUT_OF_MEMORY
     assert pick(program.look().last, *GAUGES) == before
@@ -77,7 +78,7 @@ def test_each_route_is_refused_just_past_the_limit_and_gets_idle_memory(start, r
 
 
 def test_only_as_much_idle_memory_goes_back_as_is_needed(start):
-    program = start(VRAMPOOL_LIMIT="100M")
+    program = start(VRAMPOOL_LIMIT="100M", **KEEPING)
     for block in [program.alloc(10 * MIB) for _ in range(10)]:
         program.free(block)
     program.alloc(30 * MIB)
@@ -93,8 +94,8 @@ def test_the_drivers_idle_reserve_goes_back_too(start):
     program.alloc(100 * MIB)
 
 
-def test_no_slack_takes_the_programs_room(start):
-    program = start(VRAMPOOL_LIMIT="100M")
+def test_no_larger_block_takes_the_programs_room(start):
+    program = start(VRAMPOOL_LIMIT="100M", **KEEPING)
     program.free(program.alloc(60 * MIB))
     program.alloc(40 * MIB)
     program.alloc(60 * MIB)
@@ -120,7 +121,7 @@ def test_a_free_that_still_waits_makes_no_room(start):
 
 
 def test_the_card_looks_that_size(launch):
-    program = launch(VPSIM_MODEL="8G", VPSIM_DEVICES=3, VRAMPOOL_LIMIT="0=1G, 1 = 50%")
+    program = launch(VPSIM_MODEL="8G", VPSIM_DEVICES=3, VRAMPOOL_LIMIT="0=1G, 1 = 50%", **KEEPING)
     program.cuInit(0)
     sizes = [program.cuDeviceTotalMem_v2(OUT, device) for device in range(3)]
     assert sizes == [GIB, 4 * GIB, 8 * GIB]

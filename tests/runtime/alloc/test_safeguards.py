@@ -3,17 +3,23 @@
 import shutil
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from harness import KIB, MIB
 from scripted import CAPTURE_GLOBAL, CAPTURE_RELAXED, OUT, OUT_OF_MEMORY, SUCCESS
-from watch import wait_for
+from watch import KEEPING, wait_for
 
 SIZE = 4 * MIB
 SYNC_MEMOPS_FLAG = 0x80
 UNKNOWN_ERROR = 999
-STICKY = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 911]
+STICKY = [226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911]
+
+
+@pytest.fixture
+def start(start):
+    return partial(start, **KEEPING)
 
 
 def reason(program):
@@ -22,9 +28,9 @@ def reason(program):
 
 def reuses(program):
     before = program.driver_calls("cuMemAlloc_v2")
-    for _ in range(2):
+    for _ in range(3):
         program.free(program.alloc(KIB))
-    return program.driver_calls("cuMemAlloc_v2") - before < 2
+    return program.driver_calls("cuMemAlloc_v2") - before < 3
 
 
 def really_frees(program, block):
@@ -52,9 +58,9 @@ def test_no_hit_follows_a_sticky_error(start, code):
         "cuEventCreate",
         "cuCtxRecordEvent",
         "cuEventSynchronize",
-        "cuStreamCreate",
+        "cuStreamWaitEvent",
         "cuMemsetD8Async",
-        "cuStreamSynchronize",
+        "cuEventRecord",
         "cuThreadExchangeStreamCaptureMode",
     ],
 )
@@ -78,6 +84,33 @@ def test_errors_of_the_timer_never_reach_the_program(start, function):
     assert (summary["operation_count"], summary["untimed_count"]) == (1, 1)
 
 
+def test_without_streams_of_ours_nothing_is_reused(start):
+    program = start(VPSIM_FAIL="cuStreamCreate")
+    assert not reuses(program)
+    assert "streams" in reason(program)
+
+
+def test_idle_blocks_go_before_our_streams_are_made_to_wait(start):
+    program = start(VPSIM_MODEL="256M")
+    program.free(program.alloc(100 * MIB))
+    stream = program.stream()
+    with program.gate(stream):
+        program.cuCtxWaitEvent(program.use(0), program.mark(stream))
+        program.alloc(200 * MIB)
+    assert "cuCtxWaitEvent" in reason(program)
+
+
+def test_a_reset_that_we_did_not_see_is_noticed_at_the_next_miss(start):
+    program = start()
+    program.alloc(SIZE)
+    program.alloc(SIZE)
+    program.call("!cuDevicePrimaryCtxReset_v2", 0)
+    program.call("!cuDevicePrimaryCtxRetain", OUT, 0)
+    program.alloc(KIB)
+    assert program.held() == (KIB, KIB, 0)
+    assert "reset out of our sight" in reason(program)
+
+
 def test_a_refused_free_changes_no_figure(start):
     program = start(VRAMPOOL_POOL="off")
     block = program.alloc(SIZE)
@@ -89,7 +122,7 @@ def test_a_refused_free_changes_no_figure(start):
 def test_a_block_that_the_driver_will_not_take_back_stays_owned(start):
     program = start()
     program.free(program.alloc(SIZE))
-    program.fail_next("cuMemFree_v2", UNKNOWN_ERROR)
+    program.fail_next("cuMemFreeAsync", UNKNOWN_ERROR)
     assert program.status("cuMemAlloc_v2", OUT, 2**40) == OUT_OF_MEMORY
     assert program.held() == (0, SIZE, 0)
     assert "refused" in reason(program)
@@ -143,7 +176,10 @@ def test_reuse_returns_after_a_capture_that_went_wrong(start, how):
 
 
 def test_a_capture_that_begins_during_a_frees_wait_survives_it(start):
-    program = start()
+    program = start(VPSIM_DEVICES=2)
+    owner = program.use(0)
+    program.use(1)
+    program.cuCtxEnablePeerAccess(owner, 0)  # with a peer, the clear follows the wait
     waiter = program.second_thread()
     waiter.cuCtxSetCurrent(program.use(0))
     block, stream = program.alloc(SIZE), program.stream()

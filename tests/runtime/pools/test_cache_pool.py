@@ -1,4 +1,4 @@
-"""The cache pool's basic promises, on drivers with and without cuCtxRecordEvent."""
+"""The cache pool's basic promises. test_default_pool.py has which blocks it keeps."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from scripted import (
     SUCCESS,
     allocation_properties,
 )
-from watch import pick, wait_for
+from watch import KEEPING, pick, wait_for
 
 COUNTS = ("alloc_count", "free_count", "pool_hits", "driver_alloc_count")
 HELD = ("live_bytes", "owned_bytes", "cached_bytes")
@@ -25,9 +25,9 @@ MARK = 0xC0FFEE
 CARD = "256M"
 
 
-@pytest.fixture(params=[12000, 13000])
-def start(start, request):
-    return partial(start, VPSIM_DRIVER_VERSION=request.param)
+@pytest.fixture
+def start(start):
+    return partial(start, **KEEPING)
 
 
 def word_at(program, address):
@@ -50,7 +50,7 @@ def test_a_freed_block_is_reused_without_the_driver(start, size):
     assert pick(summary, *COUNTS, "pool_off_reason") == (6, 5, 5, 1, None)
 
 
-def test_a_block_is_lent_once_and_only_if_it_is_large_enough(start):
+def test_a_block_is_reused_once_and_only_if_it_is_large_enough(start):
     program = start()
     idle = program.alloc(4 * MIB)
     program.free(idle)

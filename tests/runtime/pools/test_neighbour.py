@@ -1,4 +1,4 @@
-"""The four rules of docs/pool.md, and that none of them adds a wait."""
+"""How much the cache pool keeps, and that releasing it adds no wait."""
 
 import time
 
@@ -6,7 +6,7 @@ import pytest
 
 from harness import GIB, KIB, MIB
 from scripted import OUT, OUT_OF_MEMORY, allocation_properties
-from watch import wait_for
+from watch import KEEPING, wait_for
 
 ALLOWANCE = 256 * MIB
 CHUNK = 64 * MIB
@@ -34,7 +34,7 @@ def test_a_call_is_repeated_only_if_memory_went_back(start, function):
     program = start()
     arguments = {"cuModuleLoadData": [program.ask("image")], "cuMemAllocManaged": [KIB, 1]}
     arguments = [OUT, *arguments.get(function, [0])]
-    burst(program, 1)
+    earn_room(program, 1)
     program.fail_next(function, OUT_OF_MEMORY)
     program.call(function, *arguments)
     assert program.held() == (0, 0, 0)
@@ -43,9 +43,9 @@ def test_a_call_is_repeated_only_if_memory_went_back(start, function):
 
 
 def test_a_launch_is_not_repeated_in_a_capture(start):
-    program = start()
+    program = start(VRAMPOOL_POOL="vmm")
     stream, spin = program.stream(), program.kernel("vp_spin")
-    burst(program, 1)
+    earn_room(program, 1)
     program.cuStreamBeginCapture_v2(stream, 0)
     program.fail_next("cuLaunchKernel", OUT_OF_MEMORY)
     arguments = (spin, 1, 1, 1, 1, 1, 1, 0, stream, program.parameters(1), 0)
@@ -53,38 +53,18 @@ def test_a_launch_is_not_repeated_in_a_capture(start):
     assert program.held() == (0, CHUNK, CHUNK)
 
 
-def test_slack_in_lent_blocks_is_bounded(start):
+@pytest.mark.parametrize("function", ["cuMemAlloc_v2", "cuMemAllocPitch_v2", "cuMemCreate"])
+def test_an_allocation_keeps_within_the_bound_even_beside_a_kernel(start, function):
     program = start()
     earn_room(program, 16)
-    for _ in range(16):
-        program.alloc(CHUNK // 2)
-    live, owned, idle = program.held()
-    assert owned - idle - live == ALLOWANCE
-
-
-@pytest.mark.parametrize("driver", [12000, 13000])
-@pytest.mark.parametrize("function", ["cuMemAlloc_v2", "cuMemAllocPitch_v2", "cuMemCreate"])
-def test_an_allocation_on_an_idle_device_keeps_within_the_bound(start, driver, function):
-    program = start(VPSIM_DRIVER_VERSION=driver)
-    earn_room(program, 16)
-    program.launch(program.kernel("vp_spin"), program.stream(), 1000)
-    program.cuCtxSynchronize()
     arguments = {
         "cuMemAlloc_v2": (GIB,),
         "cuMemAllocPitch_v2": (OUT, MIB, KIB, 4),
         "cuMemCreate": (GIB, allocation_properties(), 0),
     }
-    program.call(function, OUT, *arguments[function])
-    assert program.simulator_count().peak_owned_bytes == 1.25 * GIB + ALLOWANCE
-
-
-def test_the_bound_yields_while_a_kernel_runs_and_holds_again_after(start):
-    program = start()
-    earn_room(program, 16)
     with program.gate(program.stream()):
-        program.alloc(GIB)
-        assert program.held() == (GIB, 2 * GIB, GIB)
-    wait_for(lambda: cached(program) == GIB // 4 + ALLOWANCE, "the surplus to go back")
+        program.call(function, OUT, *arguments[function])
+    assert program.simulator_count().peak_owned_bytes == 1.25 * GIB + ALLOWANCE
 
 
 def test_no_more_stays_idle_than_the_device_has_free(start):
@@ -95,10 +75,17 @@ def test_no_more_stays_idle_than_the_device_has_free(start):
     wait_for(lambda: cached(program) == 9 * CHUNK, "idle memory to fall to the free figure")
 
 
-def test_a_burst_goes_back_at_once_but_for_the_allowance(start):
+def test_a_first_burst_goes_back_at_once(start):
     program = start()
     burst(program, 32)
-    assert program.simulator_count().owned_bytes == ALLOWANCE
+    assert program.simulator_count().owned_bytes == 0
+
+
+def test_a_burst_of_most_of_the_card_goes_back_but_for_the_allowance(start):
+    program = start(VPSIM_MODEL="3G")
+    for _ in range(3):
+        burst(program, 32)
+        assert program.simulator_count().owned_bytes <= ALLOWANCE
 
 
 def test_earned_room_lapses(start):
@@ -108,34 +95,64 @@ def test_earned_room_lapses(start):
     time.sleep(0.06)
     for block in blocks:
         program.free(block)
-    assert program.simulator_count().owned_bytes <= ALLOWANCE
+    assert program.simulator_count().owned_bytes == 0
+
+
+def test_blocks_decay_beside_a_running_kernel(start):
+    program = start(VRAMPOOL_DECAY="300ms")
+    with program.gate(program.stream()):
+        pass
+    burst(program, 1)
+    burst(program, 1)
+    with program.gate(program.stream()):
+        wait_for(lambda: program.simulator_count().owned_bytes == 0, "the block to decay")
 
 
 @pytest.mark.parametrize("driver", [12000, 13000])
-def test_decay_waits_until_the_device_is_provably_idle(start, driver):
-    program = start(VRAMPOOL_DECAY="300ms", VPSIM_DRIVER_VERSION=driver)
+def test_pages_decay_only_once_the_device_is_provably_idle(start, driver):
+    program = start(VRAMPOOL_POOL="vmm", VRAMPOOL_DECAY="300ms", VPSIM_DRIVER_VERSION=driver)
     stream = program.stream()
     burst(program, 1)
     with program.gate(stream):
-        before = program.driver_calls("cuMemFree_v2")
-        time.sleep(0.45)
-        assert program.driver_calls("cuMemFree_v2") == before
+        before = program.driver_calls("cuMemUnmap")
+        time.sleep(0.5)
+        assert program.driver_calls("cuMemUnmap") == before
     if driver < 12050:
         program.cuCtxSynchronize()
-    wait_for(lambda: program.simulator_count().owned_bytes == 0, "the block to decay")
+    wait_for(lambda: program.simulator_count().owned_bytes == 0, "the pages to decay")
 
 
-@pytest.mark.parametrize(
-    "function", ["cuMemsetD8_v2", "cuStreamBeginCapture_v2", "cuDevicePrimaryCtxReset_v2"]
-)
-def test_a_hold_lasts_while_a_block_decays(build, start, function):
-    slow = build.program("runtime/alloc/libslow_free.so")
-    program = start(VRAMPOOL_DECAY="10ms", LD_PRELOAD=build.preload(build.library, slow))
-    arguments = {
+def arguments_for(program):
+    return {
         "cuMemsetD8_v2": (program.alloc(KIB), 0, KIB),
         "cuStreamBeginCapture_v2": (program.stream(), 0),
+        "cuDevicePrimaryCtxReset_v2": (0,),
     }
+
+
+CALLS = ["cuMemsetD8_v2", "cuStreamBeginCapture_v2", "cuDevicePrimaryCtxReset_v2"]
+
+
+@pytest.mark.parametrize("function", CALLS)
+def test_only_a_contexts_end_waits_while_a_block_decays(build, start, function):
+    slow = build.program("runtime/alloc/libslow_free.so")
+    preload = build.preload(build.library, slow)
+    program = start(VRAMPOOL_DECAY="10ms", LD_PRELOAD=preload, **KEEPING)
+    arguments, is_stuck = arguments_for(program)[function], program.ask("find", "is_stuck")
+    program.ask("poke", is_stuck, int("Reset" not in function))
     burst(program, 1)
-    wait_for(lambda: program.ask("peek", program.ask("find", "frees_begun")), "the real free")
-    program.call(function, *arguments.get(function, [0]))
+    wait_for(lambda: program.ask("peek", program.ask("find", "frees_begun")), "the release")
+    program.call(function, *arguments)
+    program.ask("poke", is_stuck, 0)
     assert program.ask("peek", program.ask("find", "overlaps")) == 0
+
+
+@pytest.mark.parametrize("function", CALLS)
+def test_a_hold_lasts_while_pages_decay(start, function):
+    program = start(VRAMPOOL_POOL="vmm", VRAMPOOL_DECAY="10ms")
+    arguments = arguments_for(program)[function]
+    program.call("vpsim_delay", "cuMemRelease", 200_000_000)
+    burst(program, 1)
+    wait_for(lambda: program.driver_calls("cuMemUnmap"), "the unmap")
+    program.call(function, *arguments)
+    assert program.simulator_count().owned_bytes < CHUNK

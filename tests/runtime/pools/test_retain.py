@@ -18,7 +18,7 @@ from scripted import (
     POSIX_DESCRIPTOR,
     allocation_properties,
 )
-from watch import pick, wait_for
+from watch import KEEPING, pick, wait_for
 
 SIZE = 4 * MIB
 MARK = 0xC0FFEE
@@ -245,10 +245,10 @@ def test_kept_bytes_count_as_free(retain):
 
 @pytest.mark.parametrize("environment", [{"VPSIM_MODEL": "128M"}, {"VRAMPOOL_LIMIT": "128M"}])
 def test_handles_make_room_before_blocks_and_with_no_wait(retain, environment):
-    program = retain(**environment)
+    program = retain(**environment, **KEEPING)
     stream = program.stream()
     program.free(program.alloc(2 * MIB))
-    program.cuMemRelease(program.create(64 * MIB))
+    program.cuMemRelease(program.create(96 * MIB))
     with program.gate(stream):
         program.alloc(80 * MIB)
     assert program.held() == (80 * MIB, 82 * MIB, 2 * MIB)

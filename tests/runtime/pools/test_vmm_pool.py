@@ -258,7 +258,7 @@ def test_without_virtual_memory_it_warns_and_uses_the_cache(start, environment):
     (warning,) = program.stderr().splitlines()
     assert "VRAMPOOL_POOL=cache" in warning
     assert program.status("vrampool_sleep") == 5
-    assert program.finish().summary()["pool_hits"] == 2
+    assert program.finish().summary()["pool_hits"] == 1
 
 
 def test_a_burst_of_frees_goes_back_but_for_the_allowance(start):

@@ -1,7 +1,7 @@
 import pytest
 
 from scripted import ScriptedProgram
-from watch import WATCHED
+from watch import KEEPING, WATCHED
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def launch(sandbox):
 @pytest.fixture
 def program(launch):
     """With device 0 in use, and a sampler that touches no descriptor meanwhile."""
-    started = launch(VRAMPOOL_INTERVAL="1h").begin()
+    started = launch(VRAMPOOL_INTERVAL="1h", **KEEPING).begin()
     started.alloc(512)
     return started
 

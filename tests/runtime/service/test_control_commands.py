@@ -27,7 +27,7 @@ def works(*argv, **options):
 
 @pytest.mark.parametrize("free", ["wait", "deferred"])
 def test_trim_reports_each_device(launch, vrampool, free):
-    program = launch(VPSIM_DEVICES=2, VRAMPOOL_FREE=free).begin()
+    program = launch(VPSIM_DEVICES=2, VRAMPOOL_FREE=free, VRAMPOOL_CACHE="1G").begin()
     for device, size in enumerate([8 * MIB, 6 * MIB]):
         program.use(device)
         program.alloc(2 * MIB)
@@ -40,14 +40,21 @@ def test_trim_reports_each_device(launch, vrampool, free):
     assert vrampool("trim", program.pid).stdout.count("gave back 0 B") == 2
 
 
-def test_trim_never_waits_in_the_driver_for_running_work(program, vrampool):
+def test_trim_releases_blocks_beside_running_work(program, vrampool):
+    program.free(program.alloc(8 * MIB))
+    with program.gate(program.stream()):
+        assert "gave back 8" in vrampool("trim", "--timeout=50ms", program.pid).stdout
+
+
+def test_trim_never_unmaps_beside_running_work(launch, vrampool):
+    program = launch(VRAMPOOL_POOL="vmm").begin()
     stream = program.stream()
     program.free(program.alloc(8 * MIB))
     with ThreadPoolExecutor() as pool:
         with program.gate(stream):
             assert "keeps 8" in vrampool("trim", "--timeout=50ms", program.pid, status=1).stderr
             patient = pool.submit(vrampool, "trim", program.pid)
-            assert program.driver_calls("cuMemFree_v2") == 0
+            assert program.driver_calls("cuMemUnmap") == 0
         assert "gave back 8" in patient.result().stdout
 
 

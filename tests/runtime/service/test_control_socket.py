@@ -95,7 +95,7 @@ def test_clients_that_vanish_or_never_read(program):
         deaf.sendall(WAKE)
         lazy.sendall(WAKE)
         assert ask(program.pid, WAKE) == AWAKE
-    assert program.driver_calls("cuMemFree_v2") == 0, "an abandoned request was carried out"
+    assert program.driver_calls("cuMemFreeAsync") == 0, "an abandoned request was carried out"
     program.end()
 
 

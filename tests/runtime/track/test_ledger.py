@@ -5,7 +5,7 @@ import pytest
 from harness import MIB
 from random_program import DEVICES, RandomProgram
 from scripted import INVALID_VALUE, ON_HOST, OUT, POSIX_DESCRIPTOR, allocation_properties
-from watch import Span, pick, wait_for
+from watch import KEEPING, Span, pick, wait_for
 
 GAUGES = ("live_bytes", "owned_bytes", "mapped_bytes", "cached_bytes", "imported_bytes")
 DELTAS = ("additional_owned_bytes", "newly_mapped_bytes")
@@ -24,7 +24,7 @@ def expect(program, gauges, deltas=(0, 0), device=0):
 
 
 def test_worked_example_row_by_row(start):
-    program, neighbour = start(), start(preload=False)
+    program, neighbour = start(**KEEPING), start(preload=False)
 
     block = program.alloc(4 * MIB)
     expect(program, (4, 4, 4, 0, 0), deltas=(4, 4))
@@ -63,7 +63,7 @@ def test_worked_example_row_by_row(start):
     [(1, 512), (512, 512), (513, 1024), (MIB, MIB), (MIB + 1, 2 * MIB), (2 * MIB + 1, 4 * MIB)],
 )
 def test_live_bytes_are_as_asked_and_the_others_are_rounded(start, asked, rounded):
-    program = start()
+    program = start(**KEEPING)
     block = program.alloc(asked)
     assert pick(program.look().last, *GAUGES) == (asked, rounded, rounded, 0, 0)
     program.free(block)

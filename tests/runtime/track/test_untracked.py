@@ -6,7 +6,7 @@ import pytest
 
 from harness import MIB
 from scripted import OUT
-from watch import pick, wait_for
+from watch import KEEPING, pick, wait_for
 
 FIELDS = ("untracked_scope", "untracked_bytes", "context_bytes", "code_bytes")
 OVERHEAD = {"VPSIM_CONTEXT_BYTES": "300M", "VPSIM_CODE_BYTES": "8M"}
@@ -85,7 +85,7 @@ def test_a_free_that_still_waits_is_not_taken_for_untracked_memory(start):
 
 @pytest.mark.parametrize("nvml", ["on", "off"])
 def test_the_reconciliation_sums_to_the_drivers_figure(build, sandbox, start, nvml):
-    program = start(VRAMPOOL_INTERVAL="1h", VPSIM_NVML=nvml, **OVERHEAD)
+    program = start(VRAMPOOL_INTERVAL="1h", VPSIM_NVML=nvml, **OVERHEAD, **KEEPING)
     program.launch(program.kernel("vp_spin"), 0, 0)
     program.alloc(3 * MIB)
     program.cuMemAllocAsync(OUT, 4 * MIB, 0)

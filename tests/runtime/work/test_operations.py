@@ -138,7 +138,7 @@ def test_work_is_charged_to_the_device_of_its_stream(start):
 
 def test_the_pools_own_clearing_is_not_the_programs_work(start):
     program = start(VRAMPOOL_TIMING="all")
-    for _ in range(3):
+    for _ in range(4):
         program.free(program.alloc(4 * MIB))
     summary = program.finish().summary()
     assert summary["pool_hits"] == 2

@@ -1,0 +1,13 @@
+/* What the stubs in dlopen.S call. Each returns the function that the stub is to jump to. */
+#ifndef VP_PRELOAD_LOAD_H
+#define VP_PRELOAD_LOAD_H
+
+#include <dlfcn.h>
+
+void *vp_route_dlopen(const char *path, int flags);
+void *vp_route_dlmopen(Lmid_t namespace_id, const char *path, int flags);
+
+/* For the program's other calls to the loader. `handle` is that of a dlsym, or NULL. */
+void vp_check_last_load(void *handle);
+
+#endif

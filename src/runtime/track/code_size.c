@@ -1,0 +1,92 @@
+#include "runtime/track/code_size.h"
+
+#include "runtime/core/guard.h"
+#include "runtime/sync/capture.h"
+#include "runtime/track/untracked.h"
+
+/* A measurement costs two driver calls, and some programs load and unload without end. */
+#define MOST_MEASUREMENTS 16384
+#define SLOT_BITS 15
+#define PROBES 4
+
+static atomic_uint_fast64_t known[(1 << SLOT_BITS) + PROBES];
+static atomic_uint_fast64_t epochs[VP_MOST_CONTEXTS];
+
+static bool ask_free(struct vp_context *context, uint64_t *free_bytes)
+{
+    size_t answer, total;
+    if (vp_captures || !vp_device_ask_memory(context->device, &answer, &total))
+        return false;
+    *free_bytes = answer;
+    return true;
+}
+
+struct vp_code_measure vp_code_measure_begin(struct vp_context *context)
+{
+    static atomic_int measurements;
+    struct vp_code_measure measure = {0};
+    if (!context || vp_exiting || measurements >= MOST_MEASUREMENTS)
+        return measure;
+    measurements++;
+    measure.context = vp_context_root(context);
+    vp_memory_call_begin(context->device);
+    measure.stamp = vp_ledger_stamp(context->device, 1);
+    if (measure.stamp && !ask_free(context, &measure.free_bytes))
+        measure.stamp = 0;
+    return measure;
+}
+
+uint64_t vp_code_measure_end(const struct vp_code_measure *measure, bool unloads)
+{
+    struct vp_context *context = measure->context;
+    uint64_t free_bytes, loaded = 0;
+    if (!context)
+        return 0;
+    if (unloads)
+        vp_code_forget(context);
+    if (measure->stamp && ask_free(context, &free_bytes) &&
+        vp_ledger_stamp(context->device, 1) == measure->stamp) {
+        uint64_t unloaded = unloads ? vp_excess(free_bytes, measure->free_bytes) : 0;
+        loaded = unloads ? 0 : vp_excess(measure->free_bytes, free_bytes);
+        vp_lock(&context->device->lock);
+        vp_untracked_add_code(context, (int64_t)(loaded - unloaded));
+        vp_unlock(&context->device->lock);
+    }
+    vp_memory_call_end(context->device);
+    return loaded;
+}
+
+void vp_code_forget(struct vp_context *context)
+{
+    epochs[context->index]++;
+}
+
+/* The slot that holds the name or is free for it, or NULL. */
+static atomic_uint_fast64_t *slot_for(const struct vp_context *context, uint64_t name,
+                                      uint64_t *key)
+{
+    uint64_t owner = epochs[context->index] * VP_MOST_CONTEXTS + (uint64_t)context->index;
+    *key = (name + owner * UINT64_C(0xc2b2ae3d27d4eb4f)) * UINT64_C(0x9e3779b97f4a7c15) | 1;
+    atomic_uint_fast64_t *slot = &known[*key >> (64 - SLOT_BITS)];
+    for (int left = PROBES; left--; slot++) {
+        uint_fast64_t held = *slot;
+        if (held == *key || !held)
+            return slot;
+    }
+    return NULL;
+}
+
+bool vp_code_is_new(const struct vp_context *context, uint64_t name)
+{
+    uint64_t key;
+    uint_fast64_t empty = 0;
+    atomic_uint_fast64_t *slot = slot_for(context, name, &key);
+    return slot && !*slot && atomic_compare_exchange_strong(slot, &empty, key);
+}
+
+bool vp_code_is_known(const struct vp_context *context, uint64_t name)
+{
+    uint64_t key;
+    const atomic_uint_fast64_t *slot = slot_for(context, name, &key);
+    return slot && *slot == key;
+}

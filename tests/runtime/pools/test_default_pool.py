@@ -1,0 +1,97 @@
+"""The default pool never starves a program, and never makes it wait where the driver would not."""
+
+import pytest
+
+from harness import KIB, MIB
+from scripted import OUT
+
+STEPS = 1500
+# Making a stream waits for the device here, as it can on a GPU.
+TIGHT_CARDS = {
+    "VPSIM_MODEL": "256M",
+    "VPSIM_DEVICES": 2,
+    "VPSIM_CODE_BYTES": "2M",
+    "VPSIM_BLOCKING": "cuStreamCreate,cuStreamCreateWithPriority",
+}
+CANNOT_GIVE_BACK = {
+    "old driver": {"VPSIM_DRIVER_VERSION": 12040},
+    "no stream-ordered frees": {"VPSIM_POOLS": "off"},
+    "one connection": {"CUDA_DEVICE_MAX_CONNECTIONS": 1},
+}
+MACHINES = {"plain": {}, "short decay": {"VRAMPOOL_DECAY": "2ms"}} | CANNOT_GIVE_BACK
+SEEDS = {"plain": range(16), "short decay": range(16, 24)}
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_random_calls_fit_and_return_as_on_the_bare_driver(build, sandbox, machine):
+    settings = TIGHT_CARDS | MACHINES[machine] | {"VRAMPOOL_VERBOSITY": "quiet"}
+    refusals = 0
+    for seed in SEEDS.get(machine, range(24, 27)):
+        argv = [build.program("runtime/pools/random_calls"), seed, STEPS]
+        bare = sandbox.run(*argv, preload=False, **settings).stdout.splitlines()
+        ours = sandbox.run(*argv, status=None, **settings)
+        assert ours.stdout.splitlines() == bare, f"seed {seed}"
+        assert (ours.returncode, ours.stderr) == (0, ""), f"seed {seed}"
+        assert "a block was overwritten" not in bare and "a kernel waits" in bare
+        refusals += sum("OUT_OF_MEMORY" in line for line in bare)
+    hits = sum(summary["pool_hits"] for log in sandbox.logs() for summary in log.of("summary"))
+    assert refusals > 50
+    assert hits == 0 if machine in CANNOT_GIVE_BACK else hits > 50
+
+
+def warm(program, size, rounds=4):
+    for _ in range(rounds):
+        program.free(program.alloc(size))
+
+
+@pytest.mark.parametrize("fill", ["auto", "zero", "none"])
+def test_a_warm_pair_waits_once_with_or_without_the_clear(start, fill):
+    program = start(VRAMPOOL_FILL=fill)
+    spin, stream = program.kernel("vp_spin"), program.stream()
+
+    def counts():
+        return program.ask("vpsim_waits"), program.driver_calls("cuMemAlloc_v2")
+
+    for size in (4 * KIB, 8 * MIB):
+        warm(program, size)
+        for is_busy in (False, True):
+            waits, allocations = counts()
+            block = program.alloc(size)
+            assert counts() == (waits, allocations)
+            if is_busy:
+                program.launch(spin, stream, 1_000_000)
+            program.free(block)
+            assert counts() == (waits + 1, allocations)
+            program.cuStreamQuery(stream)
+
+
+def test_a_block_is_kept_only_once_its_size_has_been_asked_for_again(start):
+    program = start()
+    for size in (8 * MIB, 16 * MIB, 4 * KIB):
+        program.free(program.alloc(size))
+    assert program.held() == (0, 0, 0)
+    warm(program, 8 * MIB)
+    assert program.held() == (0, 8 * MIB, 8 * MIB)
+
+
+def test_a_request_gets_a_block_of_its_own_rounded_size(start):
+    program = start()
+    warm(program, 8 * MIB)
+    program.alloc(6 * MIB)
+    assert program.held() == (6 * MIB, 14 * MIB, 8 * MIB)
+
+
+def test_idle_blocks_go_back_before_a_capture_begins(start):
+    program = start()
+    stream = program.stream()
+    warm(program, 8 * MIB)
+    program.cuStreamBeginCapture_v2(stream, 0)
+    assert program.simulator_count().owned_bytes == 0
+    program.cuStreamEndCapture(stream, OUT)
+
+
+@pytest.mark.parametrize("machine", CANNOT_GIVE_BACK)
+def test_nothing_is_kept_where_it_could_not_go_back_without_a_wait(start, machine):
+    program = start(**CANNOT_GIVE_BACK[machine])
+    warm(program, 8 * MIB)
+    assert program.held() == (0, 0, 0)
