@@ -2,24 +2,26 @@
 preload_sources = base_sources + core_sources + files('dlopen.S', 'dlsym.S', 'pytorch_stubs.S',
                                                      '../stack/switch.S')
 foreach folder, names : {
-  'driver': ['definitions', 'driver', 'loader', 'nvml_card'],
+  'base': ['host', 'own_socket'],
+  'driver': ['array_size', 'definitions', 'driver', 'loader', 'nvml_card'],
   'runtime/core': ['call_site', 'context', 'context_end', 'device', 'errors', 'guard', 'peers',
                    'process', 'training', 'worker'],
   'runtime/sync': ['call_gate', 'capture', 'events', 'fence', 'idle', 'quiesce'],
   'runtime/alloc': ['allocate', 'allocation', 'device_pool', 'dummy_free', 'free', 'limit',
                     'pending', 'pointers', 'reclaim', 'request', 'retry'],
   'runtime/pools': ['backend', 'handle_cache', 'handle_table', 'offload', 'scrub', 'setup'],
-  'runtime/track': ['array_size', 'code_size', 'driver_pools', 'loaded_code', 'memory_info',
-                    'physical', 'tensors', 'unpooled', 'untracked'],
+  'runtime/track': ['code_size', 'driver_pools', 'loaded_code', 'memory_info', 'physical',
+                    'tensors', 'unpooled', 'untracked'],
   'runtime/work': ['launch', 'stream_ordered', 'timer', 'transfer', 'work'],
-  'runtime/service': ['bypass', 'control', 'control_request', 'host', 'log', 'oom', 'oom_summary',
-                      'own_socket', 'sampler', 'session', 'sleep', 'trim', 'wiring'],
+  'runtime/service': ['bypass', 'control', 'control_request', 'log', 'oom', 'oom_summary',
+                      'sampler', 'session', 'sleep', 'trim', 'wiring'],
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
-  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'load', 'lookup',
-              'memory', 'pointers', 'pytorch', 'sanitizer', 'stream_ordered', 'unload', 'unpooled'],
+  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'load',
+              'lookup', 'memory', 'pointers', 'pytorch', 'sanitizer', 'stream_ordered', 'unload',
+              'unpooled'],
 }
   foreach name : names
     preload_sources += files('..' / folder / name + '.c')

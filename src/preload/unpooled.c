@@ -1,11 +1,11 @@
 /* Hooks for arrays, managed and pinned memory, and IPC imports. Each ends with its context. */
 #include "runtime/track/unpooled.h"
 
+#include "driver/array_size.h"
 #include "preload/hook.h"
 #include "runtime/alloc/request.h"
 #include "runtime/core/call_site.h"
 #include "runtime/core/peers.h"
-#include "runtime/track/array_size.h"
 
 static void book(enum vp_kind kind, uint64_t address, struct vp_gauges share)
 {

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/control_protocol.h"
+#include "base/own_socket.h"
 #include "base/quiet_io.h"
 #include "runtime/core/process.h"
 #include "runtime/core/worker.h"
 #include "runtime/service/control_request.h"
-#include "runtime/service/own_socket.h"
 
 #include <errno.h>
 #include <inttypes.h>

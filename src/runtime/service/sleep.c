@@ -1,9 +1,9 @@
 #define VRAMPOOL_BUILDING_LIBRARY
 #include "runtime/service/sleep.h"
 
+#include "base/host.h"
 #include "runtime/alloc/pending.h"
 #include "runtime/pools/offload.h"
-#include "runtime/service/host.h"
 #include "runtime/sync/call_gate.h"
 #include "runtime/sync/capture.h"
 #include "runtime/sync/quiesce.h"

@@ -1,8 +1,8 @@
 #include "runtime/work/transfer.h"
 
+#include "driver/array_size.h"
 #include "runtime/alloc/pointers.h"
 #include "runtime/core/peers.h"
-#include "runtime/track/array_size.h"
 
 /* Any other place is a device's ordinal. */
 #define ON_HOST (-1)

@@ -1,4 +1,4 @@
-#include "runtime/service/host.h"
+#include "base/host.h"
 
 #include "base/figures.h"
 #include "base/quantity.h"

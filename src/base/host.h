@@ -1,6 +1,6 @@
 /* What the kernel tells of this process, for a sleep. */
-#ifndef VP_RUNTIME_SERVICE_HOST_H
-#define VP_RUNTIME_SERVICE_HOST_H
+#ifndef VP_BASE_HOST_H
+#define VP_BASE_HOST_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* A local socket inside a host that may close its descriptor and use the number again. Every call
  * first checks that the number is still ours. None blocks or raises a signal; all may set errno. */
-#ifndef VP_RUNTIME_SERVICE_OWN_SOCKET_H
-#define VP_RUNTIME_SERVICE_OWN_SOCKET_H
+#ifndef VP_BASE_OWN_SOCKET_H
+#define VP_BASE_OWN_SOCKET_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

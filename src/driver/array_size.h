@@ -1,6 +1,6 @@
 /* The bytes in an array's elements. The driver does not tell what padding it adds. */
-#ifndef VP_RUNTIME_TRACK_ARRAY_SIZE_H
-#define VP_RUNTIME_TRACK_ARRAY_SIZE_H
+#ifndef VP_DRIVER_ARRAY_SIZE_H
+#define VP_DRIVER_ARRAY_SIZE_H
 
 #include "driver/api.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/track/array_size.h"
+#include "driver/array_size.h"
 
 #include "base/figures.h"
 

@@ -1,6 +1,6 @@
 /* System calls are made directly, so that no other interposer sees sockets that are not the
  * program's. */
-#include "runtime/service/own_socket.h"
+#include "base/own_socket.h"
 
 #include "base/control_protocol.h"
 #include "base/quiet_io.h"
