@@ -58,13 +58,11 @@ enum vp_fit_answer vp_fit_on_other_card(const struct vp_fit_result *fit,
     const struct vpsim_model *tried = &fit->request->card.model;
     if (card->key == tried->key && card->memory_bytes == tried->memory_bytes)
         return fit->verdict->answer;
-    /* A program that asks how much is free may do something else on another card. */
-    if (fit->verdict->answer == VP_FIT_UNKNOWN ||
-        (trial->notes.asked_for_room && card->memory_bytes < tried->memory_bytes))
+    if (fit->verdict->answer == VP_FIT_UNKNOWN)
         return VP_FIT_UNKNOWN;
     bool is_pytorch = trial->tensor_bytes != VP_UNKNOWN;
     if (vp_trial_least_bytes(trial) > room_on(card, trial))
-        return VP_FIT_NO;
+        return trial->takes_what_is_free ? VP_FIT_UNKNOWN : VP_FIT_NO;
     if (trial->answer != VP_FIT_YES || (is_pytorch && is_modern(tried) && !is_modern(card)))
         return VP_FIT_UNKNOWN;
     bool differs = trial->device->figures.oom_count > 0 || is_modern(card) != is_modern(tried);

@@ -75,10 +75,11 @@ struct vp_trial {
     /* Of the fullest GPU. Without one, `device` is NULL and the sizes are VP_UNKNOWN. */
     const struct vp_model_device *device;
     const struct vp_oom *error;
-    int64_t tensor_bytes;   /* at their peak; VP_UNKNOWN unless the program is PyTorch's */
-    int64_t reserved_bytes; /* by PyTorch; for other programs, all that they allocated */
-    int64_t owned_bytes;    /* that, and what other libraries and processes allocated */
-    int process_count;      /* that used the GPU at once, each with a context */
+    int64_t tensor_bytes;    /* at their peak; VP_UNKNOWN unless the program is PyTorch's */
+    int64_t reserved_bytes;  /* by PyTorch; for other programs, all that they allocated */
+    int64_t owned_bytes;     /* that, and what other libraries and processes allocated */
+    int process_count;       /* that used the GPU at once, each with a context */
+    bool takes_what_is_free; /* as it seems, so that it would take less of a smaller card */
 
     enum vp_fit_answer answer;
     bool is_superseded; /* by a run with the right allowance */
@@ -134,7 +135,9 @@ json_t *vp_fit_files(const struct vp_fit_result *fit, enum vp_file_fate fate);
 /* The trial whose figures are shown: after a no, the one that had room to finish, if it did. */
 static inline const struct vp_trial *vp_fit_measured(const struct vp_fit_result *fit)
 {
-    return fit->roomy && fit->roomy->answer == VP_FIT_YES ? fit->roomy : fit->verdict;
+    return fit->roomy && fit->roomy->answer == VP_FIT_YES && !fit->roomy->takes_what_is_free
+               ? fit->roomy
+               : fit->verdict;
 }
 
 /* The value that --largest found, or VP_NO_VALUE. */

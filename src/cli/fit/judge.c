@@ -258,6 +258,9 @@ static void judge_error(struct vp_trial *trial)
 void vp_trial_judge(const struct vp_fit_request *request, struct vp_trial *trial)
 {
     find_fullest(trial);
+    /* Many scripts ask only to print the answer, so asking alone shows nothing. */
+    trial->takes_what_is_free = trial->notes.asked_for_room && trial->device &&
+                                trial->owned_bytes > trial->device->total_bytes / 4 * 3;
     if (trial->error && !trial->notes.refusal && !find_blindness(trial)) {
         judge_error(trial);
         add_caveats(request, trial);

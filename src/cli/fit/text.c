@@ -237,7 +237,9 @@ void vp_fit_print_text(const struct vp_fit_result *fit, FILE *out)
         print_peak(&page, trial);
     }
     vp_page_entry(&page, verdict->answer == VP_FIT_YES ? "The run" : "Why", "%s", verdict->how);
-    if (fit->roomy && trial != fit->roomy)
+    if (fit->roomy && fit->roomy->takes_what_is_free)
+        vp_page_entry(&page, "Needs", "Unknown, since it takes as much as it finds free.");
+    else if (fit->roomy && trial != fit->roomy)
         vp_page_entry(&page, "Needs", "Unknown, since it did not finish with %s either. %s",
                       BYTES(VPSIM_LARGEST_MEMORY), fit->roomy->how);
     if (verdict->answer == VP_FIT_NO)

@@ -133,7 +133,9 @@ def _before_s3_call(client: object, operation_name: str, *args: Any, **kwargs: A
 
 
 def _before_asking_for_room(*args: Any, **kwargs: Any) -> None:
-    _note_once("asked_for_room")
+    # Transformers asks whenever it loads a model, and sizes no tensor that stays by the answer.
+    if sys._getframe(2).f_code.co_name != "caching_allocator_warmup":
+        _note_once("asked_for_room")
 
 
 @functools.cache
