@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from typing import Any
 
 from . import notes
-from .ranks_groups import take_from_other_root, wrap_method
+from .ranks_groups import wrap_method
 
 
 def _on_host(tensors: Any) -> list[Any]:
@@ -33,12 +34,12 @@ def _reduce(real: Any, group: Any, tensors: Any, *args: Any, **named: Any) -> An
     return work
 
 
-def _broadcast(real: Any, group: Any, tensors: Any, *args: Any, **named: Any) -> Any:
-    options = args[0] if args else named.get("opts", named.get("root", 0))
-    if getattr(options, "rootRank", options) != group.rank():
-        for tensor in _on_host(tensors):
-            take_from_other_root(tensor, "broadcast")
-    return real(group, tensors, *args, **named)
+def _set_up_ddp(real: Any, model: Any, *args: Any, **named: Any) -> Any:
+    if model.process_group._get_backend(model.device).name() == "fake":
+        notes.refuse(
+            "The job uses DDP over gloo on the host, or beside NCCL, which needs every rank to run."
+        )
+    return real(model, *args, **named)
 
 
 def _refuse(collective: str, real: Any, group: Any, outputs: Any, *args: Any, **named: Any) -> Any:
@@ -52,7 +53,8 @@ def _install(group_type: Any) -> None:
     importlib.import_module("torch.testing._internal.distributed.fake_pg")  # registers it
     for name in ("allreduce", "allreduce_coalesced", "reduce"):
         wrap_method(group_type, name, _reduce)
-    wrap_method(group_type, "broadcast", _broadcast)
+    ddp = sys.modules["torch.nn.parallel.distributed"].DistributedDataParallel
+    wrap_method(ddp, "_ddp_init_helper", _set_up_ddp)
     wrap_method(group_type, "monitored_barrier", lambda *_, **__: None)
     for name in ("alltoall", "alltoall_base", "all_to_all_single"):
         wrap_method(group_type, name, functools.partial(_refuse, "an all-to-all"))

@@ -106,8 +106,7 @@ def _join_world(size: int, rank: int) -> None:
     if size > ranks.MOST_RANKS:
         notes.refuse(f"The job has {size} ranks; up to {ranks.MOST_RANKS} can be simulated.")
     if rank:
-        if rank == 1 or "LOCAL_RANK" not in os.environ:
-            _say(f"rank {rank} ends here, since only rank 0 is simulated")
+        _say(f"rank {rank} ends here, since only rank 0 is simulated")
         sys.stdout.flush()
         os._exit(0)
     if size > 1:
@@ -152,7 +151,9 @@ def _adapt_creation(c10d: Any) -> None:
         with _splitting(size, rank or 0):
             group, store = real_new(*call.args, **call.kwargs)
         if store is not None and call.arguments["backend"] is not backend:
-            c10d._world.pg_map[group] = (backend, store)  # what get_backend() answers
+            # The program is still told of the backend that it asked for.
+            c10d._world.pg_map[group] = (backend, store)
+            c10d._world.pg_backend_config[group] = str(c10d.BackendConfig(backend))
         return group, store
 
     @functools.wraps(real_barrier)
@@ -160,6 +161,12 @@ def _adapt_creation(c10d: Any) -> None:
         if not job.alone:
             real_barrier(*args, **named)
 
+    # TORCH_DISTRIBUTED_DEBUG=DETAIL compares the ranks' calls over a gloo group of its own.
+    def checked_group(real: Any, wrapped_pg: Any, *args: Any, **named: Any) -> Any:
+        return wrapped_pg if job.alone else real(wrapped_pg, *args, **named)
+
+    wrap_method(c10d, "_create_process_group_wrapper", checked_group)
+    wrap_method(c10d, "split_group", functools.partial(_split_with_gloo, c10d))
     c10d.init_process_group = init_process_group
     c10d._new_process_group_helper = new_group
     c10d._store_based_barrier = store_based_barrier
@@ -169,12 +176,30 @@ def wrap_method(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """The wrapper gets the real method first. A version of PyTorch that lacks it is left alone."""
     real = getattr(owner, name, None)
     if real is not None:
-        setattr(owner, name, lambda *args, **named: wrapper(real, *args, **named))
+
+        @functools.wraps(real)
+        def wrapped(*args: Any, **named: Any) -> Any:
+            return wrapper(real, *args, **named)
+
+        setattr(owner, name, wrapped)
 
 
 def _split_group(real: Any, group: Any, members: list[int], *args: Any, **named: Any) -> Any:
     with _splitting(len(members), members.index(group.rank()) if group.rank() in members else 0):
         return real(group, members, *args, **named)
+
+
+def _split_with_gloo(c10d: Any, real: Any, *args: Any, **named: Any) -> Any:
+    """What stands in for gloo cannot be split, so such a group's part is made afresh."""
+    call = inspect.signature(real).bind(*args, **named).arguments
+    parent = call.get("parent_pg") or c10d._get_default_group()
+    if not (job.alone and call.get("split_ranks") and "gloo" in c10d.get_backend_config(parent)):
+        return real(*args, **named)
+    for part in call["split_ranks"]:
+        if parent.rank() in part:
+            members = [c10d.get_global_rank(parent, rank) for rank in part]
+            return c10d.new_group(members, backend=call.get("backend") or c10d.get_backend(parent))
+    return None
 
 
 def _rooted(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **named: Any) -> Any:
@@ -204,20 +229,35 @@ def _gather(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **name
 def _scatter(real: Any, group: Any, outputs: Any, inputs: Any, *args: Any, **named: Any) -> Any:
     own, slots = _tensors(outputs)[0], _tensors(inputs)
     if job.alone and not slots:
-        take_from_other_root(own, "scatter")
+        _take_from_other_root(own, "scatter")
     work = _rooted(real, group, outputs, inputs, *args, **named)
     if job.alone and slots and own.is_cpu:
         own.detach().copy_(slots[group.rank()].detach())
     return work
 
 
-def take_from_other_root(tensor: Any, collective: str) -> None:
-    """A twin's floats are as good as ours. Its integers may be sizes, and we have none to offer."""
-    if tensor.numel() and not (tensor.is_floating_point() or tensor.is_complex()):
+def _broadcast(real: Any, group: Any, tensors: Any, *args: Any, **named: Any) -> Any:
+    options = args[0] if args else named.get("opts", named.get("root", 0))
+    if job.alone and getattr(options, "rootRank", options) != group.rank():
+        for tensor in _tensors(tensors):
+            _take_from_other_root(tensor, "broadcast")
+    return real(group, tensors, *args, **named)
+
+
+def _take_from_other_root(tensor: Any, collective: str) -> None:
+    """Integers are likely to be sizes. Floats are mostly weights, and matter only if read."""
+    if not tensor.numel():
+        return
+    if not (tensor.is_floating_point() or tensor.is_complex()):
         notes.refuse(
             f"The job takes a {collective} of integers or objects from another rank, "
             "and only that rank has the data."
         )
+    contents = sys.modules.get(f"{__package__}.values.contents")
+    if contents and tensor.is_cuda:
+        contents.mark_written(tensor, contents.UNKNOWN)
+    else:
+        notes.caveat(f"This {collective} is from another rank, so its values are not known.")
 
 
 def _point_to_point(real: Any, group: Any, *args: Any, **named: Any) -> Any:
@@ -238,6 +278,7 @@ def adapt_groups(c10d: Any) -> None:
     _adapt_stores(sys.modules["torch.distributed"])
     _adapt_creation(c10d)
     wrap_method(c10d.ProcessGroup, "split_group", _split_group)
+    wrap_method(c10d.ProcessGroup, "broadcast", _broadcast)
     wrap_method(c10d.ProcessGroup, "gather", _gather)
     wrap_method(c10d.ProcessGroup, "scatter", _scatter)
     for name in ("send", "recv", "recv_anysource"):

@@ -86,7 +86,10 @@ def adapt_spawn(spawn: Any) -> None:
 
     @functools.wraps(real)
     def start_processes(fn: Any, args: Any = (), nprocs: int = 1, *more: Any, **named: Any) -> Any:
-        if job.asked and str(nprocs) in (str(job.asked), os.environ.get("LOCAL_WORLD_SIZE")):
+        distributed = sys.modules["torch.distributed"]
+        is_a_rank = distributed.is_available() and distributed.is_initialized()
+        sizes = (str(job.asked), os.environ.get("LOCAL_WORLD_SIZE"))
+        if job.asked and str(nprocs) in sizes and not is_a_rank:
             nprocs = 1
         return real(fn, args, nprocs, *more, **named)
 
