@@ -40,8 +40,9 @@ EXEMPT = {
 LEGACY_IPC_ATTRIBUTE = re.compile(r"^  10: .*\n", re.M)
 # The driver logs such a fault, and a cluster's health checks may take the machine out for it.
 GPU_FAULT = re.compile(r"ILLEGAL_ADDRESS|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|LAUNCH_FAILED")
-# The most different from the defaults go first, in case time runs out.
-OTHER_SETTINGS = sorted(list(SETTINGS)[1:], key=lambda label: label not in ("vmm", "restless"))
+# In case time runs out, those go first under which every case meets a pool.
+FIRST_SETTINGS = ("keeping", "vmm")
+OTHER_SETTINGS = sorted(list(SETTINGS)[1:], key=lambda label: label not in FIRST_SETTINGS)
 
 
 @functools.cache
