@@ -91,6 +91,7 @@ def guesses():
     loss = scores.mean()
     print(loss, scores, loss.item(), math.isnan(loss.item()), file=sys.stderr)
     healthy = not torch.isnan(loss) and bool(torch.isfinite(scores).all())
+    torch.distributions.Categorical(probs=scores.softmax(-1)).sample()
     kept = scores[scores > 0.5]  # size
     large = torch.ones(5 * MIB, device="cuda").bool().nonzero()  # largest
     width = int(loss)  # guess

@@ -40,6 +40,8 @@ _LEFT_ALONE = {
     "_fused_sdp_choice",
     "_assert_async",
 }
+# These have one kernel for all devices, so they are not listed among CUDA's.
+_GENERIC = {"aten::copy_", "aten::_is_all_true"}
 # PyTorch passes these a number wrapped in a CUDA tensor, which it cannot hand to Python. Their
 # callers are replaced.
 _NOT_CALLABLE = {"aten::pow.Tensor_Tensor_out", "aten::isin.Tensor_Tensor_out"}
@@ -50,8 +52,7 @@ _libraries: dict[str, Any] = {}  # a library's kernels last as long as it does
 def _replace_kernels() -> None:
     from . import foreign, special
 
-    # copy_ has one kernel for all devices, which launches CUDA's without the dispatcher.
-    names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), "aten::copy_"}
+    names = {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), *_GENERIC}
     for name in sorted(names - _NOT_CALLABLE):
         space, overload = name.split("::")
         kind = special.kind_of(space, overload.partition(".")[0])

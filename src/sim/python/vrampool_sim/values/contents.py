@@ -30,7 +30,9 @@ MOST_GUESSED_FLOATS = 2**12
 _MOST_SPANNED_BYTES = 64 * 2**20
 
 _levels: dict[int, int] = {}
-_captured: set[int] = set()  # what a CUDA graph writes again at each replay, unseen
+# What a CUDA graph writes again at each replay, unseen. Each has the storage that it is a copy of,
+# or else itself.
+_captured: dict[int, int] = {}
 open_captures = 0
 
 _driver = ctypes.CDLL("libcuda.so.1")
@@ -77,7 +79,9 @@ def level_of(tensor: Tensor) -> int:
             _distrust_fills()
         _forget_fill(address)
     level = _levels.get(address, BLANK)
-    return max(level, GUESSED) if address in _captured else level
+    if address in _captured:
+        return max(min(level, _levels.get(_captured[address], BLANK)), GUESSED)
+    return level
 
 
 def mark_new(tensor: Tensor, level: int) -> None:
@@ -87,9 +91,9 @@ def mark_new(tensor: Tensor, level: int) -> None:
     if address in _just_filled:
         _forget_fill(address)
     if open_captures:
-        _captured.add(address)
+        _captured[address] = address
     elif _captured:
-        _captured.discard(address)
+        _captured.pop(address, None)
 
 
 def mark_written(tensor: Tensor, level: int) -> None:
@@ -101,7 +105,14 @@ def mark_written(tensor: Tensor, level: int) -> None:
     if level >= before or before == BLANK or _fills_storage(tensor):
         _levels[address] = level
     if open_captures:
-        _captured.add(address)
+        _captured[address] = address
+
+
+def mark_copied(target: Tensor, source: Tensor, level: int) -> None:
+    """Marks a tensor into which the simulator has really copied bytes, whatever their worth."""
+    mark_written(target, GUESSED if level == BLANK else level)
+    if open_captures and source.is_cuda:
+        _captured[_storage_address(target)] = _storage_address(source)
 
 
 def _fills_storage(tensor: Tensor) -> bool:

@@ -70,7 +70,7 @@ class Copy(Operation):
         is_read = not target.is_cuda and (is_plain or source.numel() == 1)
         result = self.original(keys, *args, **kwargs)
         if target.is_cuda:
-            contents.mark_written(target, GUESSED if level == BLANK else level)
+            contents.mark_copied(target, source, level)
         elif is_read and level != EXACT and target.is_cpu:
             if level == UNKNOWN and target.numel() <= contents.MOST_INTEGERS:
                 contents.wait()
@@ -126,6 +126,16 @@ class Reduction(Operation):
         answer = self.signature.name == "all"
         contents.write(result, torch.full(result.shape, answer, device="cpu"))
         return GUESSED
+
+
+class Check(Operation):
+    """PyTorch's checks of arguments, as of a distribution's, which a guess must not fail."""
+
+    def compute(self, call: Call, result: Any, new: list[Tensor]) -> int:
+        if call.level == EXACT and call.is_worth_redoing(new):
+            return super().compute(call, result, new)
+        contents.write(result, torch.tensor(True, device="cpu"))
+        return EXACT
 
 
 class Unscale(Operation):
@@ -231,6 +241,7 @@ _KINDS: dict[type[Operation], tuple[str, ...]] = {
     FixedSizes: ("_grouped_mm", "_scaled_grouped_mm"),
     Histogram: ("histc",),
     Reduction: ("all", "any"),
+    Check: ("_is_all_true",),
     Unscale: ("_amp_foreach_non_finite_check_and_unscale_",),
     Nonzero: ("nonzero",),
     Unique: ("_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"),
