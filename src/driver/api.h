@@ -25,6 +25,19 @@ typedef CUresult vp_cuMulticastBindMem_v2_fn(CUmemGenericAllocationHandle, CUdev
                                              unsigned long long);
 typedef CUresult vp_cuMulticastBindAddr_v2_fn(CUmemGenericAllocationHandle, CUdevice, size_t,
                                               CUdeviceptr, size_t, unsigned long long);
+typedef CUresult vp_cuFabricCpyBatchAsync_fn(size_t, void *, unsigned long long, CUstream);
+typedef CUresult vp_cuLogicalEndpointCreate_fn(cuuint32_t, const void *);
+typedef CUresult vp_cuLogicalEndpointImport_fn(cuuint32_t, const void *, unsigned);
+typedef CUresult vp_cuLogicalEndpointDestroy_fn(cuuint32_t);
+typedef CUresult vp_cuLogicalEndpointBindMem_fn(cuuint32_t, CUdevice, cuuint64_t,
+                                                CUmemGenericAllocationHandle, cuuint64_t,
+                                                cuuint64_t, unsigned long long);
+typedef CUresult vp_cuLogicalEndpointBindAddr_fn(cuuint32_t, CUdevice, cuuint64_t, void *,
+                                                 cuuint64_t, unsigned long long);
+typedef CUresult vp_cuLogicalEndpointUnbind_fn(cuuint32_t, CUdevice, cuuint64_t, cuuint64_t);
+typedef vp_cuGraphAddNode_v2_fn vp_cuGraphAddNode_v3_fn;
+typedef vp_cuGraphNodeSetParams_fn vp_cuGraphNodeSetParams_v2_fn;
+typedef vp_cuFabricCpyBatchAsync_fn vp_cuFabricCpyBatchAsync_ptsz_fn;
 typedef vp_cuStreamBeginCaptureToCig_fn vp_cuStreamBeginCaptureToCig_ptsz_fn;
 typedef vp_cuStreamEndCaptureToCig_fn vp_cuStreamEndCaptureToCig_ptsz_fn;
 typedef vp_cuStreamBeginRecaptureToGraph_fn vp_cuStreamBeginRecaptureToGraph_ptsz_fn;

@@ -81,11 +81,19 @@
     X(cuStreamBatchMemOp_ptsz) X(cuStreamBatchMemOp_v2) X(cuStreamBatchMemOp_v2_ptsz) \
     X(cuWaitExternalSemaphoresAsync) X(cuWaitExternalSemaphoresAsync_ptsz) X(cuGraphUpload) \
     X(cuGraphUpload_ptsz) X(cuCtxWaitEvent) X(cuGreenCtxWaitEvent) \
+    X(cuSignalExternalSemaphoresAsync) X(cuSignalExternalSemaphoresAsync_ptsz) \
+    X(cuGraphicsMapResources) X(cuGraphicsMapResources_ptsz) X(cuGraphicsUnmapResources) \
+    X(cuGraphicsUnmapResources_ptsz) X(cuMemPrefetchAsync) X(cuMemPrefetchAsync_ptsz) \
+    X(cuMemPrefetchAsync_v2) X(cuMemPrefetchAsync_v2_ptsz) X(cuMemPrefetchBatchAsync) \
+    X(cuMemPrefetchBatchAsync_ptsz) X(cuMemDiscardBatchAsync) X(cuMemDiscardBatchAsync_ptsz) \
+    X(cuMemDiscardAndPrefetchBatchAsync) X(cuMemDiscardAndPrefetchBatchAsync_ptsz) \
+    X(cuStreamAttachMemAsync) X(cuStreamAttachMemAsync_ptsz) \
     /* Other calls that take device addresses, and so must wait out a sleep */ \
     X(cuStreamWriteValue32) X(cuStreamWriteValue32_ptsz) X(cuStreamWriteValue32_v2) \
     X(cuStreamWriteValue32_v2_ptsz) X(cuStreamWriteValue64) X(cuStreamWriteValue64_ptsz) \
     X(cuStreamWriteValue64_v2) X(cuStreamWriteValue64_v2_ptsz) X(cuMemBatchDecompressAsync) \
     X(cuMemBatchDecompressAsync_ptsz) X(cuTexObjectCreate) X(cuTensorMapEncodeTiled) \
+    X(cuTensorMapEncodeIm2col) X(cuTensorMapEncodeIm2colWide) \
     X(cuTensorMapReplaceAddress) X(cuGraphAddMemcpyNode) X(cuGraphAddMemsetNode) \
     X(cuGraphMemcpyNodeSetParams) X(cuGraphMemsetNodeSetParams) X(cuGraphNodeSetParams) \
     X(cuGraphExecMemcpyNodeSetParams) X(cuGraphExecMemsetNodeSetParams) \
@@ -113,7 +121,10 @@
     X(cuStreamBeginRecaptureToGraph_ptsz) X(cuLaunchHostFunc_v2) X(cuLaunchHostFunc_v2_ptsz) \
     X(cuMemcpyWithAttributesAsync) X(cuMemcpyWithAttributesAsync_ptsz) \
     X(cuMemcpy3DWithAttributesAsync) X(cuMemcpy3DWithAttributesAsync_ptsz) \
-    X(cuMulticastBindMem_v2) X(cuMulticastBindAddr_v2)
+    X(cuMulticastBindMem_v2) X(cuMulticastBindAddr_v2) X(cuGraphAddNode_v3) \
+    X(cuGraphNodeSetParams_v2) X(cuFabricCpyBatchAsync) X(cuFabricCpyBatchAsync_ptsz) \
+    X(cuLogicalEndpointCreate) X(cuLogicalEndpointImport) X(cuLogicalEndpointDestroy) \
+    X(cuLogicalEndpointBindMem) X(cuLogicalEndpointBindAddr) X(cuLogicalEndpointUnbind)
 
 #define VP_HOOKS(X) VP_HOOKS_13_0(X) VP_HOOKS_NEWER(X)
 

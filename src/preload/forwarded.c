@@ -78,6 +78,18 @@ WATCHED(cuTensorMapEncodeTiled, (CUtensorMap *, map), (CUtensorMapDataType, type
         (const cuuint64_t *, strides), (const cuuint32_t *, box), (const cuuint32_t *, steps),
         (CUtensorMapInterleave, interleave), (CUtensorMapSwizzle, swizzle),
         (CUtensorMapL2promotion, promotion), (CUtensorMapFloatOOBfill, fill))
+WATCHED(cuTensorMapEncodeIm2col, (CUtensorMap *, map), (CUtensorMapDataType, type),
+        (cuuint32_t, rank), (void *, address), (const cuuint64_t *, sizes),
+        (const cuuint64_t *, strides), (const int *, lower), (const int *, upper),
+        (cuuint32_t, channels), (cuuint32_t, pixels), (const cuuint32_t *, steps),
+        (CUtensorMapInterleave, interleave), (CUtensorMapSwizzle, swizzle),
+        (CUtensorMapL2promotion, promotion), (CUtensorMapFloatOOBfill, fill))
+WATCHED(cuTensorMapEncodeIm2colWide, (CUtensorMap *, map), (CUtensorMapDataType, type),
+        (cuuint32_t, rank), (void *, address), (const cuuint64_t *, sizes),
+        (const cuuint64_t *, strides), (int, lower), (int, upper), (cuuint32_t, channels),
+        (cuuint32_t, pixels), (const cuuint32_t *, steps), (CUtensorMapInterleave, interleave),
+        (CUtensorMapIm2ColWideMode, mode), (CUtensorMapSwizzle, swizzle),
+        (CUtensorMapL2promotion, promotion), (CUtensorMapFloatOOBfill, fill))
 WATCHED(cuTensorMapReplaceAddress, (CUtensorMap *, map), (void *, address))
 WATCHED(cuGraphAddMemcpyNode, (CUgraphNode *, node), (CUgraph, graph), (const CUgraphNode *, after),
         (size_t, count), (const CUDA_MEMCPY3D *, copy), (CUcontext, context))
@@ -86,6 +98,7 @@ WATCHED(cuGraphAddMemsetNode, (CUgraphNode *, node), (CUgraph, graph), (const CU
 WATCHED(cuGraphMemcpyNodeSetParams, (CUgraphNode, node), (const CUDA_MEMCPY3D *, copy))
 WATCHED(cuGraphMemsetNodeSetParams, (CUgraphNode, node), (const CUDA_MEMSET_NODE_PARAMS *, fill))
 WATCHED(cuGraphNodeSetParams, (CUgraphNode, node), (CUgraphNodeParams *, parameters))
+WATCHED(cuGraphNodeSetParams_v2, (CUgraphNode, node), (CUgraphNodeParams *, parameters))
 WATCHED(cuGraphExecMemcpyNodeSetParams, (CUgraphExec, graph), (CUgraphNode, node),
         (const CUDA_MEMCPY3D *, copy), (CUcontext, context))
 WATCHED(cuGraphExecMemsetNodeSetParams, (CUgraphExec, graph), (CUgraphNode, node),

@@ -60,9 +60,14 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
 #define VP_MAP_10(f, pair, ...) f pair, VP_MAP_9(f, __VA_ARGS__)
 #define VP_MAP_11(f, pair, ...) f pair, VP_MAP_10(f, __VA_ARGS__)
 #define VP_MAP_12(f, pair, ...) f pair, VP_MAP_11(f, __VA_ARGS__)
-#define VP_PICK_MAP(a, b, c, d, e, f, g, h, i, j, k, l, count, ...) VP_MAP_##count
+#define VP_MAP_13(f, pair, ...) f pair, VP_MAP_12(f, __VA_ARGS__)
+#define VP_MAP_14(f, pair, ...) f pair, VP_MAP_13(f, __VA_ARGS__)
+#define VP_MAP_15(f, pair, ...) f pair, VP_MAP_14(f, __VA_ARGS__)
+#define VP_MAP_16(f, pair, ...) f pair, VP_MAP_15(f, __VA_ARGS__)
+#define VP_PICK_MAP(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) VP_MAP_##count
 #define VP_MAP(f, ...) \
-    VP_PICK_MAP(__VA_ARGS__, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(f, __VA_ARGS__)
+    VP_PICK_MAP(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)( \
+        f, __VA_ARGS__)
 /* clang-format on */
 
 #define VP_UNUSED __attribute__((unused))

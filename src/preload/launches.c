@@ -97,6 +97,10 @@ VP_WORK_HOOK_PAIR(cuGraphUpload, _ptsz, (CUgraphExec, graph), (CUstream, stream)
 #define ON_VALUE(type) (CUstream, stream), (CUdeviceptr, address), (type, value), (unsigned, flags)
 #define MEMORY_OPERATIONS                                                                          \
     (CUstream, stream), (unsigned, count), (CUstreamBatchMemOpParams *, list), (unsigned, flags)
+#define RESOURCES (unsigned, count), (CUgraphicsResource *, resources), (CUstream, stream)
+#define RANGES (CUdeviceptr *, addresses), (size_t *, sizes), (size_t, count)
+#define DESTINATIONS (CUmemLocation *, locations), (size_t *, starts), (size_t, location_count)
+#define FLAGS_AND_STREAM (unsigned long long, flags), (CUstream, stream)
 
 /* clang-format off */
 OCCUPIES_STREAM(cuLaunchHostFunc, (CUstream, stream), (CUhostFn, function), (void *, data))
@@ -119,4 +123,19 @@ OCCUPIES_STREAM(cuStreamBatchMemOp_v2, MEMORY_OPERATIONS)
 OCCUPIES_STREAM(cuWaitExternalSemaphoresAsync, (const CUexternalSemaphore *, semaphores),
                 (const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *, waits), (unsigned, count),
                 (CUstream, stream))
+OCCUPIES_STREAM(cuSignalExternalSemaphoresAsync, (const CUexternalSemaphore *, semaphores),
+                (const CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS *, signals), (unsigned, count),
+                (CUstream, stream))
+OCCUPIES_STREAM(cuGraphicsMapResources, RESOURCES)
+OCCUPIES_STREAM(cuGraphicsUnmapResources, RESOURCES)
+OCCUPIES_STREAM(cuMemPrefetchAsync, (CUdeviceptr, address), (size_t, bytes), (CUdevice, ordinal),
+                (CUstream, stream))
+OCCUPIES_STREAM(cuMemPrefetchAsync_v2, (CUdeviceptr, address), (size_t, bytes),
+                (CUmemLocation, location), (unsigned, flags), (CUstream, stream))
+OCCUPIES_STREAM(cuMemPrefetchBatchAsync, RANGES, DESTINATIONS, FLAGS_AND_STREAM)
+OCCUPIES_STREAM(cuMemDiscardBatchAsync, RANGES, FLAGS_AND_STREAM)
+OCCUPIES_STREAM(cuMemDiscardAndPrefetchBatchAsync, RANGES, DESTINATIONS, FLAGS_AND_STREAM)
+OCCUPIES_STREAM(cuStreamAttachMemAsync, (CUstream, stream), (CUdeviceptr, address), (size_t, bytes),
+                (unsigned, flags))
+OCCUPIES_STREAM(cuFabricCpyBatchAsync, (size_t, count), (void *, copies), FLAGS_AND_STREAM)
 /* clang-format on */

@@ -1,7 +1,9 @@
 /* dlsym and cuGetProcAddress. Both ask the real one first, and swap its answer by address. */
 #include "preload/lookup.h"
 
+#include "driver/hazards.h"
 #include "driver/loader.h"
+#include "driver/thin_loader.h"
 #include "preload/hook.h"
 #include "preload/load.h"
 #include "preload/unload.h"
@@ -31,34 +33,36 @@ static bool same_stem(const char *a, const char *b)
     return strncmp(a, b, length) == 0 && (b[length] == '\0' || b[length] == '_');
 }
 
-static bool has_hooked_stem(const char *name)
+/* The program now holds a function that could free, export, capture or submit behind our back. */
+static void distrust(const char *name)
 {
-    int id = 0;
-    while (id < VP_HOOK_COUNT && !same_stem(name, vp_function_names[id]))
-        id++;
-    return id < VP_HOOK_COUNT;
-}
-
-static bool begins_capture(const char *name)
-{
-    static const char prefix[] = "cuStreamBegin";
-    return strncmp(name, prefix, sizeof prefix - 1) == 0;
-}
-
-/* For an export of the driver's that the program now holds, and that we do not hook. Through a
- * newer version of a hooked call it could free, export, capture or submit behind our back. */
-static void distrust_if_newer(const char *exported_name)
-{
-    if (begins_capture(exported_name) ||
-        (strstr(exported_name, "_v") && has_hooked_stem(exported_name))) {
-        VP_DEBUG_SAY("no hook for %s", exported_name);
-        vp_reuse_disable("the program holds a driver call that is newer than this vrampool");
-    }
+    VP_DEBUG_SAY("no hook for %s", name);
+    vp_reuse_disable("the program holds a driver call that is newer than this vrampool");
 }
 
 static bool leads_to_driver(int id, const void *function)
 {
     return vp_driver_has(id) && (function == vp_driver.by_id[id] || function == vp_next.by_id[id]);
+}
+
+/* For an answer that is in neither table. It is from the driver behind a thin loader, or it is a
+ * function that we do not hook. */
+static int hook_by_symbol(const char *name, void *function)
+{
+    int saved_errno = errno, match = NO_HOOK;
+    for (int id = 0; id < VP_HOOK_COUNT && match == NO_HOOK; id++) {
+        if (same_stem(name, vp_function_names[id]) && vp_thin_loader_adopt(id, function))
+            match = id;
+    }
+    Dl_info place;
+    if (match == NO_HOOK && vp_hazard_by_name(name)) {
+        bool is_exported = dladdr(function, &place) && place.dli_sname;
+        if (!is_exported || !same_stem(name, place.dli_sname) ||
+            vp_hazard_if_unhooked(place.dli_sname))
+            distrust(is_exported ? place.dli_sname : name);
+    }
+    errno = saved_errno;
+    return match;
 }
 
 static CUresult swap(const char *name, void **function, CUresult result)
@@ -72,12 +76,10 @@ static CUresult swap(const char *name, void **function, CUresult result)
             (match == NO_HOOK || same_stem(name, vp_function_names[id])))
             match = id;
     }
-    Dl_info place;
+    if (match == NO_HOOK)
+        match = hook_by_symbol(name, *function);
     if (match != NO_HOOK)
         *function = hand_out(match);
-    else if ((begins_capture(name) || has_hooked_stem(name)) && dladdr(*function, &place) &&
-             place.dli_sname)
-        distrust_if_newer(place.dli_sname);
     return result;
 }
 
@@ -129,10 +131,15 @@ static void *real_answer(void *handle, const char *name, const void *caller)
     return found;
 }
 
+VP_EARLY static bool is_library(const void *handle)
+{
+    return handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+}
+
 /* Another library's handle must give that library's own function. */
 static bool is_way_to_driver(void *handle, int id)
 {
-    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT ||
+    if (!is_library(handle) ||
         vp_loader_dlsym()(handle, vp_function_names[id]) == vp_driver.by_id[id])
         return true;
     void *program = dlopen(NULL, RTLD_LAZY);
@@ -147,10 +154,14 @@ static void *hook_for(void *handle, const char *name, const void *caller)
     vp_bypass_check_ucx();
     int id = hook_named(name);
     void *found = real_answer(handle, name, caller);
+    if (id != NO_HOOK && leads_to_driver(id, found))
+        return is_way_to_driver(handle, id) ? hand_out(id) : NULL;
     if (id != NO_HOOK)
-        return leads_to_driver(id, found) && is_way_to_driver(handle, id) ? hand_out(id) : NULL;
-    if (found)
-        distrust_if_newer(name);
+        return is_library(handle) && vp_thin_loader_is_copy(handle, id, found) ? hand_out(id)
+                                                                               : NULL;
+    /* A thin loader looks up every function, whether or not the program will. */
+    if (found && vp_hazard_if_unhooked(name) && !vp_loader_same_object(caller, vp_driver.cuInit))
+        distrust(name);
     return NULL;
 }
 
@@ -169,7 +180,7 @@ VP_WITH_ROOM(struct vp_route, route_driver_name, find_route, (void *, handle), (
 
 VP_EARLY struct vp_route vp_dlsym_route(void *handle, const char *name, const void *caller)
 {
-    bool in_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+    bool in_library = is_library(handle);
     vp_check_last_load(in_library ? handle : NULL);
     if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
         return route_driver_name(handle, name, caller);

@@ -3,7 +3,8 @@ preload_sources = base_sources + core_sources + files('dlopen.S', 'dlsym.S', 'py
                                                      '../stack/switch.S')
 foreach folder, names : {
   'base': ['host', 'own_socket'],
-  'driver': ['array_size', 'definitions', 'driver', 'loader', 'nvml_card'],
+  'driver': ['array_size', 'definitions', 'driver', 'hazards', 'loader', 'nvml_card',
+             'thin_loader'],
   'runtime/core': ['call_site', 'context', 'context_end', 'device', 'errors', 'guard', 'peers',
                    'process', 'training', 'worker'],
   'runtime/sync': ['call_gate', 'capture', 'events', 'fence', 'idle', 'quiesce'],
@@ -19,9 +20,9 @@ foreach folder, names : {
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record'],
-  'preload': ['api', 'captures', 'contexts', 'copies', 'entry', 'forwarded', 'launches', 'load',
-              'lookup', 'memory', 'pointers', 'pytorch', 'sanitizer', 'stream_ordered', 'unload',
-              'unpooled'],
+  'preload': ['api', 'captures', 'contexts', 'copies', 'endpoints', 'entry', 'forwarded',
+              'launches', 'load', 'lookup', 'memory', 'pointers', 'pytorch', 'sanitizer',
+              'stream_ordered', 'unload', 'unpooled'],
 }
   foreach name : names
     preload_sources += files('..' / folder / name + '.c')

@@ -1,6 +1,7 @@
 /* Hooks for stream-ordered pools and for memory in graphs. */
 #include "runtime/work/stream_ordered.h"
 
+#include "driver/location.h"
 #include "preload/hook.h"
 
 VP_HOOK_PAIR(cuMemAllocAsync, _ptsz, (CUdeviceptr *, address), (size_t, bytes), (CUstream, stream))
@@ -47,7 +48,7 @@ static CUresult got_pool(const CUmemoryPool *pool, const CUmemLocation *location
 #define GETS_DEVICES_POOL(name)                                                                    \
     VP_HOOK(name, (CUmemoryPool *, pool), (CUdevice, ordinal))                                     \
     {                                                                                              \
-        CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE, ordinal};                           \
+        CUmemLocation location = vp_location_of(ordinal);                                          \
         return got_pool(pool, &location, CU_MEM_ALLOCATION_TYPE_PINNED, real(pool, ordinal));      \
     }
 #define GETS_POOL(name)                                                                            \
@@ -83,9 +84,9 @@ VP_HOOK(cuDeviceGraphMemTrim, (CUdevice, ordinal))
 
 static struct vp_request begin_node(const CUmemPoolProps *pool, size_t bytes)
 {
-    bool on_device = pool && pool->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
-                     pool->allocType == CU_MEM_ALLOCATION_TYPE_PINNED;
-    return vp_graph_request_begin(on_device ? vp_device_use(pool->location.id) : NULL, bytes);
+    bool is_pinned = pool && pool->allocType == CU_MEM_ALLOCATION_TYPE_PINNED;
+    int ordinal = is_pinned ? vp_location_device(pool->location) : -1;
+    return vp_graph_request_begin(ordinal >= 0 ? vp_device_use(ordinal) : NULL, bytes);
 }
 
 #define ADDS_NODE(name, allocation, ...)                                                           \
@@ -106,5 +107,7 @@ ADDS_NODE(cuGraphAddMemAllocNode, parameters, (size_t, count),
           (CUDA_MEM_ALLOC_NODE_PARAMS *, parameters))
 ADDS_NODE(cuGraphAddNode, IF_ALLOCATION, (size_t, count), (CUgraphNodeParams *, any))
 ADDS_NODE(cuGraphAddNode_v2, IF_ALLOCATION, (const CUgraphEdgeData *, edges), (size_t, count),
+          (CUgraphNodeParams *, any))
+ADDS_NODE(cuGraphAddNode_v3, IF_ALLOCATION, (const CUgraphEdgeData *, edges), (size_t, count),
           (CUgraphNodeParams *, any))
 /* clang-format on */

@@ -95,7 +95,7 @@ CASE(attributes_of_mapped_memory)
     need_attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory");
     for (size_t index = 0; index < COUNT(places); index++) {
         CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                          .location = {places[index], 0}};
+                                          .location = {.type = places[index]}};
         CUmemGenericAllocationHandle handle = 0;
         CUdeviceptr address = 0;
         if (SHOW(cuMemCreate(&handle, LARGE, &properties, 0)) != CUDA_SUCCESS)

@@ -31,6 +31,8 @@ foreach number : ['1', '2', '3']
 endforeach
 shared_module('sparse_driver', 'bystander.c', dependencies: unlinked, c_args: '-DNUMBER=0',
               link_args: '-Wl,-soname,libcuda.so.1')
+shared_module('thin_loader', 'thin_loader.c', dependencies: unlinked,
+              include_directories: src_include, link_args: '-Wl,-soname,libcuda.so.1')
 shared_module('lookup_spy', 'lookup_spy.c', dependencies: unlinked)
 
 executable('api_user', 'api_user.c', dependencies: [cuda_program, libdl],

@@ -88,7 +88,7 @@ static bool reuse_in(struct vp_context *context, struct vp_site *site, size_t by
 {
     vp_lock(lock);
     struct vp_handle *handle =
-        vp_handles_match(handles, properties->location.id, bytes, properties);
+        vp_handles_match(handles, context->device->facts.ordinal, bytes, properties);
     if (!handle) {
         vp_unlock(lock);
         return false;

@@ -1,5 +1,7 @@
 #include "runtime/pools/scrub.h"
 
+#include "driver/location.h"
+
 #include "runtime/core/guard.h"
 
 /* For the calls whose failure would strand the handle. */
@@ -7,7 +9,7 @@
 
 static enum vp_scrub clear(struct vp_context *context, CUdeviceptr address, size_t bytes)
 {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, context->device->facts.ordinal},
+    CUmemAccessDesc access = {vp_location_of(context->device->facts.ordinal),
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUstream stream = context->streams[VP_STREAM_FREE_RUNNING];
     if (vp_note_result(vp_driver.cuMemSetAccess(address, bytes, &access, 1)) ||

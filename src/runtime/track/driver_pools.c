@@ -1,5 +1,6 @@
 #include "runtime/track/driver_pools.h"
 
+#include "driver/location.h"
 #include "runtime/core/guard.h"
 #include "runtime/sync/capture.h"
 
@@ -80,13 +81,14 @@ static struct vp_driver_pool *new_record(CUmemoryPool handle, enum vp_pool_memor
 struct vp_driver_pool *vp_driver_pool_add(CUmemoryPool handle, CUmemLocation location,
                                           CUmemAllocationType type)
 {
-    bool on_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    int ordinal = vp_location_device(location);
     enum vp_pool_memory memory = type == CU_MEM_ALLOCATION_TYPE_MANAGED ? VP_POOL_OF_MANAGED
-                                 : on_device                            ? VP_POOL_OF_DEVICE
-                                                                        : VP_POOL_OF_HOST;
+                                 : ordinal >= 0                         ? VP_POOL_OF_DEVICE
+                                 : vp_location_is_host(location)        ? VP_POOL_OF_HOST
+                                                                        : VP_POOL_OF_UNKNOWN;
     vp_lock(&lock);
     struct vp_driver_pool *pool = find((uintptr_t)handle);
-    if (pool || (pool = new_record(handle, memory, location.id)))
+    if (pool || (pool = new_record(handle, memory, ordinal)))
         pool->references++;
     vp_unlock(&lock);
     if (!pool)

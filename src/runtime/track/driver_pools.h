@@ -13,6 +13,7 @@
 #include "runtime/alloc/reclaim.h"
 
 enum vp_pool_memory {
+    VP_POOL_OF_UNKNOWN,
     VP_POOL_OF_DEVICE,
     VP_POOL_OF_HOST,
     VP_POOL_OF_MANAGED

@@ -1,5 +1,6 @@
 #include "runtime/track/physical.h"
 
+#include "driver/location.h"
 #include "runtime/alloc/request.h"
 #include "runtime/core/call_site.h"
 #include "runtime/core/context.h"
@@ -13,11 +14,11 @@ static void unlock_after(bool booked)
         vp_warn_no_memory();
 }
 
-/* NULL for memory on the host. */
+/* NULL for memory that is no device's. */
 static struct vp_device *device_of(const CUmemAllocationProp *properties)
 {
-    bool on_device = properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    return on_device ? vp_device_use(properties->location.id) : NULL;
+    int ordinal = properties ? vp_location_device(properties->location) : -1;
+    return ordinal >= 0 ? vp_device_use(ordinal) : NULL;
 }
 
 static int place_of(const struct vp_device *device)
@@ -47,7 +48,8 @@ CUresult vp_physical_create(vp_cuMemCreate_fn *real, CUmemGenericAllocationHandl
             vp_handles_allow_keeping(&vp_physical_handles, *handle, properties);
         unlock_after(booked);
     } else if (request.result == CUDA_SUCCESS) {
-        const struct vp_context *current = vp_context_current();
+        const struct vp_context *current =
+            vp_location_is_host(properties->location) ? vp_context_current() : NULL;
         const struct vp_device *charged = current ? current->device : NULL;
         struct vp_site *site = vp_call_site_on(charged, VP_KIND_PINNED);
         vp_lock(&vp_physical_lock);
@@ -123,7 +125,7 @@ static struct vp_device *device_of_import(CUmemGenericAllocationHandle handle)
 {
     CUmemAllocationProp properties = {0};
     if (vp_driver.cuMemGetAllocationPropertiesFromHandle(&properties, handle) != CUDA_SUCCESS ||
-        properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        !properties.location.type || vp_location_is_host(properties.location))
         return NULL;
     struct vp_device *device = device_of(&properties);
     struct vp_context *current = device ? NULL : vp_context_current();

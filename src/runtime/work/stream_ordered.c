@@ -1,5 +1,6 @@
 #include "runtime/work/stream_ordered.h"
 
+#include "driver/location.h"
 #include "runtime/core/call_site.h"
 #include "runtime/track/unpooled.h"
 
@@ -19,7 +20,7 @@ CUresult vp_graph_request_end(struct vp_request *request)
 /* A pool whose origin we did not see is taken to be on the stream's device. */
 static struct vp_driver_pool *pool_for(CUmemoryPool handle, const struct vp_device *device)
 {
-    CUmemLocation location = {CU_MEM_LOCATION_TYPE_DEVICE, device->facts.ordinal};
+    CUmemLocation location = vp_location_of(device->facts.ordinal);
     cuuint64_t bytes;
     struct vp_driver_pool *pool = vp_driver_pool_find(handle);
     if (pool)

@@ -314,13 +314,36 @@ def test_a_context_that_we_did_not_see_made_gets_no_reuse(launch):
     assert reuses(program)
 
 
-@pytest.mark.parametrize("route", ["dlsym", "cuGetProcAddress"])
-@pytest.mark.parametrize("name", ["cuMemFree_v9", "cuStreamBeginCaptureAnew", "cuNovelty_v2"])
-def test_a_newer_version_of_a_hooked_call_stops_reuse(build, start, route, name):
+HAZARDOUS = [
+    "cuMemFree_v9",
+    "cuMemFreeMany",
+    "cuIpcGetMemHandle_v9",
+    "cuNoveltyBindMem",
+    "cuStreamBeginCaptureAnew",
+    "cuLaunchKernel_v9",
+    "cuNoveltyAsync",
+]
+HARMLESS = "cuNovelty_v2 cuModuleLoadData_v9 cuGraphAddNode_v9 cuEventQuery_v9 cuFileReadAsync"
+
+
+@pytest.mark.parametrize("name", ["cuMemRelease", "cuModuleLoad"])
+def test_an_answer_that_is_no_export_is_judged_by_the_name_asked_for(build, start, name):
     newer = build.program("runtime/alloc/libnewer_driver.so")
     program = start(LD_PRELOAD=build.preload(build.library, newer))
-    if route == "dlsym":
-        assert program.ask("find", name)
-    else:
-        assert program.cuGetProcAddress(name.split("_")[0], OUT, 99000, 0)
-    assert reuses(program) == (name == "cuNovelty_v2")
+    assert program.cuGetProcAddress(name, OUT, 99000, 0)
+    assert reuses(program) == (name == "cuModuleLoad")
+
+
+@pytest.mark.parametrize("route", ["dlsym", "cuGetProcAddress"])
+@pytest.mark.parametrize("names", [*HAZARDOUS, HARMLESS])
+def test_only_an_unknown_call_that_could_free_export_capture_or_submit_stops_reuse(
+    build, start, route, names
+):
+    newer = build.program("runtime/alloc/libnewer_driver.so")
+    program = start(LD_PRELOAD=build.preload(build.library, newer))
+    for name in names.split():
+        if route == "dlsym":
+            assert program.ask("find", name)
+        else:
+            assert program.cuGetProcAddress(name.split("_")[0], OUT, 99000, 0)
+    assert reuses(program) == (names == HARMLESS)

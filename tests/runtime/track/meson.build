@@ -5,3 +5,4 @@ executable('trainer', 'trainer.c', c_args: traced_args, include_directories: src
            dependencies: libdl)
 executable('hoarder', 'hoarder.c', include_directories: [src_include, api_include],
            link_with: mock_c10, dependencies: [cuda_program, libdl])
+shared_module('future_location', 'future_location.c', dependencies: [cuda_headers, libdl])
