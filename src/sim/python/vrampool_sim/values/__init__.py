@@ -80,6 +80,10 @@ def install() -> None:
         return
     if os.environ.get("VPSIM_VALUES") == "off":
         notes.caveat(_no_values("VPSIM_VALUES is off"))
+    elif os.environ.get("VPSIM_WORKSPACE_BYTES", "").strip("0"):
+        # PyTorch tries a smaller workspace after a C++ exception, and one that has passed through
+        # Python is no longer of that type.
+        notes.caveat(_no_values("VPSIM_WORKSPACE_BYTES is set"))
     elif not hasattr(torch.library, "get_kernel"):
         notes.caveat(_no_values("this PyTorch is older than 2.9"))
     else:
