@@ -14,4 +14,8 @@ enum vp_pool_mode {
 #define VP_POOL_CHOICE(name, NAME) #name "|"
 #define VP_POOL_CHOICES VP_POOLS(VP_POOL_CHOICE) "off"
 
+/* How the reason starts where the machine, and no fault, keeps the cache pool from keeping blocks.
+ */
+#define VP_POOL_WOULD_WAIT "releasing a block could wait for the device: "
+
 #endif

@@ -92,7 +92,7 @@ def test_the_summary_comes_at_exit_in_a_few_lines(start):
     log = program.finish()
     text = program.stderr()
     assert 1 <= len(text.splitlines()) <= 5
-    for fact in ("device 0", "simulated", "6.00 MiB", "3 of 4", log.path.name):
+    for fact in ("device 0", "simulated", "6.00 MiB", "2 of 4", log.path.name):
         assert fact in text
 
 

@@ -36,6 +36,14 @@ def test_working_devices(vrampool):
         assert card["checks"] == ALL_WELL
 
 
+def test_a_card_on_which_the_pool_keeps_nothing_is_ready_and_says_why(vrampool):
+    found = vrampool.json("probe", "--simulate", VPSIM_POOLS="off")
+    (card,) = found["devices"]
+    assert (found["status"], card["checks"]["pool"]) == ("ok", "skipped")
+    assert "stream-ordered" in card["pool_off_reason"]
+    assert "keeps nothing" in vrampool("probe", "--simulate", VPSIM_POOLS="off").stdout
+
+
 def test_it_ignores_settings_and_leaves_nothing(vrampool):
     done = vrampool("probe", "--simulate", VRAMPOOL_POOL="off", VRAMPOOL_DISABLE=1)
     assert "Result: ready (simulated)" in done.stdout

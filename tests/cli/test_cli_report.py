@@ -75,7 +75,7 @@ def test_refusals_after_the_last_sample_count(vrampool):
 
 def test_a_running_process_and_then_a_killed_one(vrampool):
     steps = ["alloc=8", "free", "alloc=8", "hold"]
-    flags = ["--simulate", "--interval=10ms", "--decay=1h", "--trace=off"]
+    flags = ["--simulate", "--interval=10ms", "--decay=1h", "--cache=1G", "--trace=off"]
     with vrampool.holding("run", *flags, vrampool.workload, *steps) as process:
         deadline = time.monotonic() + TIMEOUT_S
         while only_device(report := vrampool.json("report"))["alloc_count"] != 2:

@@ -112,7 +112,7 @@ def test_an_installed_tree_works_wherever_it_is_moved(vrampool, name):
     vrampool.path = vrampool.folder / "link"
     vrampool.path.symlink_to(home / "bin/vrampool")
 
-    vrampool("run", "--simulate", vrampool.workload, "alloc=4", "free", "alloc=4")
+    vrampool("run", "--simulate", vrampool.workload, *["alloc=4", "free"] * 3)
     assert only_device(vrampool.json("report"))["pool_hits"] == 1
     library = vrampool.child_environment()["LD_PRELOAD"].split(":")[-1]
     assert Path(library).resolve().is_relative_to(home)

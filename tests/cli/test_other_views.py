@@ -31,7 +31,14 @@ def until(condition):
 
 
 def test_each_event_has_its_time_thread_kind_size_deltas_and_place(scenarios):
-    scenarios.play("spike=3", "spike=4", "create_handle=1", "be_refused=1", VRAMPOOL_DECAY="1h")
+    scenarios.play(
+        "spike=3",
+        "spike=4",
+        "create_handle=1",
+        "be_refused=1",
+        VRAMPOOL_DECAY="1h",
+        VRAMPOOL_CACHE="1G",
+    )
     rows = table(scenarios, "--table=events")
     fields = ["bytes", "additional_owned_bytes", "newly_mapped_bytes", "live_bytes"]
     assert [(r["action"], r["kind"], *(int(r[f]) // MIB for f in fields)) for r in rows] == [

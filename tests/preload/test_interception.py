@@ -212,6 +212,23 @@ def test_run_that_bypasses_us_says_so(loader, sandbox):
     assert UNSEEN in warning
 
 
+@pytest.mark.parametrize("trace", ["stacks", "events", "off"])
+@pytest.mark.parametrize(
+    ("name", "caching_off", "hits"),
+    [("libc10_cuda.so", 0, 0), ("librmm.so", 0, 0), ("libc10_cuda.so", 1, 1), ("libmine.so", 0, 1)],
+)
+def test_a_frameworks_cache_never_meets_the_pool(loader, sandbox, trace, name, caching_off, hits):
+    library = loader.install(loader.path("liblinked_plugin.so"), name)
+    sandbox.run(
+        *[loader.path("host"), "local", library, "main", "-"],
+        VRAMPOOL_TRACE=trace,
+        VRAMPOOL_DECAY="1h",
+        PYTORCH_NO_CUDA_MEMORY_CACHING=caching_off,
+    )
+    summary = sandbox.log().summary()
+    assert (summary["pool_hits"], summary["cached_bytes"]) == (hits, hits * 4 * MIB)
+
+
 def report_after_deep_binding(loader, sandbox, library):
     """The host uses the driver in our sight, and then opens the library."""
     loader.skip_if_dlopen_is_wrapped()

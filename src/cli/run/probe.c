@@ -109,6 +109,9 @@ static void check_pool(const char *logs, struct vp_probe_device *device)
     if (!logged)
         vp_outcome_fail(&device->outcome, VP_VERDICT_FAULT, library_advice,
                         "the library logged none of the calls");
+    else if (strstr(logged->figures.pool_off_reason, VP_POOL_WOULD_WAIT))
+        snprintf(device->pool_off_reason, sizeof device->pool_off_reason, "%s",
+                 logged->figures.pool_off_reason);
     else if (logged->figures.pool_hits < 1)
         vp_outcome_fail(&device->outcome, VP_VERDICT_FAULT, library_advice,
                         "the pool did not reuse a freed block%s%s",

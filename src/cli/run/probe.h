@@ -36,7 +36,8 @@ struct vp_probe_device {
     int64_t total_bytes;
     int major, minor;
     bool vmm, host_vmm, pools;
-    int checks_passed; /* they run in order, up to the first that fails */
+    int checks_passed;         /* they run in order, up to the first that fails */
+    char pool_off_reason[256]; /* where the pool keeps nothing by design; else empty */
     struct vp_outcome outcome;
 };
 

@@ -39,6 +39,8 @@ static void print_device(const struct vp_page *page, int ordinal,
         vp_text_add(&checks, "%s%s %s", check ? ", " : "", check_names[check],
                     check_result(device, check));
     vp_page_entry(page, "Checks", "%s", buffer);
+    if (*device->pool_off_reason)
+        vp_page_entry(page, "Pool", "keeps nothing here, since %s", device->pool_off_reason);
     if (device->outcome.verdict != VP_VERDICT_OK)
         vp_page_entry(page, "Problem", "%s", device->outcome.problem);
 }
@@ -74,12 +76,13 @@ static json_t *device_json(int ordinal, const struct vp_probe_device *device)
     json_t *checks = json_object();
     for (int check = 0; check < VP_CHECKS; check++)
         json_object_set_new(checks, check_names[check], json_string(check_result(device, check)));
-    return json_pack("{si so so sI so sb sb sb so so}", "device", ordinal, "name",
+    return json_pack("{si so so sI so sb sb sb so so so}", "device", ordinal, "name",
                      vp_string_json(device->name), "uuid", vp_string_json(device->uuid),
                      "total_bytes", (json_int_t)device->total_bytes, "compute_capability",
                      json_sprintf("%d.%d", device->major, device->minor), "vmm", device->vmm,
                      "host_vmm", device->host_vmm, "memory_pools", device->pools, "checks", checks,
-                     "problem", vp_string_json(device->outcome.problem));
+                     "pool_off_reason", vp_string_json(device->pool_off_reason), "problem",
+                     vp_string_json(device->outcome.problem));
 }
 
 void vp_probe_print_json(const struct vp_probe *probe)

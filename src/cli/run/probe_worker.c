@@ -224,7 +224,7 @@ static void survey(void)
     }
 }
 
-/* The second block should be the first again. The probe learns that from the log, because a
+/* The third block should be the second again. The probe learns that from the log, because a
  * driver may give the same address twice too. */
 static bool copy_through_pool(CUstream stream)
 {
@@ -232,8 +232,11 @@ static bool copy_through_pool(CUstream stream)
     for (size_t i = 0; i < COPY_BYTES; i++)
         sent[i] = (unsigned char)(i % 251 + 1);
     CUdeviceptr block = 0;
-    if (!CALL(cuMemAlloc_v2, &block, COPY_BYTES) || !CALL(cuMemFree_v2, block) ||
-        !CALL(cuMemAlloc_v2, &block, COPY_BYTES) ||
+    for (int left = 2; left--;) {
+        if (!CALL(cuMemAlloc_v2, &block, COPY_BYTES) || !CALL(cuMemFree_v2, block))
+            return false;
+    }
+    if (!CALL(cuMemAlloc_v2, &block, COPY_BYTES) ||
         !CALL(cuMemcpyHtoDAsync_v2, block, sent, COPY_BYTES, stream) ||
         !CALL(cuMemcpyDtoHAsync_v2, received, block, COPY_BYTES, stream) ||
         !CALL(cuStreamSynchronize, stream) || !CALL(cuMemFree_v2, block))

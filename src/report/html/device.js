@@ -10,7 +10,7 @@ const ENDINGS = new Map([["exit", "exited"], ["killed", "killed"], ["running", "
 
 const RECONCILIATION_PARTS = [
   ["live_bytes", "live", "Live: asked for and still held"],
-  ["rounding_bytes", "rounding", "Rounding, and larger blocks lent to smaller requests"],
+  ["rounding_bytes", "rounding", "Rounding"],
   ["cached_bytes", "owned", "Idle in vrampool's pool"],
   ["driver_idle_bytes", "driver-idle", "Idle in the driver's pools and graphs"],
   ["context_bytes", "mapped", "Contexts"],

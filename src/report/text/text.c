@@ -114,7 +114,7 @@ static void print_reconciliation(const struct vp_page *page, const struct vp_rec
                                                              "other libraries' allocations"};
     const char *const meanings[VP_PARTS] = {
         "live: asked for and still held",
-        "rounding, and larger blocks lent to smaller requests",
+        "rounding",
         "idle in our pool",
         "idle in the driver's stream-ordered pools and graphs",
         "contexts",

@@ -15,11 +15,11 @@ static const char *why_keep_no_block(const struct vp_device *device)
     if (vp_settings.decay_ns == 0)
         return "VRAMPOOL_DECAY is 0";
     if (!vp_driver_has_context_events())
-        return "the driver is older than 12.5, and has no cuCtxRecordEvent";
+        return VP_POOL_WOULD_WAIT "the driver is older than 12.5";
     if (!vp_device_attribute(device->facts.ordinal, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
-        return "the device has no stream-ordered frees";
+        return VP_POOL_WOULD_WAIT "it has no stream-ordered frees";
     if (connections && atoi(connections) == 1) /* NOLINT(cert-err34-c): as the driver reads it */
-        return "CUDA_DEVICE_MAX_CONNECTIONS=1 would put our streams in the program's queue";
+        return VP_POOL_WOULD_WAIT "CUDA_DEVICE_MAX_CONNECTIONS is 1";
     return NULL;
 }
 
@@ -65,7 +65,7 @@ void vp_pool_note_context_wait(struct vp_device *device)
     if (!pool || pool->ops->suballocates)
         return;
     vp_lock(&device->lock);
-    vp_pool_turn_off(device, "cuCtxWaitEvent makes our streams wait for the program's work");
+    vp_pool_turn_off(device, VP_POOL_WOULD_WAIT "the program has called cuCtxWaitEvent");
     vp_unlock(&device->lock);
     vp_reclaim(device, (struct vp_demand){VP_IDLE_POOL, .bytes = VP_ALL_BYTES});
 }

@@ -92,7 +92,7 @@ def test_code_is_charged_to_who_kept_it_loaded(play):
         "cuLaunchKernel:0",
         "cuLaunchKernel:2",
         "cuGraphInstantiateWithFlags:0",
-        "cuStreamCreate:0",
+        "cuStreamCreate:2",  # after our own two
         "cuMemAllocManaged:0",
         "cuCtxCreate_v4:0",
         "cuDevicePrimaryCtxRetain:0",

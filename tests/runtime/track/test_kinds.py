@@ -141,3 +141,25 @@ def test_what_a_context_holds_ends_with_it_and_a_refused_free_changes_nothing(st
     assert pick(program.look().last, *fields) == (3 * MIB, 4 * MIB, 5000, 2 * MIB + 1300, 0)
     program.end_primary(0)
     assert pick(program.look().last, *fields) == (0, 0, 0, 2 * MIB, 0)
+
+
+def test_many_pools_of_the_drivers_cost_no_more_each(start):
+    program, questions = start(VRAMPOOL_INTERVAL="1h", VPSIM_MODEL="80G"), []
+    for _ in range(400):
+        pool = program.keeping_pool()
+        before = program.driver_calls("cuMemPoolGetAttribute")
+        program.cuMemFreeAsync(program.cuMemAllocFromPoolAsync(OUT, 512, pool, 0), 0)
+        questions.append(program.driver_calls("cuMemPoolGetAttribute") - before)
+    # The sampler asks every pool at its ticks, which some of these calls overlap.
+    assert min(questions[-50:]) <= 12
+
+
+def test_the_peak_is_true_when_many_pools_shrink_at_once(start):
+    program = start(VRAMPOOL_INTERVAL="1h")
+    pools = [program.cuMemPoolCreate(OUT, pool_properties(0)) for _ in range(150)]
+    for block in [program.cuMemAllocFromPoolAsync(OUT, 512, pool, 0) for pool in pools]:
+        program.cuMemFreeAsync(block, 0)
+    program.cuCtxSynchronize()
+    program.alloc(1024 * MIB)
+    true_peak = program.simulator_count().peak_owned_bytes
+    assert program.finish().summary()["peak_owned_bytes"] == true_peak
