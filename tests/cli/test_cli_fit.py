@@ -26,10 +26,15 @@ CARDS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _shells_may_leak(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+
+
 @pytest.fixture
 def fit(vrampool):
     def answer(*argv, status):
-        return vrampool.json("fit", *argv, status=status, **vrampool.foreign())
+        return vrampool.json("fit", *argv, status=status)
 
     return answer
 

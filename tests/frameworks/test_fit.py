@@ -49,7 +49,7 @@ def fit(sandbox):
         pytest.param([0, 1, 3, 5, 6, 7], 0.01, id="eager"),
         pytest.param([10], 0.01, id="compiled"),
         pytest.param([9], 0.01, id="compiled, small batch", marks=on_request),
-        pytest.param([8], 0.05, id="compiled, odd vocabulary", marks=on_request),
+        pytest.param([8], 0.04, id="compiled, odd vocabulary", marks=on_request),
     ],
 )
 def test_published_figures_of_an_a100(fit, stages, tolerance):
@@ -58,6 +58,7 @@ def test_published_figures_of_an_a100(fit, stages, tolerance):
     published = {stage: PUBLISHED[stage] * GIB for stage in stages}
     assert {int(n): int(size) for n, size in ours} == pytest.approx(published, rel=tolerance)
     assert answer["peak_reserved_bytes"] == pytest.approx(max(published.values()), rel=tolerance)
+    assert any("odd sizes" in caveat for caveat in answer["caveats"]) == (8 in stages)
 
 
 @both_versions

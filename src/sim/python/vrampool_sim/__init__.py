@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # variable that switches it on, or None if it is always on.
 AT_START: list[tuple[str, str | None]] = [
     ("fit", "VPSIM_FIT"),
+    ("padding", "VPSIM_FIT"),
     ("ranks", None),
 ]
 AFTER_TORCH: list[tuple[str, str | None]] = [("values", None)]
