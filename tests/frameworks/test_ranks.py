@@ -138,9 +138,14 @@ def test_spawn_starts_one_rank(vrampool, sandbox):
 
 @pytest.mark.parametrize(("major", "backend"), [(12, "nccl"), (13, "gloo")])
 def test_ddp_gets_a_verdict(fit, major, backend):
-    answer = fit("--card=a100 --ranks=8", major, CASES, backend, "ddp_with_pauses")
+    answer = fit("--card=a100 --ranks=1024", major, CASES, backend, "ddp_with_pauses")
     weights = answer["categories"]["parameter"]
-    assert (answer["fits"], answer["ranks"], answer["steps"], answer["caveats"]) == (True, 8, 3, [])
+    assert (answer["fits"], answer["ranks"], answer["steps"], answer["caveats"]) == (
+        True,
+        1024,
+        3,
+        [],
+    )
     assert (answer["nccl_bytes"] > 0) == (backend == "nccl")
     # The pauses let 2.10 drop its first buckets at once. A faster job would keep them.
     assert answer["categories"]["communication"] == weights * (2 if major == 12 else 1)

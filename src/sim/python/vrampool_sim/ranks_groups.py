@@ -111,6 +111,8 @@ def _join_world(size: int, rank: int) -> None:
         os._exit(0)
     if size > 1:
         _say(f"simulating rank 0 of {size}; the other ranks are taken to do the same")
+    # In a large job PyTorch would have several ranks each make an id, and wait for all of them.
+    os.environ["TORCH_NCCL_RANKS_PER_ROOT"] = str(ranks.MOST_RANKS)
     _seen["world_size"] = size
     notes.record("ranks", **_seen)
 
