@@ -90,7 +90,7 @@ struct nccl_call {
 
 /* Filled in before the first communicator is made. */
 extern struct nccl_driver {
-#define NCCL_DRIVER_FIELD(name) __typeof__(&name) name;
+#define NCCL_DRIVER_FIELD(name) __typeof__(name) *(name);
     NCCL_DRIVER_CALLS(NCCL_DRIVER_FIELD)
 } nccl_driver;
 

@@ -46,8 +46,10 @@ static double reduce_real(double value, int op, int ranks)
     if (op == NCCL_SUM)
         return value * ranks;
     double product = 1;
-    for (; ranks; ranks >>= 1, value *= value)
+    for (; ranks; ranks >>= 1) {
         product *= ranks & 1 ? value : 1;
+        value *= value;
+    }
     return product;
 }
 

@@ -209,11 +209,14 @@ int nccl_run_group(const struct nccl_call *calls, size_t count)
     if (!count)
         return NCCL_SUCCESS;
     struct group group = {calls, calls + count};
-    const struct nccl_comm *checked = NULL;
+    const struct nccl_call *checked = NULL;
     int result = NCCL_SUCCESS;
-    for (const struct nccl_call *call = calls; !result && call < group.end; call++)
-        if (is_transfer(call) && !rooted && call->comm != checked)
-            result = check_transfers(group, checked = call->comm);
+    for (const struct nccl_call *call = calls; !result && call < group.end; call++) {
+        if (is_transfer(call) && !rooted && (!checked || call->comm != checked->comm)) {
+            result = check_transfers(group, call->comm);
+            checked = call;
+        }
+    }
 
     for (const struct nccl_call *call = calls; !result && call < group.end; call++) {
         CUcontext context = call->comm->context;
