@@ -1,7 +1,7 @@
 report_sources = []
 foreach folder, names : {
   'text': ['chart', 'errors', 'holders', 'other_file', 'page', 'stack', 'tensors', 'text'],
-  'json': ['json', 'segment_map'],
+  'json': ['json', 'printer', 'segment_map'],
   'html': ['html'],
   'export': ['csv', 'frame_parts', 'perfetto', 'pickler', 'prometheus', 'snapshot', 'xla',
              'xla_frames'],

@@ -109,20 +109,18 @@ static json_t *growth_json(const struct vp_device_growth *grown)
     return object;
 }
 
+static void add_growth(void *growth, const struct vp_process *process, json_t *object)
+{
+    size_t place = 0;
+    for (const struct vp_model_device *device = process->devices; device; device = device->next) {
+        struct vp_device_growth grown = vp_growth_of(growth, process, device);
+        vp_json_put(json_array_get(json_object_get(object, "devices"), place++), "since",
+                    growth_json(&grown));
+        vp_device_growth_free(&grown);
+    }
+}
+
 void vp_report_growth_json(const struct vp_model *model, struct vp_growth *growth, FILE *out)
 {
-    json_t *document = vp_model_json(model, NULL);
-    size_t index = 0;
-    for (const struct vp_process *process = model->processes; process; process = process->next) {
-        json_t *object = json_array_get(json_object_get(document, "processes"), index++);
-        size_t place = 0;
-        for (const struct vp_model_device *device = process->devices; device;
-             device = device->next) {
-            struct vp_device_growth grown = vp_growth_of(growth, process, device);
-            vp_json_put(json_array_get(json_object_get(object, "devices"), place++), "since",
-                        growth_json(&grown));
-            vp_device_growth_free(&grown);
-        }
-    }
-    vp_json_print(document, out);
+    vp_report_json_with(model, add_growth, growth, out);
 }

@@ -2,6 +2,7 @@
 
 #include "analyze/model/cards.h"
 #include "analyze/stacks/frames.h"
+#include "report/json/printer.h"
 #include "report/json/segment_map.h"
 #include "report/report.h"
 #include "report/text/holders.h"
@@ -450,7 +451,7 @@ json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget 
     for (const struct vp_process *process = model->processes; process; process = process->next)
         json_array_append_new(processes, process_json(&writer, process));
     for (const struct vp_finding *finding = model->findings; finding; finding = finding->next) {
-        if (!budget || json_array_size(findings) < budget->holders + FEWEST_PAGE_FINDINGS)
+        if (json_array_size(findings) < budget->holders + FEWEST_PAGE_FINDINGS)
             json_array_append_new(findings, finding_json(&writer, finding));
     }
 
@@ -460,24 +461,35 @@ json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget 
     vp_json_put(document, "cards", cards_json(model));
     vp_json_put(document, "findings", findings);
     vp_json_put(document, "problems", vp_problems_json(model));
-    if (budget) {
-        json_object_set(document, "frames", writer.frames);
-        json_object_set(document, "frame_roles", writer.frame_roles);
-    }
-    json_decref(writer.frames);
-    json_decref(writer.frame_roles);
+    vp_json_put(document, "frames", writer.frames);
+    vp_json_put(document, "frame_roles", writer.frame_roles);
     json_decref(writer.frame_numbers);
     return document;
 }
 
-void vp_report_json(const struct vp_model *model, FILE *out)
+void vp_report_json_with(const struct vp_model *model, vp_json_addition *add, void *self, FILE *out)
 {
-    vp_json_print(vp_model_json(model, NULL), out);
+    const struct writer writer = {0};
+    struct vp_json_printer printer = {.out = out};
+    vp_json_print_member(&printer, "format", json_integer(REPORT_FORMAT));
+    vp_json_begin_list(&printer, "processes");
+    for (const struct vp_process *process = model->processes; process; process = process->next) {
+        json_t *object = process_json(&writer, process);
+        if (add)
+            add(self, process, object);
+        vp_json_print_item(&printer, object);
+    }
+    vp_json_end_list(&printer);
+    vp_json_print_member(&printer, "cards", cards_json(model));
+    vp_json_begin_list(&printer, "findings");
+    for (const struct vp_finding *finding = model->findings; finding; finding = finding->next)
+        vp_json_print_item(&printer, finding_json(&writer, finding));
+    vp_json_end_list(&printer);
+    vp_json_print_member(&printer, "problems", vp_problems_json(model));
+    vp_json_end_document(&printer);
 }
 
-void vp_json_print(json_t *document, FILE *out)
+void vp_report_json(const struct vp_model *model, FILE *out)
 {
-    json_dumpf(document, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    fputc('\n', out);
-    json_decref(document);
+    vp_report_json_with(model, NULL, NULL, out);
 }

@@ -10,8 +10,13 @@ struct vp_page_budget {
     int slots;      /* in each timeline */
 };
 
-/* With no budget, the whole report. */
+/* The page's data. */
 json_t *vp_model_json(const struct vp_model *model, const struct vp_page_budget *budget);
+
+/* As vp_report_json. `add`, which may be NULL, gets each process's object before it is printed. */
+typedef void vp_json_addition(void *self, const struct vp_process *process, json_t *object);
+void vp_report_json_with(const struct vp_model *model, vp_json_addition *add, void *self,
+                         FILE *out);
 
 json_t *vp_holders_json(const struct vp_holders *holders);
 
