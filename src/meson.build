@@ -39,6 +39,7 @@ command_dependencies = [
   dependency('libprotobuf-c', version: '>= 1.3', required: wanted),
   dependency('zlib', required: wanted),
   cc.find_library('csv', has_headers: 'csv.h', required: wanted),
+  cc.find_library('yajl', has_headers: 'yajl/yajl_parse.h', required: wanted),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h', required: wanted),
 ]
 protoc_c = find_program('protoc-c', required: wanted)

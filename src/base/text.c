@@ -72,6 +72,16 @@ static bool is_control(uint32_t code)
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
 }
 
+/* As vp_text_add with "%c", without the cost of a format. */
+static void add_byte(struct vp_text *text, char byte)
+{
+    text->overflowed |= text->capacity - text->length < 2;
+    if (text->overflowed)
+        return;
+    text->data[text->length++] = byte;
+    text->data[text->length] = '\0';
+}
+
 static void add_escaped(struct vp_text *text, const char *raw, size_t most_bytes, bool json)
 {
     size_t at = 0;
@@ -80,7 +90,10 @@ static void add_escaped(struct vp_text *text, const char *raw, size_t most_bytes
         int length = decode((const unsigned char *)raw + at, &code);
         if (length && !is_control(code)) {
             bool quoted = json && (code == '"' || code == '\\');
-            vp_text_add(text, "%s%.*s", quoted ? "\\" : "", length, raw + at);
+            if (length == 1 && !quoted)
+                add_byte(text, raw[at]);
+            else
+                vp_text_add(text, "%s%.*s", quoted ? "\\" : "", length, raw + at);
         } else if (json) {
             vp_text_add(text, "\\u%04" PRIx32, length ? code : 0xfffd);
         } else {

@@ -59,7 +59,7 @@ def test_the_archive_is_refused_when_it_would_lack_changes(clone):
 def test_the_debian_package_installs_and_goes_without_a_trace(clone, build, tmp_path):
     package, root = made(clone, "*.deb"), tmp_path / "a root"
     depends = run("dpkg-deb", "--field", package, "Depends").stdout.strip()
-    for name in ("libc6", "libcsv", "libdw", "libjansson", "libprotobuf-c"):
+    for name in ("libc6", "libcsv", "libdw", "libjansson", "libprotobuf-c", "libyajl"):
         assert name in depends
     assert not re.search("cuda|nvidia", depends)
     run("dpkg-checkbuilddeps", "-I", "-d", depends, "-c", "", "/dev/null")
@@ -110,7 +110,7 @@ def test_the_wheel_brings_its_libraries_and_their_notices(target):
         for name, path in re.findall(r"(\S+) => (.*?)(?: \(0x|$)", run("ldd", binary).stdout, re.M):
             assert EVERYWHERE.fullmatch(name) or Path(path).resolve().is_relative_to(target), name
     notices = (target / "share/doc/vrampool/copyright").read_text()
-    bundled = ("elfutils", "jansson", "libcsv", "protobuf-c", "xz-utils", "bzip2")
+    bundled = ("elfutils", "jansson", "libcsv", "protobuf-c", "xz-utils", "bzip2", "yajl")
     for source in (*bundled, "libiberty", "uthash"):
         assert f"== {source} (= " in notices
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices

@@ -1,7 +1,7 @@
 #include "analyze/files/follow.h"
 
 #include "analyze/files/file_set.h"
-#include "analyze/files/lines.h"
+#include "analyze/files/line_parser.h"
 #include "analyze/files/log.h"
 #include "analyze/files/records.h"
 #include "analyze/files/sources.h"
@@ -48,21 +48,22 @@ static bool has_died_here(const struct vp_process *process)
 static void catch_up(struct vp_followed *log, FILE *stream)
 {
     struct vp_lines lines = vp_lines_open(stream);
+    struct vp_line_parser *parser = vp_line_parser_open();
     struct vp_line line;
     while (!log->is_over && vp_lines_next(&lines, &line) && line.ended) {
         char unused[256];
         struct vp_text complaint = vp_text_over(unused, sizeof unused);
-        json_t *record = json_loadb(line.text, line.length, JSON_ALLOW_NUL, NULL);
+        const json_t *record = vp_line_parse(parser, &line, NULL);
         bool is_first = !log->offset;
         log->offset = ftello(stream) - (off_t)(lines.end - lines.start);
         if (record)
             vp_records_take(&log->records, record, &complaint);
-        json_decref(record);
         if (is_first) {
             vp_records_settle(&log->records);
             log->is_over = !log->records.process || has_died_here(log->records.process);
         }
     }
+    vp_line_parser_close(parser);
     vp_lines_close(&lines);
 }
 

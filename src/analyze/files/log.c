@@ -1,6 +1,6 @@
 #include "analyze/files/log.h"
 
-#include "analyze/files/lines.h"
+#include "analyze/files/line_parser.h"
 #include "analyze/model/labels.h"
 #include "analyze/model/listener.h"
 
@@ -21,7 +21,8 @@ struct complaints {
     char texts[MOST_COMPLAINTS][COMPLAINT_BYTES];
 };
 
-static json_t *parse(const struct vp_line *line, struct vp_text *complaint)
+static const json_t *parse(struct vp_line_parser *parser, const struct vp_line *line,
+                           struct vp_text *complaint)
 {
     if (line->too_long) {
         vp_text_add(complaint, "skipped a line longer than the limit of %d MiB",
@@ -29,7 +30,7 @@ static json_t *parse(const struct vp_line *line, struct vp_text *complaint)
         return NULL;
     }
     json_error_t error;
-    json_t *record = json_loadb(line->text, line->length, JSON_ALLOW_NUL, &error);
+    const json_t *record = vp_line_parse(parser, line, &error);
     if (record)
         return record;
     if (json_error_code(&error) == json_error_stack_overflow)
@@ -91,14 +92,14 @@ static void follow_pause(struct pause *pause, const json_t *record, int64_t line
                          const struct vp_records *records)
 {
     const char *type = json_string_value(json_object_get(record, "type"));
+    if (!records->process || !type || (!pause->cause && strcmp(type, "pause") != 0))
+        return;
     const char *cause = json_string_value(json_object_get(record, "cause"));
     double time_s = vp_real_read(json_object_get(record, "time_s"));
-    if (!records->process || !type)
-        return;
-    if (strcmp(type, "pause") == 0 && !pause->cause) {
+    if (!pause->cause) {
         *pause = (struct pause){vp_model_text(records->model, "%s", cause ? cause : "no cause"),
                                 line, records->process->duration_s};
-    } else if (pause->cause && !isnan(time_s)) {
+    } else if (!isnan(time_s)) {
         vp_model_add_problem(records->model, records->path, pause->line,
                              "samples from %s to %s could not be written (%s); totals and peaks "
                              "still include them",
@@ -111,6 +112,7 @@ static void follow_pause(struct pause *pause, const json_t *record, int64_t line
 static void read_segment(FILE *stream, struct vp_records *records, bool is_last)
 {
     struct vp_lines lines = vp_lines_open(stream);
+    struct vp_line_parser *parser = vp_line_parser_open();
     struct vp_model *model = records->model;
     const char *path = records->path;
     struct stat file = {0};
@@ -122,11 +124,10 @@ static void read_segment(FILE *stream, struct vp_records *records, bool is_last)
     for (struct vp_line line; vp_lines_next(&lines, &line);) {
         char buffer[COMPLAINT_BYTES];
         struct vp_text complaint = vp_text_over(buffer, sizeof buffer);
-        json_t *record = parse(&line, &complaint);
+        const json_t *record = parse(parser, &line, &complaint);
         if (record)
             vp_records_take(records, record, &complaint);
         follow_pause(&pause, record, lines.number, records);
-        json_decref(record);
         if (complaint.length)
             keep_complaint(&complaints, lines.number, buffer);
         if (lines.number % LINES_A_PROGRESS == 0)
@@ -157,6 +158,7 @@ static void read_segment(FILE *stream, struct vp_records *records, bool is_last)
     else if (!records->process)
         vp_model_add_problem(model, path, VP_UNKNOWN,
                              "the file is empty. Its disk may have been full");
+    vp_line_parser_close(parser);
     vp_lines_close(&lines);
 }
 

@@ -34,10 +34,10 @@ static int64_t integer_field(const json_t *record, const char *name)
     return vp_integer_read(json_object_get(record, name));
 }
 
-static json_t *keep_field(const json_t *record, const char *name, json_type type)
+static json_t *copy_member(const json_t *record, const char *name, json_type type)
 {
     json_t *value = json_object_get(record, name);
-    return value && json_typeof(value) == type ? json_incref(value) : NULL;
+    return value && json_typeof(value) == type ? json_deep_copy(value) : NULL;
 }
 
 static void rebuild(struct vp_tally *tally)
@@ -129,7 +129,7 @@ void vp_start_read(const json_t *record, struct vp_process *process)
     process->start_ticks = integer_field(record, "start_ticks");
     process->driver_version = integer_field(record, "driver_version");
     process->command = masked_command(json_object_get(record, "command"));
-    process->settings = keep_field(record, "settings", JSON_OBJECT);
+    process->settings = copy_member(record, "settings", JSON_OBJECT);
 }
 
 static void take_start(struct vp_records *records, const json_t *record, struct vp_text *complaint)
@@ -349,6 +349,12 @@ void vp_records_take(struct vp_records *records, const json_t *record, struct vp
         vp_text_add(complaint, "skipped a line that is not an object with a \"type\"");
         return;
     }
+    for (size_t kind = 0; kind < sizeof device_records / sizeof *device_records; kind++) {
+        if (strcmp(type, device_records[kind].type) == 0) {
+            take_of_device(records, kind, record, complaint);
+            return;
+        }
+    }
     if (strcmp(type, "start") == 0) {
         if (json_object_get(record, "format"))
             take_start(records, record, complaint);
@@ -357,8 +363,4 @@ void vp_records_take(struct vp_records *records, const json_t *record, struct vp
     }
     if (strcmp(type, "mark") == 0 && records->process)
         take_mark(records, record, complaint);
-    for (size_t kind = 0; kind < sizeof device_records / sizeof *device_records; kind++) {
-        if (strcmp(type, device_records[kind].type) == 0)
-            take_of_device(records, kind, record, complaint);
-    }
 }

@@ -148,11 +148,25 @@ static bool read_field(const struct field *field, const json_t *value, void *pla
     return json_is_string(value);
 }
 
+/* As json_object_get. The fields are listed in the order in which the library writes them, so the
+ * member after the last one found is tried first, which saves hashing its name. */
+static const json_t *find_member(const json_t *object, const char *name, void **next)
+{
+    json_t *same = (json_t *)object; /* Jansson has no iterator for a constant object */
+    bool is_next = *next && strcmp(json_object_iter_key(*next), name) == 0;
+    void *found = is_next ? *next : json_object_iter_at(same, name);
+    if (!found)
+        return NULL;
+    *next = json_object_iter_next(same, found);
+    return json_object_iter_value(found);
+}
+
 static const char *read_fields(const struct field *field, const json_t *object, void *base)
 {
     const char *unusable = NULL;
+    void *next = json_object_iter((json_t *)object);
     for (; field->name; field++) {
-        const json_t *value = json_object_get(object, field->name);
+        const json_t *value = find_member(object, field->name, &next);
         bool known = read_field(field, value, (char *)base + field->offset);
         if (!known && value && !json_is_null(value) && !unusable)
             unusable = field->name;
@@ -209,7 +223,7 @@ static void merge_integer(enum rule rule, int64_t part, int64_t *whole)
         *whole = INT64_MAX;
 }
 
-static void merge_field(const struct field *field, const void *window, void *total)
+static inline void merge_field(const struct field *field, const void *window, void *total)
 {
     const void *part = (const char *)window + field->offset;
     void *whole = (char *)total + field->offset;

@@ -13,7 +13,7 @@ if meson.is_cross_build()
     foreach name : ['jansson', 'libdw', 'libprotobuf-c', 'zlib']
       native_needs += dependency(name, native: true, required: false)
     endforeach
-    foreach name : ['csv', 'iberty', 'm', 'dl']
+    foreach name : ['csv', 'iberty', 'yajl', 'm', 'dl']
       native_needs += native_cc.find_library(name, required: false)
     endforeach
   endif
@@ -23,7 +23,7 @@ if meson.is_cross_build()
   endforeach
   if not has_needs
     warning('No man page or completions: they need a compiler, Jansson, libcsv, libdw, ' +
-            'libiberty, protobuf-c and zlib for the machine that builds.')
+            'libiberty, protobuf-c, yajl and zlib for the machine that builds.')
     subdir_done()
   endif
   native = {'native': true, 'c_args': [project_args, cuda_args], 'dependencies': native_needs,
