@@ -7,7 +7,7 @@
 
 static void fetch_from_stream(struct vp_reader *reader)
 {
-    size_t room = sizeof reader->buffer - reader->end;
+    size_t room = VP_READ_BYTES - reader->end;
     if (reader->limit)
         room = vp_min(room, vp_excess(reader->limit, reader->fetched));
     size_t got = fread(reader->buffer + reader->end, 1, room, reader->stream);
@@ -20,7 +20,7 @@ static void fetch_from_stream(struct vp_reader *reader)
 static void fetch_from_tail(struct vp_reader *reader)
 {
     const struct vp_excerpt *tail = reader->tail;
-    size_t got = vp_min(sizeof reader->buffer - reader->end, vp_excess(tail->end, reader->fetched));
+    size_t got = vp_min(VP_READ_BYTES - reader->end, vp_excess(tail->end, reader->fetched));
     if (!got || reader->fetched < tail->start)
         return;
     memcpy(reader->buffer + reader->end, tail->bytes + (reader->fetched - tail->start), got);
@@ -78,11 +78,10 @@ static size_t record_at(struct vp_reader *reader, size_t ahead)
     if (fetch(reader, ahead + VP_WORD) < ahead + VP_WORD)
         return 0;
     uint32_t tag = tag_at(reader, ahead);
-    size_t size = (1 + vp_tag_words(tag)) * VP_WORD;
-    if (!vp_tag_type(tag) || fetch(reader, ahead + size) < ahead + size)
+    if (!vp_tag_type(tag))
         return 0;
-    const uint8_t *body = reader->buffer + reader->start + ahead + VP_WORD;
-    return vp_tag_of(vp_tag_type(tag), body, vp_tag_words(tag)) == tag ? size : 0;
+    size_t at_hand = fetch(reader, ahead + (1 + vp_tag_words(tag)) * VP_WORD);
+    return vp_sound_record(reader->buffer + reader->start + ahead, at_hand - ahead);
 }
 
 /* Two in a row, or an end, are too unlikely to be chance. */
@@ -133,18 +132,10 @@ static bool step_over(struct vp_reader *reader)
     return resumes;
 }
 
-bool vp_reader_next(struct vp_reader *reader, struct vp_record *record)
+size_t vp_reader_find(struct vp_reader *reader)
 {
-    if (reader->has_ended)
-        return false;
     size_t size = record_at(reader, 0);
-    if (!size && !(step_over(reader) && (size = record_at(reader, 0))))
-        return false;
-    const uint8_t *start = reader->buffer + reader->start;
-    *record = (struct vp_record){vp_tag_type(tag_at(reader, 0)), start + VP_WORD, start + size};
-    reader->has_ended = record->type == VP_RECORD_END;
-    skip(reader, size);
-    return true;
+    return size || !step_over(reader) ? size : record_at(reader, 0);
 }
 
 const uint8_t *vp_decode_bytes(struct vp_record *record, size_t *length)

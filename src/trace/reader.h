@@ -8,6 +8,9 @@
 
 #define VP_MOST_DAMAGED_BYTES (1 << 20) /* in a segment; the rest of it is then left unread */
 
+#define VP_READ_BYTES (1 << 16)
+#define VP_DECODE_SLACK 8 /* that vp_decode may look at beyond a record */
+
 struct vp_record {
     enum vp_record_type type; /* or a newer one */
     const uint8_t *at, *end;  /* valid until the next record is read */
@@ -31,19 +34,61 @@ struct vp_reader {
     bool is_cut, has_ended;
     int error; /* errno of a failed read */
     size_t start, end;
-    uint8_t buffer[1 << 16];
+    uint8_t buffer[VP_READ_BYTES + VP_DECODE_SLACK];
 };
 
 /* False if the stream does not open with a whole header. */
 bool vp_reader_begin(struct vp_reader *reader);
-bool vp_reader_next(struct vp_reader *reader, struct vp_record *record);
+
+/* The size of the sound record that these bytes begin with, or 0. */
+static inline size_t vp_sound_record(const uint8_t *bytes, size_t length)
+{
+    uint32_t tag;
+    if (length < VP_WORD)
+        return 0;
+    memcpy(&tag, bytes, VP_WORD);
+    size_t size = (1 + vp_tag_words(tag)) * VP_WORD;
+    if (!vp_tag_type(tag) || length < size)
+        return 0;
+    return vp_tag_of(vp_tag_type(tag), bytes + VP_WORD, vp_tag_words(tag)) == tag ? size : 0;
+}
+
+/* For when no sound record is at hand. Reads on until one is, and returns its size, or 0. */
+size_t vp_reader_find(struct vp_reader *reader);
+
+static inline bool vp_reader_next(struct vp_reader *reader, struct vp_record *record)
+{
+    if (reader->has_ended)
+        return false;
+    size_t size = vp_sound_record(reader->buffer + reader->start, reader->end - reader->start);
+    if (!size && !(size = vp_reader_find(reader)))
+        return false;
+    const uint8_t *start = reader->buffer + reader->start;
+    *record = (struct vp_record){vp_tag_type(*start), start + VP_WORD, start + size};
+    reader->has_ended = record->type == VP_RECORD_END;
+    reader->start += size;
+    reader->offset += size;
+    return true;
+}
 
 /* Past the record's end, numbers are 0 and bytes are none. */
 static inline uint64_t vp_decode(struct vp_record *record)
 {
-    if (record->at < record->end && *record->at < 0x80)
-        return *record->at++;
+    const uint8_t *at = record->at;
     uint64_t number = 0;
+    /* Nearly every number is whole and short, so the end is checked once, and not at each byte. */
+#pragma GCC unroll 8
+    for (int count = 0; count < VP_DECODE_SLACK; count++) {
+        number += (uint64_t)at[count] << 7 * count;
+        if (at[count] < 0x80) {
+            if (at + count >= record->end)
+                break;
+            record->at += count + 1;
+            return number;
+        }
+        number -= UINT64_C(0x80) << 7 * count;
+    }
+    number = 0;
     for (unsigned shift = 0; record->at < record->end; shift += 7) {
         uint8_t byte = *record->at++;
         number |= (uint64_t)(byte & 0x7f) << (shift & 63);

@@ -8,6 +8,7 @@
 #include "analyze/history/history.h"
 #include "analyze/model/listener.h"
 #include "analyze/model/liveness.h"
+#include "base/hot.h"
 #include "base/secrets.h"
 
 #include <inttypes.h>
@@ -36,7 +37,6 @@ struct line {
 
 struct vp_trace_file {
     struct vp_past_site *recent_sites[RECENT_SITES];
-    struct vp_change change;
     struct vp_history history;
     struct vp_segments segments;
     uint64_t now;
@@ -167,11 +167,18 @@ static void take_frame(struct vp_trace_file *trace, struct vp_record *record)
     HASH_ADD(hh, trace->frames, id, sizeof id, frame);
 }
 
-static struct vp_past_site *find_site(struct vp_trace_file *trace, uint64_t id)
+VP_APART static struct vp_past_site *look_up_site(const struct vp_history *history, uint64_t id)
+{
+    struct vp_past_site *site;
+    HASH_FIND(hh, history->sites, &id, sizeof id, site);
+    return site;
+}
+
+static inline struct vp_past_site *find_site(struct vp_trace_file *trace, uint64_t id)
 {
     struct vp_past_site **recent = &trace->recent_sites[id % RECENT_SITES];
     if (!*recent || (*recent)->id != id)
-        HASH_FIND(hh, trace->history.sites, &id, sizeof id, *recent);
+        *recent = look_up_site(&trace->history, id);
     return *recent;
 }
 
@@ -287,37 +294,40 @@ static void take_site_state(struct vp_trace_file *trace, struct vp_record *recor
     site->staged.mapped_bytes = vp_decode(record);
 }
 
-/* It sets the same members each time, so the rest stay zero. */
-static void decode_change(struct vp_record *record, struct vp_change *change)
+static void take_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
+                        struct vp_record record)
 {
-    uint64_t cause = vp_decode(record), delta;
-    change->cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause;
-    change->key = vp_decode(record);
-    uint64_t moved = vp_decode(record);
-#define TAKE_DELTA(name, ...)                                                                      \
-    delta = moved & 1 ? vp_unzigzag(vp_decode(record)) : 0;                                        \
-    change->before.name = delta >> 63 ? -delta : 0;                                                \
-    change->after.name = delta >> 63 ? 0 : delta;                                                  \
-    moved >>= 1;
-    VP_GAUGES(TAKE_DELTA)
+    struct vp_traced_change change;
+    uint64_t cause = vp_decode(&record);
+    change.cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause;
+    if (VP_LISTENS(history->model, memory))
+        change.key = vp_decode(&record);
+    else
+        vp_decode(&record); /* it is the longest number, and far cheaper to pass over */
+    change.thread = thread;
+    change.moved = vp_decode(&record) & ((UINT64_C(1) << VP_GAUGE_PLACES) - 1);
+    uint64_t *delta = change.deltas;
+    for (uint64_t left = change.moved; left; left &= left - 1)
+        *delta++ = vp_unzigzag(vp_decode(&record));
+    vp_history_change(history, site, &change);
 }
 
-static void take_span(struct vp_history *history, struct vp_record *record)
+static void take_span(struct vp_history *history, struct vp_record record)
 {
-    uint64_t ordinal = vp_decode(record), what = vp_decode(record);
+    uint64_t ordinal = vp_decode(&record), what = vp_decode(&record);
     struct vp_timed_work work = {.device = (int)(ordinal % VP_TRACE_DEVICES),
                                  .what = what < VP_DIRECTIONS ? vp_direction_names[what] : "work"};
-    work.start_s = (double)vp_decode(record) / NS_A_SECOND;
-    work.duration_s = (double)vp_decode(record) / NS_A_SECOND;
-    work.bytes = vp_decode(record);
-    work.stream = vp_decode(record);
+    work.start_s = (double)vp_decode(&record) / NS_A_SECOND;
+    work.duration_s = (double)vp_decode(&record) / NS_A_SECOND;
+    work.bytes = vp_decode(&record);
+    work.stream = vp_decode(&record);
     VP_TELL(history->model, work, history->process, &work);
 }
 
-static void take_mark(struct vp_history *history, struct vp_record *record)
+static void take_mark(struct vp_history *history, struct vp_record record)
 {
     size_t length;
-    const uint8_t *name = vp_decode_bytes(record, &length);
+    const uint8_t *name = vp_decode_bytes(&record, &length);
     char text[VP_MOST_BODY_BYTES + 1] = "";
     if (history->process->log) /* which has them too */
         return;
@@ -327,28 +337,30 @@ static void take_mark(struct vp_history *history, struct vp_record *record)
     VP_TELL(history->model, mark, history->process, history->now_s, shown);
 }
 
-static void take_event(struct vp_trace_file *trace, struct vp_record *record)
+static void take_event(struct vp_trace_file *trace, const struct vp_record *whole)
 {
+    /* A copy whose address goes nowhere stays in registers. */
+    struct vp_record record = {whole->type, whole->at, whole->end};
     struct vp_history *history = &trace->history;
-    set_time(trace, trace->now + vp_decode(record));
-    uint64_t thread = vp_decode(record);
-    struct vp_past_site *site = find_site(trace, vp_decode(record));
-    if (record->type == VP_RECORD_SPAN) {
+    set_time(trace, trace->now + vp_decode(&record));
+    uint64_t thread = vp_decode(&record);
+    struct vp_past_site *site = find_site(trace, vp_decode(&record));
+    if (record.type == VP_RECORD_SPAN) {
         take_span(history, record);
-    } else if (record->type == VP_RECORD_MARK) {
+    } else if (record.type == VP_RECORD_MARK) {
         take_mark(history, record);
     } else if (!site) {
         trace->orphans++;
-    } else if (record->type == VP_RECORD_MEMORY) {
-        decode_change(record, &trace->change);
-        vp_history_change(history, site, thread, &trace->change);
-    } else if (record->type == VP_RECORD_OOM || record->type == VP_RECORD_OOM_CODE) {
-        vp_traced_ooms_take(history, site, thread, record);
+    } else if (record.type == VP_RECORD_MEMORY) {
+        take_change(history, site, thread, record);
+    } else if (record.type == VP_RECORD_OOM || record.type == VP_RECORD_OOM_CODE) {
+        vp_traced_ooms_take(history, site, thread,
+                            &(struct vp_record){record.type, record.at, record.end});
     } else {
         struct vp_site_totals *totals = vp_site_totals_of(history, site);
         totals->calls++;
-        totals->call_s += (double)vp_decode(record) / NS_A_SECOND;
-        totals->call_bytes += vp_decode(record);
+        totals->call_s += (double)vp_decode(&record) / NS_A_SECOND;
+        totals->call_bytes += vp_decode(&record);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "analyze/history/history.h"
 
+#include "base/hot.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -46,43 +48,78 @@ void vp_history_tell(struct vp_history *history, struct vp_past_site *site,
     VP_TELL(history->model, memory, history->process, &event);
 }
 
-static void tell_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
-                        const struct vp_change *change)
+/* `moved` is the change's own. Each member is set by itself, so that all can stay in registers. */
+static inline void expand(const struct vp_traced_change *traced, uint64_t moved,
+                          struct vp_change *change)
 {
-    const struct vp_gauges *falls = &change->before, *rises = &change->after;
+    const uint64_t *next = traced->deltas;
+    uint64_t delta;
+#define EXPAND(name, ...)                                                                          \
+    delta = moved >> VP_PLACE_OF_##name & 1 ? *next++ : 0;                                         \
+    change->before.name = delta >> 63 ? -delta : 0;                                                \
+    change->after.name = delta >> 63 ? 0 : delta;
+    VP_GAUGES(EXPAND)
+    change->cause = traced->cause;
+    change->before.stranded = change->after.stranded = change->key = change->mapped_at = 0;
+    change->site = NULL;
+}
+
+VP_APART static void tell_change(struct vp_history *history, struct vp_past_site *site,
+                                 const struct vp_traced_change *traced)
+{
+    struct vp_change change;
+    expand(traced, traced->moved, &change);
+    const struct vp_gauges *falls = &change.before, *rises = &change.after;
     const uint64_t amounts[] = {vp_held_bytes(rises), vp_held_bytes(falls), rises->owned,
                                 falls->owned,         rises->mapped,        falls->mapped};
     static const char *const actions[] = {"alloc", "free", "reserve", "release", "map", "unmap"};
     size_t which = 0;
     while (which < sizeof amounts / sizeof *amounts && !amounts[which])
         which++;
-    bool adds = change->cause != VP_CAUSE_UNDO;
+    bool adds = change.cause != VP_CAUSE_UNDO;
     if (which < sizeof amounts / sizeof *amounts)
         vp_history_tell(
             history, site,
-            (struct vp_memory_event){.thread = thread,
-                                     .key = change->key,
-                                     .action = change->cause != VP_CAUSE_SLEEP ? actions[which]
-                                               : which                         ? "sleep"
-                                                                               : "wake",
+            (struct vp_memory_event){.thread = traced->thread,
+                                     .key = traced->key,
+                                     .action = change.cause != VP_CAUSE_SLEEP ? actions[which]
+                                               : which                        ? "sleep"
+                                                                              : "wake",
                                      .bytes = vp_sane(amounts[which]),
                                      .additional_owned_bytes = adds ? vp_sane(rises->owned) : 0,
                                      .newly_mapped_bytes = adds ? vp_sane(rises->mapped) : 0});
 }
 
-void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
-                       const struct vp_change *change)
+static inline void apply(struct vp_history *history, struct vp_past_site *site,
+                         const struct vp_traced_change *traced, uint64_t moved)
 {
     struct vp_past_device *past = site->device;
+    struct vp_change change;
+    expand(traced, moved, &change);
     const struct vp_stake before = site->stake;
-    vp_site_totals_of(history, site);
-    vp_history_chart_until(past, history->now_s);
     vp_remember(&site->stake, &site->last_oom, past->oom_moment);
-    vp_books_apply(&past->books, &site->stake, change, (int64_t)(history->now_s * NS_A_SECOND));
-    vp_history_chart_until(past, history->now_s);
-    vp_site_totals_change(site, &before, change, history->now_s);
+    vp_books_apply(&past->books, &site->stake, &change, (int64_t)(history->now_s * NS_A_SECOND));
+    vp_timeline_extend(past->levels, history->now_s, levels_of(past));
+    vp_site_totals_change(site, &before, change.cause, vp_held_bytes(&change.after),
+                          vp_held_bytes(&change.before), history->now_s);
+}
+
+VP_HOT void vp_history_change(struct vp_history *history, struct vp_past_site *site,
+                              const struct vp_traced_change *traced)
+{
+    const uint64_t within_the_pool = 1 << VP_PLACE_OF_live | 1 << VP_PLACE_OF_cached;
+    if (!site->totals)
+        vp_site_totals_of(history, site);
+    if (!vp_timeline_is_near(site->device->levels, history->now_s)) /* else its slot has them */
+        vp_history_chart_until(site->device, history->now_s);
+    /* Hits and their frees make up a long trace. With a constant mask, the compiler drops the work
+     * on the gauges that do not move. */
+    if (traced->moved == within_the_pool)
+        apply(history, site, traced, within_the_pool);
+    else
+        apply(history, site, traced, traced->moved);
     if (VP_LISTENS(history->model, memory))
-        tell_change(history, site, thread, change);
+        tell_change(history, site, traced);
 }
 
 /* By the library that asked, or by its function where it was linked statically. */

@@ -7,17 +7,18 @@
 #include "analyze/stacks/stacks.h"
 
 struct vp_past_site {
+    /* Every event reads these, so they lie together. */
     uint64_t id;
     struct vp_past_device *device;
     enum vp_kind kind;
-    size_t frame_count;
-    struct vp_raw_frame **frames;
-    const struct vp_stack *stack;  /* once it has been asked for */
-    struct vp_site_totals *totals; /* likewise */
-
+    struct vp_site_totals *totals; /* once they have been asked for */
     struct vp_stake stake;
     struct vp_memory_of last_oom;
-    struct vp_stake staged; /* by a snapshot that has not ended */
+
+    size_t frame_count;
+    struct vp_raw_frame **frames;
+    const struct vp_stack *stack; /* once it has been asked for */
+    struct vp_stake staged;       /* by a snapshot that has not ended */
     uint64_t staged_by;
     UT_hash_handle hh;
 };
@@ -57,9 +58,23 @@ struct vp_history {
 struct vp_past_device *vp_history_device(struct vp_history *history, int ordinal);
 const struct vp_stack *vp_history_stack(struct vp_history *history, struct vp_past_site *site);
 
+#define VP_GAUGE_PLACE(name, ...) VP_PLACE_OF_##name,
+enum {
+    VP_GAUGES(VP_GAUGE_PLACE) VP_GAUGE_PLACES
+};
+
+/* A change as the trace has it. */
+struct vp_traced_change {
+    enum vp_cause cause;
+    uint64_t thread;
+    uint64_t key;                     /* needed only if a listener wants memory events */
+    uint64_t moved;                   /* a bit for each gauge's place */
+    uint64_t deltas[VP_GAUGE_PLACES]; /* one for each bit that is set, in two's complement */
+};
+
 /* It happens at `now_s`. */
-void vp_history_change(struct vp_history *history, struct vp_past_site *site, uint64_t thread,
-                       const struct vp_change *change);
+void vp_history_change(struct vp_history *history, struct vp_past_site *site,
+                       const struct vp_traced_change *traced);
 
 /* Fills the event in and passes it to the listener. */
 void vp_history_tell(struct vp_history *history, struct vp_past_site *site,

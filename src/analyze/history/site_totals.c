@@ -1,10 +1,33 @@
 #include "analyze/history/site_totals.h"
 
 #include "analyze/history/history.h"
+#include "base/hot.h"
 
 #include <stdlib.h>
 
-#define SHARED_FRAMES 4 /* from the place outwards; each is a level that every event visits */
+#define SHARED_FRAMES 4 /* from the place outwards */
+
+/* Brings the totals up to date from the leaf or the fork below that they equal, and returns that.
+ */
+static struct vp_site_totals *catch_up(struct vp_site_totals *totals)
+{
+    struct vp_site_totals *same = totals;
+    while (same->only_child)
+        same = same->only_child;
+    totals->now = same->now;
+    totals->growth = same->growth;
+    totals->fork = same->fork;
+    return same;
+}
+
+static void add_child(struct vp_site_totals *parent, struct vp_site_totals *child)
+{
+    if (parent->only_child)
+        catch_up(parent)->fork = parent;
+    parent->only_child = parent->has_children ? NULL : child;
+    child->fork = parent->has_children ? parent : parent->fork;
+    parent->has_children = true;
+}
 
 static struct vp_site_totals *descend(struct vp_history *history, struct vp_site_totals_key *key,
                                       const void *name)
@@ -16,6 +39,8 @@ static struct vp_site_totals *descend(struct vp_history *history, struct vp_site
         totals = vp_model_allocate(sizeof *totals);
         totals->key = *key;
         HASH_ADD(hh, history->all_totals, key, sizeof *key, totals);
+        if (key->parent)
+            add_child(key->parent, totals);
     }
     key->parent = totals;
     key->level++;
@@ -55,7 +80,7 @@ static void move(struct vp_site_totals *leaf, const struct vp_stake *from,
                  const struct vp_stake *to)
 {
     leaf->mapped_bytes += to->mapped_bytes - from->mapped_bytes;
-    for (struct vp_site_totals *totals = leaf; totals; totals = totals->key.parent) {
+    for (struct vp_site_totals *totals = leaf; totals; totals = totals->fork) {
         totals->now.bytes += to->now.bytes - from->now.bytes;
         totals->now.count += to->now.count - from->now.count;
     }
@@ -83,11 +108,15 @@ void vp_site_totals_leave(struct vp_past_site *site)
     site->totals = NULL;
 }
 
-static void note_step(struct vp_site_growth *growth, struct vp_held held, struct vp_instant now)
+static struct vp_instant instant_on(const struct vp_site_totals *totals, double time_s)
 {
-    if (vp_sane(held.bytes) <= (int64_t)growth->highest.bytes ||
-        held.count <= growth->highest.count)
-        return;
+    return (struct vp_instant){time_s, totals->key.device->allocs, totals->key.device->frees};
+}
+
+VP_APART static void note_step(struct vp_site_totals *totals, double time_s)
+{
+    struct vp_site_growth *growth = &totals->growth;
+    struct vp_instant now = instant_on(totals, time_s);
     if (!growth->steps) {
         growth->stride = 1;
         growth->first = growth->last = now;
@@ -101,16 +130,24 @@ static void note_step(struct vp_site_growth *growth, struct vp_held held, struct
         growth->times_s[growth->steps / growth->stride] = now.time_s;
     growth->steps++;
     growth->steps_after_frees += now.frees > growth->last.frees;
-    growth->highest = held;
+    growth->highest = totals->now;
     growth->last = now;
 }
 
-static void note_fall(struct vp_site_totals *totals, struct vp_instant now)
+static bool is_past_highest(const struct vp_site_totals *totals)
+{
+    return totals->now.count > totals->growth.highest.count &&
+           vp_sane(totals->now.bytes) > (int64_t)totals->growth.highest.bytes;
+}
+
+static inline void note_fall(struct vp_site_totals *totals, double time_s)
 {
     struct vp_site_growth *growth = &totals->growth;
     bool is_low = vp_sane(totals->now.bytes) < (int64_t)(growth->highest.bytes / 4 * 3);
-    if (is_low && !growth->has_fallen)
-        growth->fall = now;
+    if (is_low == growth->has_fallen)
+        return;
+    if (is_low)
+        growth->fall = instant_on(totals, time_s);
     growth->has_fallen = is_low;
 }
 
@@ -129,27 +166,34 @@ static void note_unmapped(struct vp_site_totals *leaf, double time_s)
 }
 
 void vp_site_totals_change(const struct vp_past_site *site, const struct vp_stake *before,
-                           const struct vp_change *change, double time_s)
+                           enum vp_cause cause, uint64_t risen_bytes, uint64_t fallen_bytes,
+                           double time_s)
 {
     struct vp_site_totals *leaf = site->totals;
     struct vp_past_device *past = site->device;
-    uint64_t taken = change->cause == VP_CAUSE_UNDO ? 0 : vp_held_bytes(&change->after);
-    bool frees = vp_held_bytes(&change->before) != 0;
-    move(leaf, before, &site->stake);
-    if (change->cause == VP_CAUSE_SLEEP)
+    uint64_t taken = cause == VP_CAUSE_UNDO ? 0 : risen_bytes;
+    bool frees = fallen_bytes != 0;
+    if (cause == VP_CAUSE_SLEEP) {
+        move(leaf, before, &site->stake);
         return;
+    }
+    leaf->mapped_bytes += site->stake.mapped_bytes - before->mapped_bytes;
     past->allocs += taken != 0;
     past->frees += frees;
     leaf->allocs += taken != 0;
     leaf->frees += frees;
-    leaf->hits += taken && change->cause == VP_CAUSE_POOL_HIT;
+    leaf->hits += taken && cause == VP_CAUSE_POOL_HIT;
     leaf->allocated_bytes += taken;
 
-    struct vp_instant now = {time_s, past->allocs, past->frees};
-    for (struct vp_site_totals *totals = leaf; totals; totals = totals->key.parent) {
-        if (taken)
-            note_step(&totals->growth, totals->now, now);
-        note_fall(totals, now);
+    /* As move does, but in one walk with the notes, since every event comes this way. */
+    struct vp_held added = {site->stake.now.bytes - before->now.bytes,
+                            site->stake.now.count - before->now.count};
+    for (struct vp_site_totals *totals = leaf; totals; totals = totals->fork) {
+        totals->now.bytes += added.bytes;
+        totals->now.count += added.count;
+        if (is_past_highest(totals) && taken)
+            note_step(totals, time_s);
+        note_fall(totals, time_s);
     }
     if (site->kind == VP_KIND_HANDLE)
         note_unmapped(leaf, time_s);
@@ -158,8 +202,10 @@ void vp_site_totals_change(const struct vp_past_site *site, const struct vp_stak
 void vp_site_totals_advance(struct vp_history *history, double time_s)
 {
     for (struct vp_site_totals *totals = history->all_totals; totals; totals = totals->hh.next) {
-        const struct vp_past_device *past = totals->key.device;
-        note_fall(totals, (struct vp_instant){time_s, past->allocs, past->frees});
+        /* Its child comes later, and then notes the same fall. */
+        if (totals->only_child)
+            catch_up(totals);
+        note_fall(totals, time_s);
         if (totals->stack && totals->key.kind == VP_KIND_HANDLE)
             note_unmapped(totals, time_s);
     }

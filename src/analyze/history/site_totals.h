@@ -21,13 +21,13 @@ struct vp_instant {
 
 /* The steps by which a call site came to hold more blocks and more bytes than ever before. */
 struct vp_site_growth {
-    struct vp_held highest; /* these two first, since every event reads them */
+    struct vp_held highest; /* these three first, since events use them most */
     bool has_fallen;        /* below three quarters of the highest */
+    struct vp_instant fall;
     uint64_t steps, steps_after_frees;
     struct vp_instant first, last;
     double times_s[VP_GROWTH_TIMES]; /* of every `stride`th step */
     uint64_t stride;
-    struct vp_instant fall;
 };
 
 /* A stretch of time during which some of a call site's handles were mapped nowhere. */
@@ -38,8 +38,13 @@ struct vp_unmapped_time {
 
 /* Totals form trees. A leaf is one stack, and its parent all that differ from it only inside their
  * place, or by recursion. Further up they share fewer and fewer callers, and at the root the place
- * alone. */
+ * alone.
+ *
+ * Most totals have one child, and so equal it. Events pass over those: their `now` and `growth` are
+ * copied from below when they get a second child, and in vp_site_totals_advance. */
 struct vp_site_totals {
+    /* Every event uses the members as far as `growth`, so they lie together. */
+    uint64_t allocs, hits, frees, allocated_bytes, mapped_bytes; /* of leaves alone */
     struct vp_site_totals_key {
         struct vp_past_device *device;
         struct vp_site_totals *parent;
@@ -47,14 +52,17 @@ struct vp_site_totals {
         const char *cache; /* as its stacks have it */
         uint32_t kind, level;
     } key;
-    const struct vp_stack *stack; /* NULL unless it is a leaf */
-    bool is_one_call;             /* it is a leaf's parent */
-
+    struct vp_site_totals *fork; /* the nearest above that has several children */
     struct vp_held now;
     struct vp_site_growth growth;
 
+    struct vp_site_totals *only_child;
+    bool has_children;
+    const struct vp_stack *stack; /* NULL unless it is a leaf */
+    bool is_one_call;             /* it is a leaf's parent */
+
     /* Of leaves alone. */
-    uint64_t allocs, hits, frees, ooms, allocated_bytes, mapped_bytes;
+    uint64_t ooms;
     uint64_t calls, call_bytes; /* stalled frees, or copies of pageable memory */
     double call_s;
     struct vp_unmapped_time unmapped, longest_unmapped;
@@ -78,9 +86,10 @@ struct vp_site_totals *vp_site_totals_of(struct vp_history *history, struct vp_p
 /* Takes the site's stake out again, before its stake or its stack is replaced. */
 void vp_site_totals_leave(struct vp_past_site *site);
 
-/* After the site's stake has changed from `before`. */
+/* After the site's stake has changed from `before`. The bytes are those of vp_held_bytes. */
 void vp_site_totals_change(const struct vp_past_site *site, const struct vp_stake *before,
-                           const struct vp_change *change, double time_s);
+                           enum vp_cause cause, uint64_t risen_bytes, uint64_t fallen_bytes,
+                           double time_s);
 
 /* Notes what is held at that time: after a snapshot, and at the end. */
 void vp_site_totals_advance(struct vp_history *history, double time_s);

@@ -5,16 +5,9 @@
 
 #define FIRST_SLOT_S 1e-6
 
-static void raise_levels(struct vp_levels *levels, struct vp_levels other)
-{
-    levels->live = MAX(levels->live, other.live);
-    levels->owned = MAX(levels->owned, other.owned);
-    levels->mapped = MAX(levels->mapped, other.mapped);
-}
-
 static void merge(struct vp_slot *into, const struct vp_slot *other)
 {
-    raise_levels(&into->levels, other->levels);
+    vp_levels_raise(&into->levels, other->levels);
     into->tensor_bytes = MAX(into->tensor_bytes, other->tensor_bytes);
     for (int kind = 0; kind < VP_RATE_KINDS; kind++) {
         into->sums[kind] += other->sums[kind];
@@ -62,18 +55,13 @@ void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
         merge(&timeline->slots[i], &slot);
 }
 
-void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_levels levels)
+void vp_timeline_extend_far(struct vp_timeline *timeline, double to_s, int64_t live, int64_t owned,
+                            int64_t mapped)
 {
-    if (timeline->slot_s == 0 || to_s < timeline->end_s || to_s >= timeline->last_slot_ends_s) {
-        double from_s = timeline->slot_s > 0 ? timeline->end_s : to_s;
-        vp_timeline_add(timeline, from_s, to_s, levels, NULL);
-        timeline->last_slot = slot_at(timeline, timeline->end_s);
-        timeline->last_slot_ends_s =
-            timeline->start_s + (timeline->last_slot + 1) * timeline->slot_s;
-        return;
-    }
-    timeline->end_s = to_s;
-    raise_levels(&timeline->slots[timeline->last_slot].levels, levels);
+    double from_s = timeline->slot_s > 0 ? timeline->end_s : to_s;
+    vp_timeline_add(timeline, from_s, to_s, (struct vp_levels){live, owned, mapped}, NULL);
+    timeline->last_slot = slot_at(timeline, timeline->end_s);
+    timeline->last_slot_ends_s = timeline->start_s + (timeline->last_slot + 1) * timeline->slot_s;
 }
 
 void vp_timeline_raise_tensors(struct vp_timeline *timeline, double from_s, double to_s,

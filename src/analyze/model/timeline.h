@@ -3,13 +3,22 @@
 #ifndef VP_ANALYZE_MODEL_TIMELINE_H
 #define VP_ANALYZE_MODEL_TIMELINE_H
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 #define VP_TIMELINE_SLOTS 2048
 
 struct vp_levels {
     int64_t live, owned, mapped;
 };
+
+static inline void vp_levels_raise(struct vp_levels *levels, struct vp_levels other)
+{
+    levels->live = MAX(levels->live, other.live);
+    levels->owned = MAX(levels->owned, other.owned);
+    levels->mapped = MAX(levels->mapped, other.mapped);
+}
 
 enum vp_rate_kind {
     VP_RATE_UTILIZATION,
@@ -37,8 +46,28 @@ struct vp_timeline {
 void vp_timeline_add(struct vp_timeline *timeline, double from_s, double to_s,
                      struct vp_levels levels, const double rates[VP_RATE_KINDS]);
 
+/* Whether an extension until then would stay in the slot that the last one reached. */
+static inline bool vp_timeline_is_near(const struct vp_timeline *timeline, double to_s)
+{
+    return to_s >= timeline->end_s && to_s < timeline->last_slot_ends_s;
+}
+
+/* The rare case of the next function. The levels come one by one, so that they stay in registers.
+ */
+void vp_timeline_extend_far(struct vp_timeline *timeline, double to_s, int64_t live, int64_t owned,
+                            int64_t mapped);
+
 /* The levels have held from its end until then. It is quick enough for each event. */
-void vp_timeline_extend(struct vp_timeline *timeline, double to_s, struct vp_levels levels);
+static inline void vp_timeline_extend(struct vp_timeline *timeline, double to_s,
+                                      struct vp_levels levels)
+{
+    if (!vp_timeline_is_near(timeline, to_s)) {
+        vp_timeline_extend_far(timeline, to_s, levels.live, levels.owned, levels.mapped);
+        return;
+    }
+    timeline->end_s = to_s;
+    vp_levels_raise(&timeline->slots[timeline->last_slot].levels, levels);
+}
 
 /* For a window that has been added: the most that tensors held in it. And the most that they held
  * in the slots that a span touches, or 0. */

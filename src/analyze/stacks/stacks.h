@@ -17,8 +17,13 @@ struct vp_raw_frame {
 
     const char *build_id; /* native */
     uint64_t address;
-    const struct vp_source_place *places; /* once it has been looked up */
+
+    /* A frame recurs in thousands of stacks, so stacks.c keeps what it has worked out. */
+    const char *text; /* of a Python frame */
+    const struct vp_frame_module *module;
+    const struct vp_frame_place *places;
     size_t place_count;
+    bool runs_python;
 };
 
 /* `frames` are innermost first within each language, and at most 2 * VP_MOST_FRAMES. */
