@@ -16,8 +16,9 @@ from pathlib import Path
 
 from . import peers
 from .figures import Sheet
+from .report_rows import report
 from .rig import ROOT, BenchError, Rig
-from .rows import default, launch, live, report, stacks, threads, warm
+from .rows import default, launch, live, stacks, threads, warm
 from .torch_rows import torch
 
 ROWS = {row.__name__: row for row in (warm, stacks, default, live, threads, launch, torch, report)}

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
-import re
 import sys
-import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from . import peers, traces
 from .figures import Contender, Figure, Sample, Sheet, interleave, verdict
-from .rig import SOURCES, BenchError, Rig, Side, Word, run
+from .rig import SOURCES, BenchError, Rig, Side, Word
 
 POOLS = {"cache": 0.35, "vmm": 0.5}  # and their targets against the fastest peer
 # Single steps are so slow that the library's timers would fire in every count.
@@ -175,45 +172,3 @@ def launch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
             added, locks = (ours[name] - bare[name] for name in ("instructions", "locks"))
             result = f"{added:.0f} instructions and {locks:g} locks added"
             sheet.judge(label, result, "at most 50, no lock", verdict(added <= 50 and not locks))
-
-
-def stopwatch(*argv: Word, env: dict[str, str]) -> Contender:
-    def contender() -> Sample:
-        start = time.perf_counter()
-        run(*argv, env=env)
-        return {"ms": (time.perf_counter() - start) * 1e3}
-
-    return contender
-
-
-def report(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
-    """the report of a run"""
-    flags: list[Word] = ["--depth", 16, "--stacks", 1024]
-    flags += ["--pairs", 10_000 if rig.is_quick else 1_000_000]
-    rig.pairs(rig.ours(), *MALLOC_RING, *flags)
-    logs = rig.output.rename(rig.scratch / "logs")
-    (process,) = json.loads(run(rig.command, "report", "--json", logs, env=rig.env))["processes"]
-    depths = traces.depths(logs)
-    made = f"{process['devices'][0]['alloc_count']:,} allocations from {len(depths):,} stacks"
-    sheet.note("in the trace", f"{made} of {max(depths)[0]} frames")
-    contenders = {"vrampool report": stopwatch(rig.command, "report", logs, env=rig.env)}
-
-    if "heaptrack" in chosen:
-        heaptrack, side = peers.heaptrack(), under_heaptrack(rig)
-        rig.pairs(side, *flags)
-        env = rig.env | {"LD_LIBRARY_PATH": side.env["LD_LIBRARY_PATH"]}
-        raw, data = side.env["DUMP_HEAPTRACK_OUTPUT"], rig.scratch / "heaptrack.data"
-        # Its table of sizes and stacks can grow until the machine has no memory left.
-        script = 'ulimit -d 4000000; exec "$0" <"$1" >"$2"'
-        run("sh", "-c", script, heaptrack.interpret, raw, data, env=env)
-        text = run(heaptrack.print, data, env=env)
-        (calls,) = re.findall(r"^calls to allocation functions: (\d+)", text, re.M)
-        sheet.note("in heaptrack's", f"{int(calls):,} allocations")
-        contenders["heaptrack_print"] = stopwatch(heaptrack.print, data, env=env)
-
-    figures = interleave(contenders, rig.rounds)
-    for name, figure in figures.items():
-        sheet.note(name, f"{figure['ms']:9,.1f} ms ±{figure.spread('ms'):5.1%}")
-    if "heaptrack" in chosen:
-        ours, theirs = (figure["ms"] for figure in figures.values())
-        sheet.at_most("vrampool report", ours / theirs, "heaptrack_print", 0.5)
