@@ -117,3 +117,14 @@ def test_a_loop_that_waits_for_a_guess_to_change_is_refused(run):
     line = int(refusal["where"].rpartition(":")[2])
     assert "while error > 0.01" in CASES.read_text().splitlines()[line - 1]
     assert "Give the loop a fixed number of rounds" in refusal["message"]
+
+
+@pytest.mark.parametrize("major", [12, 13], ids="cu{}".format)
+def test_fit_gives_generation_and_experts_a_verdict_with_their_caveats(sandbox, major):
+    job = [fetched(f"torch-cu{major}") / "bin/python", CASES, "generation", "mixtral"]
+    options = {"preload": False, "simulate": False, "HF_HUB_OFFLINE": 1, "USE_HUB_KERNELS": 0}
+    answer = json.loads(sandbox.run(sandbox.build.command, "fit", "--json", *job, **options).stdout)
+    lines = enumerate(CASES.read_text().splitlines(), 1)
+    places = [f"{CASES}:{n}" for n, text in lines if "model" in text and text.endswith("# choice")]
+    assert answer["fits"]
+    assert [caveat.partition(": ")[0] for caveat in answer["caveats"]] == places
