@@ -1,4 +1,4 @@
-"""Reads from a trace how deep its stacks are. docs/trace-format.md has the format."""
+"""Reads from a trace how deep its stacks are. docs/internals/trace-format.md has the format."""
 
 from __future__ import annotations
 

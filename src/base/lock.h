@@ -1,5 +1,5 @@
-/* Ranked mutexes, and condition variables on the monotonic clock. docs/architecture.md says what
- * each lock guards. Builds without optimization or with a sanitizer check the order. */
+/* Ranked mutexes, and condition variables on the monotonic clock. docs/internals/architecture.md
+ * says what each lock guards. Builds without optimization or with a sanitizer check the order. */
 #ifndef VP_BASE_LOCK_H
 #define VP_BASE_LOCK_H
 

@@ -1,4 +1,4 @@
-/* The trace's bytes. docs/trace-format.md describes them. */
+/* The trace's bytes. docs/internals/trace-format.md describes them. */
 #ifndef VP_TRACE_FORMAT_H
 #define VP_TRACE_FORMAT_H
 

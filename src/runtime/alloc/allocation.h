@@ -1,6 +1,6 @@
-/* The table of blocks from cuMemAlloc and cuMemAllocPitch. docs/architecture.md has their states.
- * A record is under its device's lock. While it is freeing or pending it belongs to whoever made it
- * so: others may take it out of the table, but do not free it. */
+/* The table of blocks from cuMemAlloc and cuMemAllocPitch. docs/internals/architecture.md has their
+ * states. A record is under its device's lock. While it is freeing or pending it belongs to whoever
+ * made it so: others may take it out of the table, but do not free it. */
 #ifndef VP_RUNTIME_ALLOC_ALLOCATION_H
 #define VP_RUNTIME_ALLOC_ALLOCATION_H
 
