@@ -65,7 +65,7 @@ struct vrampool_stats {
 /* The library's VRAMPOOL_API_VERSION, or 0. */
 VRAMPOOL_FUNCTION(int, vrampool_api_version, (void), (), 0)
 
-/* Its release, such as "0.1.0", or NULL. */
+/* Its release, such as "0.2.0", or NULL. */
 VRAMPOOL_FUNCTION(const char *, vrampool_version, (void), (), NULL)
 
 /* Pass sizeof *stats. Members that the library does not know become VRAMPOOL_UNKNOWN. */
