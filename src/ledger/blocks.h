@@ -51,6 +51,16 @@ void vp_blocks_move(struct vp_blocks *blocks, struct vp_block *block, enum vp_bl
 void vp_blocks_move_as(struct vp_blocks *blocks, struct vp_block *block, bool is_suballocated,
                        enum vp_block_state from, enum vp_block_state to, enum vp_cause cause);
 
+/* Likewise, for a block that goes to a pool. That counts as its free, unless it was pending. */
+static inline void vp_blocks_put(struct vp_blocks *blocks, struct vp_block *block,
+                                 bool is_suballocated, enum vp_block_state to)
+{
+    if (block->state == VP_BLOCK_PENDING)
+        vp_blocks_move(blocks, block, to, VP_CAUSE_OTHER);
+    else
+        vp_blocks_move_as(blocks, block, is_suballocated, VP_BLOCK_FREEING, to, VP_CAUSE_FREE);
+}
+
 struct vp_block *vp_blocks_at(const struct vp_blocks *blocks, uint64_t base);
 
 /* The block that holds this address, in constant time for a base. */

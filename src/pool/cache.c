@@ -144,12 +144,10 @@ static void note_free(struct vp_pool *pool, const struct vp_pool_block *block, i
     bin->last_free = now;
 }
 
-VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, enum vp_cause cause,
-                       int64_t now)
+VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, int64_t now)
 {
     struct cache *cache = cache_of(pool);
-    vp_blocks_move_as(pool->setup.blocks, &block->block, false, block->block.state, VP_BLOCK_IDLE,
-                      cause);
+    vp_blocks_put(pool->setup.blocks, &block->block, false, VP_BLOCK_IDLE);
     cache->idle_bytes += footprint_of(block);
     if (!block->is_reusable) {
         DL_APPEND(cache->unwanted, block);

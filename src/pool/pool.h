@@ -83,8 +83,7 @@ struct vp_pool_ops {
     void (*note_free)(struct vp_pool *pool, const struct vp_pool_block *block, int64_t now);
 
     /* Takes over a block and its record. One that is not reusable is only held to be released. */
-    void (*put)(struct vp_pool *pool, struct vp_pool_block *block, enum vp_cause cause,
-                int64_t now);
+    void (*put)(struct vp_pool *pool, struct vp_pool_block *block, int64_t now);
 
     /* Lets go of a block that is idle or suballocated, whose context has ended. */
     void (*forget)(struct vp_pool *pool, struct vp_pool_block *block);

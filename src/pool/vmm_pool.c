@@ -128,13 +128,11 @@ static void forget(struct vp_pool *pool, struct vp_pool_block *block)
     vp_vmm_give(pages_of(pool), block->placement);
 }
 
-VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, enum vp_cause cause,
-                       int64_t now)
+VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, int64_t now)
 {
     (void)now;
     struct vmm_pool *state = state_of(pool);
-    vp_blocks_move_as(pool->setup.blocks, &block->block, true, block->block.state, VP_BLOCK_ABSENT,
-                      cause);
+    vp_blocks_put(pool->setup.blocks, &block->block, true, VP_BLOCK_ABSENT);
     forget(pool, block);
     state->pages.has_exported_pages |= !block->is_reusable;
     if (state->spare_record_count == MOST_SPARE_RECORDS) {

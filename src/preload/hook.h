@@ -168,7 +168,8 @@ static inline CUresult vp_hook_leave(struct vp_call call, CUresult result)
     VP_DESCRIPTION(name, __VA_ARGS__);                                                             \
     VP_APART static CUresult submit_##name(vp_##name##_fn *real, CUstream stream_0,                \
                                            VP_PARAMETERS(__VA_ARGS__))                             \
-        VP_SUBMIT(name, __VA_ARGS__) VP_HOOK_PAIR(name, _ptsz, __VA_ARGS__)                        \
+        VP_SUBMIT(name, __VA_ARGS__)                                                               \
+            __attribute__((always_inline)) inline VP_HOOK_PAIR(name, _ptsz, __VA_ARGS__)           \
     {                                                                                              \
         CUresult result;                                                                           \
         struct vp_context *context = vp_launch_begin(kernel);                                      \

@@ -56,7 +56,7 @@ static bool give(struct vp_pool_block *block, int64_t now)
     bool is_kept = ops->admits(pool, block, now);
     ops->note_free(pool, block, now);
     if (is_kept) {
-        ops->put(pool, block, VP_CAUSE_FREE, now);
+        ops->put(pool, block, now);
     } else {
         vp_blocks_move(&blocks, &block->block, VP_BLOCK_ABSENT, VP_CAUSE_FREE);
         free(block);

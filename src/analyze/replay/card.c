@@ -155,7 +155,7 @@ void vp_card_free(struct vp_card *card, struct vp_pool_block *block)
     if (pool)
         pool->ops->note_free(pool, block, card->now);
     if (pool && pool->ops->admits(pool, block, card->now)) {
-        pool->ops->put(pool, block, VP_CAUSE_FREE, card->now);
+        pool->ops->put(pool, block, card->now);
     } else {
         card->driver_calls++;
         vp_blocks_move(&card->blocks, &block->block, VP_BLOCK_ABSENT, VP_CAUSE_FREE);

@@ -109,7 +109,7 @@ static void hand_on(const struct free_call *call, CUresult result, int64_t now)
     } else if (call->route == BACK_TO_USE) {
         block->state = VP_BLOCK_LIVE;
     } else if (call->route == TO_POOL) {
-        pool->ops->put(pool, &allocation->pooled, VP_CAUSE_FREE, now);
+        pool->ops->put(pool, &allocation->pooled, now);
     } else {
         vp_pending_add(allocation, call->route == UNFENCED ? NULL : call->fence.event,
                        call->route == IN_STREAM);

@@ -104,7 +104,7 @@ static struct vp_allocation *advance(struct vp_allocation *allocation, bool may_
     if (leaves)
         unlist(list_of(device), allocation);
     if (leaves && allocation->block.state == VP_BLOCK_PENDING)
-        pool->ops->put(pool, &allocation->pooled, VP_CAUSE_OTHER, vp_clock_coarse());
+        pool->ops->put(pool, &allocation->pooled, vp_clock_coarse());
     else if (leaves)
         free(allocation);
     return next;

@@ -34,7 +34,7 @@ VP_RARE bool vp_retry_after_reclaim(struct vp_retry *retry);
 
 static inline bool vp_retry_again(struct vp_retry *retry, CUresult result)
 {
-    return result == CUDA_ERROR_OUT_OF_MEMORY && vp_retry_after_reclaim(retry);
+    return !VP_LIKELY(result != CUDA_ERROR_OUT_OF_MEMORY) && vp_retry_after_reclaim(retry);
 }
 
 #endif

@@ -27,8 +27,8 @@ bool vp_capture_gate_enter(uint64_t devices)
 {
     if (is_shut())
         return false;
-    VP_EACH_DEVICE (device, devices)
-        gates[device->facts.ordinal].threads++;
+    for (uint64_t rest = devices; rest; rest &= rest - 1)
+        gates[__builtin_ctzll(rest)].threads++;
     if (!is_shut())
         return true;
     vp_capture_gate_leave(devices);
@@ -37,9 +37,10 @@ bool vp_capture_gate_enter(uint64_t devices)
 
 void vp_capture_gate_leave(uint64_t devices)
 {
-    VP_EACH_DEVICE (device, devices) {
-        struct gate *gate = &gates[device->facts.ordinal];
+    for (uint64_t rest = devices; rest; rest &= rest - 1) {
+        struct gate *gate = &gates[__builtin_ctzll(rest)];
         if (--gate->threads == 0 && gate->waiters) {
+            struct vp_device *device = vp_device_find(__builtin_ctzll(rest));
             vp_lock(&device->lock);
             vp_wake_all(&device->changed);
             vp_unlock(&device->lock);

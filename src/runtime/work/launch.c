@@ -8,7 +8,7 @@
 static _Atomic(struct vp_context *) sole_context;
 static atomic_bool has_met_stranger;
 
-struct vp_context *vp_launch_begin(const void *kernel)
+VP_HOT struct vp_context *vp_launch_begin(const void *kernel)
 {
     struct vp_context *context = sole_context;
     if (!context || !context->alive || vp_living_contexts != 1 || vp_captures || has_met_stranger ||

@@ -41,3 +41,14 @@ INSTANT(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *out),
         ((void)stream, *out = CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS))
 INSTANT(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *mode), ((void)mode, CUDA_SUCCESS))
 /* clang-format on */
+
+/* The simulator would take the block only at a synchronize of the stream, which does nothing here.
+ */
+SIM_EXPORT CUresult instant_free_async(CUdeviceptr address) __asm__("cuMemFreeAsync");
+CUresult instant_free_async(CUdeviceptr address)
+{
+    sim_lock();
+    CUresult result = sim_cuMemFree_v2(address);
+    sim_unlock();
+    return result;
+}
