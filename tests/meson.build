@@ -31,6 +31,7 @@ if check.found()
   subdir('stats')
   subdir('sim')
   if is_variable('report')
+    subdir('analyze/files')
     subdir('analyze/plan')
     subdir('analyze/tensors')
   endif

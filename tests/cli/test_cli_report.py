@@ -177,3 +177,15 @@ def test_the_reconciliation_runs_from_tensors_to_the_drivers_figure(vrampool, li
     assert [size // GIB for size in found["live_parts"].values()] == parts
     assert sum(size or 0 for size in found["parts"].values()) == found["driver_bytes"] == 11 * GIB
     assert "5.00 GiB tensors + " in flowing(vrampool("report", log).stdout)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_json_that_is_printed_in_pieces_is_laid_out_as_one_document(vrampool, count):
+    logs = [
+        vrampool.write(f"{pid}.jsonl", start(pid=pid, command=["two\nlines"]), device(), sample(1))
+        for pid in range(1, count + 1)
+    ]
+    text = vrampool("report", "--json", *logs).stdout
+    report = json.loads(text)
+    assert text == json.dumps(report, indent=2) + "\n"
+    assert [process["command"] for process in report["processes"]] == [["two\nlines"]] * count

@@ -17,7 +17,8 @@ struct vp_line_parser *vp_line_parser_open(void);
 void vp_line_parser_close(struct vp_line_parser *parser);
 
 /* NULL if the line is not JSON; `error`, which may be NULL, then says why. The tree is the
- * parser's, and the next call may overwrite any part of it, so copy what must last. */
+ * parser's. Later calls may overwrite its values, though never its keys or the objects within it,
+ * so copy what must last. */
 const json_t *vp_line_parse(struct vp_line_parser *parser, const struct vp_line *line,
                             json_error_t *error);
 

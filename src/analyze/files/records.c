@@ -76,6 +76,7 @@ void vp_records_settle(struct vp_records *records)
 void vp_records_finish(struct vp_records *records)
 {
     vp_records_settle(records);
+    vp_figure_reader_clear(&records->figure_reader);
     for (int ordinal = 0; ordinal < VP_MOST_DEVICES; ordinal++) {
         free(records->tallies[ordinal]);
         records->tallies[ordinal] = NULL;
@@ -178,10 +179,10 @@ static void take_device(struct vp_tally *tally, const json_t *record, struct vp_
         vp_text_add(complaint, "\"simulated\" is neither true nor false");
 }
 
-static bool read_figures(const json_t *record, struct vp_figures *figures,
+static bool read_figures(struct vp_tally *tally, const json_t *record, struct vp_figures *figures,
                          struct vp_text *complaint)
 {
-    const char *unusable = vp_figures_read(record, figures);
+    const char *unusable = vp_figures_read(&tally->records->figure_reader, record, figures);
     if (isnan(figures->time_s))
         vp_text_add(complaint, "skipped a record without a usable \"time_s\"");
     else if (unusable)
@@ -214,7 +215,7 @@ static void chart(struct vp_tally *tally, const struct vp_figures *figures)
 static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
 {
     struct vp_figures window;
-    if (!read_figures(record, &window, complaint))
+    if (!read_figures(tally, record, &window, complaint))
         return;
     double last_s = tally->samples.figures.time_s;
     if (window.time_s < last_s || (window.time_s == last_s && window.window_s > 0)) {
@@ -238,7 +239,8 @@ static void take_sample(struct vp_tally *tally, const json_t *record, struct vp_
 static void take_totals(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
 {
     struct vp_figures totals;
-    if (!read_figures(record, &totals, complaint) || totals.time_s <= tally->samples.figures.time_s)
+    if (!read_figures(tally, record, &totals, complaint) ||
+        totals.time_s <= tally->samples.figures.time_s)
         return;
     vp_totals_clear(&tally->samples);
     vp_totals_add(&tally->samples, &totals);
@@ -253,7 +255,7 @@ static void take_totals(struct vp_tally *tally, const json_t *record, struct vp_
 static void take_oom(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
 {
     struct vp_figures gauges;
-    if (!read_figures(record, &gauges, complaint))
+    if (!read_figures(tally, record, &gauges, complaint))
         return;
     struct vp_model_device *device = tally->device;
     vp_reconciliation_offer(&device->reconciliation, &gauges);
@@ -274,7 +276,7 @@ static void take_others(struct vp_tally *tally, const json_t *record, struct vp_
 static void take_summary(struct vp_tally *tally, const json_t *record, struct vp_text *complaint)
 {
     struct vp_figures figures;
-    if (read_figures(record, &figures, complaint)) {
+    if (read_figures(tally, record, &figures, complaint)) {
         tally->device->figures = figures;
         tally->summarized = true;
         tally->records->process->exit_status = integer_field(record, "exit_status");

@@ -16,6 +16,7 @@ struct vp_records {
     const char *path;
     struct vp_process *process; /* NULL until a record of a log has been seen */
     int64_t segment;
+    struct vp_figure_reader figure_reader;
     struct vp_tally *tallies[VP_MOST_DEVICES];
 };
 

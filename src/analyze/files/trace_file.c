@@ -298,6 +298,7 @@ static void take_change(struct vp_history *history, struct vp_past_site *site, u
                         struct vp_record record)
 {
     struct vp_traced_change change;
+    vp_history_prefetch(site);
     uint64_t cause = vp_decode(&record);
     change.cause = cause >= VP_CAUSES ? VP_CAUSE_OTHER : (enum vp_cause)cause;
     if (VP_LISTENS(history->model, memory))

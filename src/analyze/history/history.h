@@ -72,6 +72,19 @@ struct vp_traced_change {
     uint64_t deltas[VP_GAUGE_PLACES]; /* one for each bit that is set, in two's complement */
 };
 
+/* Thousands of sites take turns, so what a change will touch has left the nearest cache. This
+ * fetches it while the record is decoded. */
+static inline void vp_history_prefetch(const struct vp_past_site *site)
+{
+    __builtin_prefetch(&site->last_oom);
+    if (site->totals) {
+        __builtin_prefetch(&site->totals->allocs);
+        __builtin_prefetch(&site->totals->key.cache);
+        __builtin_prefetch(&site->totals->growth.has_fallen);
+        __builtin_prefetch(&site->totals->growth.fall.frees);
+    }
+}
+
 /* It happens at `now_s`. */
 void vp_history_change(struct vp_history *history, struct vp_past_site *site,
                        const struct vp_traced_change *traced);

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define GIGA 1e9
+#define FIELD_COUNT(fields) (sizeof(fields) / sizeof *(fields)-1)
 
 enum kind {
     INTEGER,
@@ -136,7 +137,7 @@ json_t *vp_string_json(const char *text)
     return json_string(buffer);
 }
 
-static bool read_field(const struct field *field, const json_t *value, void *place)
+static inline bool read_field(const struct field *field, const json_t *value, void *place)
 {
     if (field->kind == INTEGER)
         return (*(int64_t *)place = vp_integer_read(value)) != VP_UNKNOWN;
@@ -148,25 +149,18 @@ static bool read_field(const struct field *field, const json_t *value, void *pla
     return json_is_string(value);
 }
 
-/* As json_object_get. The fields are listed in the order in which the library writes them, so the
- * member after the last one found is tried first, which saves hashing its name. */
-static const json_t *find_member(const json_t *object, const char *name, void **next)
+/* Each of these two moves `member` past the fields' places. */
+static void find_fields(const struct field *field, json_t *object, void ***member)
 {
-    json_t *same = (json_t *)object; /* Jansson has no iterator for a constant object */
-    bool is_next = *next && strcmp(json_object_iter_key(*next), name) == 0;
-    void *found = is_next ? *next : json_object_iter_at(same, name);
-    if (!found)
-        return NULL;
-    *next = json_object_iter_next(same, found);
-    return json_object_iter_value(found);
+    for (; field->name; field++)
+        *(*member)++ = json_object_iter_at(object, field->name);
 }
 
-static const char *read_fields(const struct field *field, const json_t *object, void *base)
+static const char *read_fields(const struct field *field, void ***member, void *base)
 {
     const char *unusable = NULL;
-    void *next = json_object_iter((json_t *)object);
     for (; field->name; field++) {
-        const json_t *value = find_member(object, field->name, &next);
+        const json_t *value = json_object_iter_value(*(*member)++);
         bool known = read_field(field, value, (char *)base + field->offset);
         if (!known && value && !json_is_null(value) && !unusable)
             unusable = field->name;
@@ -174,21 +168,43 @@ static const char *read_fields(const struct field *field, const json_t *object, 
     return unusable;
 }
 
-const char *vp_figures_read(const json_t *record, struct vp_figures *figures)
+static void find_members(struct vp_figure_reader *reader, json_t *record)
 {
-    const char *unusable = read_fields(figure_fields, record, figures);
-    const json_t *transfers = json_object_get(record, "transfers");
+    _Static_assert(FIELD_COUNT(figure_fields) + VP_DIRECTIONS * FIELD_COUNT(transfer_fields) <=
+                       VP_MOST_FIGURES,
+                   "each field needs a place");
+    void **member = reader->members;
+    json_t *transfers = json_object_get(record, "transfers");
+    find_fields(figure_fields, record, &member);
+    for (int way = 0; way < VP_DIRECTIONS; way++)
+        find_fields(transfer_fields, json_object_get(transfers, vp_direction_names[way]), &member);
+    json_decref(reader->record);
+    reader->record = json_incref(record);
+}
+
+const char *vp_figures_read(struct vp_figure_reader *reader, const json_t *record,
+                            struct vp_figures *figures)
+{
+    if (record != reader->record)
+        find_members(reader, (json_t *)record); /* Jansson has no iterator for a constant object */
+    void **member = reader->members;
+    const char *unusable = read_fields(figure_fields, &member, figures);
     for (int way = 0; way < VP_DIRECTIONS; way++) {
-        const json_t *object = json_object_get(transfers, vp_direction_names[way]);
-        if (read_fields(transfer_fields, object, &figures->transfers[way]) && !unusable)
+        if (read_fields(transfer_fields, &member, &figures->transfers[way]) && !unusable)
             unusable = vp_direction_names[way];
     }
     return unusable;
 }
 
+void vp_figure_reader_clear(struct vp_figure_reader *reader)
+{
+    json_decref(reader->record);
+    *reader = (struct vp_figure_reader){0};
+}
+
 void vp_figures_clear(struct vp_figures *figures)
 {
-    vp_figures_read(NULL, figures);
+    vp_figures_read(&(struct vp_figure_reader){0}, NULL, figures);
 }
 
 static json_t *write_fields(const struct field *field, const void *base, json_t *object)

@@ -66,9 +66,22 @@ struct vp_totals {
 
 void vp_figures_clear(struct vp_figures *figures);
 
+#define VP_MOST_FIGURES 128
+
+/* Where each field lies in the last record that was read. A log's samples come in one tree with new
+ * values each time, so the names are looked up once. A record that is read again must have the same
+ * keys and the same objects within it. Starts zeroed. */
+struct vp_figure_reader {
+    json_t *record;                 /* a reference, so that no other gets its address */
+    void *members[VP_MOST_FIGURES]; /* Jansson's iterators; NULL for a field that is absent */
+};
+
+void vp_figure_reader_clear(struct vp_figure_reader *reader);
+
 /* A field that is absent, null or unusable is unknown. Returns the name of an unusable one, or
  * NULL. */
-const char *vp_figures_read(const json_t *record, struct vp_figures *figures);
+const char *vp_figures_read(struct vp_figure_reader *reader, const json_t *record,
+                            struct vp_figures *figures);
 
 void vp_figures_write(const struct vp_figures *figures, json_t *object);
 
