@@ -11,7 +11,7 @@ from harness import GIB, ROOT, fetched
 
 pytestmark = pytest.mark.frameworks
 
-HERE = ROOT / "tests/frameworks"
+HERE = ROOT / "tests/frameworks/ranks"
 CASES, LLAMA, TRAINER = (HERE / f"{n}.py" for n in ("rank_cases", "llama_fsdp", "trainer_ranks"))
 TORCHRUN = ["-m", "torch.distributed.run"]
 ACCELERATE = ["-m", "accelerate.commands.launch"]
@@ -195,6 +195,6 @@ def test_published_figures_of_fsdp2_on_eight_h100s(fit):
 
 
 def test_published_figure_of_ddp_on_four_a100s(fit):
-    answer = fit("--card=a100 --ranks=4 --steps=5", 12, HERE / "gpt_ladder.py", 10)
+    answer = fit("--card=a100 --ranks=4 --steps=5", 12, HERE.parent / "gpt_ladder.py", 10)
     assert answer["ranks"] == 4
     assert answer["peak_reserved_bytes"] == pytest.approx(22.7969 * GIB, rel=0.03)
