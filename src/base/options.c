@@ -198,6 +198,8 @@ const struct vp_option vp_options[] = {
      FIELD(trace)},
     {PREFIX "TENSORS", "tensors", "on|off", "on", "off does not look inside PyTorch's cache",
      &switch_type, FIELD(tensors)},
+    {PREFIX "NVML", "nvml", "on|off", "on",
+     "off never opens NVML, so the whole card's figures are null", &switch_type, FIELD(nvml)},
     {PREFIX "DISK", "disk", "SIZE", "256M",
      "most bytes of log and trace that a process keeps; old detail goes first", &disk_type,
      FIELD(disk_bytes)},

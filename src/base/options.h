@@ -47,7 +47,7 @@ struct vp_settings {
     int64_t interval_ns;
     int timing; /* enum vp_timing */
     int trace;  /* enum vp_trace_mode */
-    int tensors;
+    int tensors, nvml;
     uint64_t disk_bytes;
     char run_id[256]; /* empty: take the launcher's */
     int disable;

@@ -3,7 +3,7 @@ preload_sources = base_sources + core_sources + files('dlopen.S', 'dlsym.S', 'py
                                                      '../stack/switch.S')
 foreach folder, names : {
   'base': ['host', 'own_socket'],
-  'driver': ['array_size', 'definitions', 'driver', 'hazards', 'loader', 'nvml_card',
+  'driver': ['array_size', 'definitions', 'driver', 'hazards', 'loader', 'nvml_card', 'nvml_pace',
              'thin_loader'],
   'runtime/core': ['call_site', 'context', 'context_end', 'device', 'errors', 'guard', 'peers',
                    'process', 'training', 'worker'],
@@ -19,7 +19,7 @@ foreach folder, names : {
   'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
-  'stats': ['log_file', 'records', 'start_record'],
+  'stats': ['log_file', 'records', 'start_record', 'untracked_estimate'],
   'preload': ['api', 'captures', 'contexts', 'copies', 'endpoints', 'entry', 'forwarded',
               'launches', 'load', 'lookup', 'memory', 'pointers', 'pytorch', 'sanitizer',
               'stream_ordered', 'unload', 'unpooled'],

@@ -118,7 +118,8 @@ double seconds_between(CUevent first, CUevent second)
 
 CUresult map_again(struct mapping *mapping)
 {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUresult result = cuMemAddressReserve(&mapping->address, mapping->bytes, 0, 0, 0);
     if (!result)
         result = cuMemMap(mapping->address, mapping->bytes, 0, mapping->handle, 0);
@@ -128,7 +129,7 @@ CUresult map_again(struct mapping *mapping)
 CUresult map_new(CUmemLocationType place, size_t bytes, struct mapping *out)
 {
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {place, 0}};
+                                      .location = {.type = place}};
     int nearest = device_attribute(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID);
     if (place == CU_MEM_LOCATION_TYPE_HOST_NUMA && nearest > 0)
         properties.location.id = nearest;

@@ -10,6 +10,7 @@ static struct VP_OWN_CACHE_LINE state {
     struct vp_reserve plain; /* stands for all memory outside the driver's pools */
     struct vp_reserve *claimed;
     uint64_t freeing_bytes;
+    struct vp_byte_range taken; /* since it was last asked for */
 } states[VP_MOST_DEVICES];
 
 static VP_THREAD_LOCAL struct claim {
@@ -38,6 +39,21 @@ static uint64_t taken_bytes(const struct vp_device *device)
     return bytes;
 }
 
+static void note_taken(const struct vp_device *device)
+{
+    struct vp_byte_range *taken = &state_of(device)->taken;
+    taken->least = vp_min(taken->least, device->account.gauges.owned);
+    taken->most = vp_max(taken->most, taken_bytes(device));
+}
+
+struct vp_byte_range vp_taken_range(const struct vp_device *device)
+{
+    struct vp_byte_range past = state_of(device)->taken;
+    state_of(device)->taken = (struct vp_byte_range){UINT64_MAX, 0};
+    note_taken(device);
+    return past;
+}
+
 uint64_t vp_limit_room(const struct vp_device *device)
 {
     return vp_excess(device->facts.limit_bytes, taken_bytes(device));
@@ -49,6 +65,7 @@ static void add_claim(struct vp_device *device, uint64_t bytes, struct vp_reserv
     if (!claim.reserve->claimed)
         LL_PREPEND(state_of(device)->claimed, claim.reserve);
     claim.reserve->claimed += bytes;
+    note_taken(device);
 }
 
 bool vp_limit_claim_locked(struct vp_device *device, uint64_t bytes)
@@ -103,8 +120,12 @@ static struct shortfall try_claim(struct vp_device *device, uint64_t bytes,
 
 bool vp_limit_claim(struct vp_device *device, uint64_t bytes, struct vp_reserve *reserve)
 {
-    if (device->facts.limit_bytes == VP_NO_LIMIT)
+    if (device->facts.limit_bytes == VP_NO_LIMIT) {
+        vp_lock(&device->lock);
+        add_claim(device, vp_min(bytes, device->facts.total_bytes + 1), reserve);
+        vp_unlock(&device->lock);
         return true;
+    }
     bool has_trimmed = false;
     for (int round = 0; bytes <= device->facts.limit_bytes && round < MOST_ROUNDS; round++) {
         struct shortfall shortfall = try_claim(device, bytes, reserve);
@@ -141,6 +162,8 @@ void vp_limit_observe(struct vp_device *device, const struct vp_change *change)
 {
     if (change->cause == VP_CAUSE_DRIVER_ALLOC && claim.device == device)
         vp_limit_end_claim_locked();
+    if (change->before.owned != change->after.owned)
+        note_taken(device);
     uint64_t fall = vp_excess(change->before.owned, change->after.owned);
     if (!fall || !own_free)
         return;

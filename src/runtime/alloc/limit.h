@@ -35,6 +35,13 @@ void vp_free_in_flight_end(struct vp_free_in_flight *in_flight);
 /* Under the device's lock: what has left the ledger, and is not yet back with the driver. */
 uint64_t vp_leaving_bytes(const struct vp_device *device);
 
+/* Under the device's lock: the least and the most that the driver can have held of the ledger's
+ * memory since the last call. Claims are made without a limit too, for this. */
+struct vp_byte_range {
+    uint64_t least, most;
+};
+struct vp_byte_range vp_taken_range(const struct vp_device *device);
+
 vp_ledger_listener vp_limit_observe;
 
 #endif

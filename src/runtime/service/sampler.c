@@ -1,5 +1,6 @@
 #include "runtime/service/sampler.h"
 
+#include "driver/nvml_pace.h"
 #include "runtime/alloc/device_pool.h"
 #include "runtime/core/worker.h"
 #include "runtime/service/log.h"
@@ -8,8 +9,9 @@
 #include "runtime/track/untracked.h"
 #include "runtime/work/timer.h"
 
+#include <math.h>
+
 #define EXIT_TIMEOUT (2 * VP_SECOND)
-#define POLL_TICK (100 * VP_MS)
 
 static atomic_bool collects_at_exit;
 static bool has_nvml;
@@ -62,58 +64,68 @@ static void sample(struct vp_worker *self)
         vp_driver_pools_refresh_all(device);
 }
 
-static struct vp_nvml_card *card_of(const struct vp_device *device)
+struct card {
+    struct vp_nvml_card nvml;
+    struct vp_nvml_pace pace;
+    bool is_unsettled; /* its untracked bytes */
+};
+
+static struct card *card_of(const struct vp_device *device)
 {
-    static struct vp_nvml_card cards[VP_MOST_DEVICES];
-    static uint64_t sought;
-    struct vp_nvml_card *card = &cards[device->facts.ordinal];
-    if (has_nvml && !(sought & device->bit))
-        vp_nvml_find(device->facts.uuid, card);
-    sought |= device->bit;
+    static struct card cards[VP_MOST_DEVICES];
+    struct card *card = &cards[device->facts.ordinal];
+    if (has_nvml && !card->pace.interval)
+        vp_nvml_find(device->facts.uuid, &card->nvml);
+    card->pace.origin = vp_log_origin;
+    card->pace.interval = vp_settings.interval_ns;
     return card;
 }
 
-static bool read_untracked(struct vp_device *device)
+static void read_figures(struct vp_device *device, struct card *card, bool is_first)
 {
-    return vp_untracked_read(device, card_of(device), vp_oom_awaits_others(device),
-                             vp_oom_note_others);
+    double reading[VP_CARD_FIGURES];
+    vp_nvml_read(&card->nvml, reading);
+    /* The first shows the card before the program's work, and must not stand for a long window. */
+    if (is_first && card->pace.interval > VP_SECOND)
+        reading[VP_CARD_UTILIZATION] = reading[VP_CARD_MEMORY_BUSY] = NAN;
+    vp_lock(&device->lock);
+    vp_meter_card(&device->meter, reading);
+    vp_unlock(&device->lock);
 }
 
-/* Returns whether the untracked bytes are still to be read. */
-static bool poll_card(struct vp_device *device, bool is_due, bool has_missed_reading)
+/* Does what is due, and returns when more will be. */
+static int64_t poll_card(struct vp_device *device, struct card *card, int64_t now)
 {
-    struct vp_nvml_card *card = card_of(device);
+    bool wants_memory = card->is_unsettled || vp_oom_awaits_others(device);
     vp_lock(&device->lock);
-    bool is_stale = is_due || has_missed_reading || vp_untracked_is_stale(device);
+    wants_memory |= vp_untracked_is_stale(device);
     vp_unlock(&device->lock);
-    is_stale = is_stale && !read_untracked(device);
-    if (is_due && card->handle) {
-        double reading[VP_CARD_FIGURES];
-        vp_nvml_read(card, reading);
-        vp_lock(&device->lock);
-        vp_meter_card(&device->meter, reading);
-        vp_unlock(&device->lock);
-    }
-    return is_stale;
+    bool is_first = !card->pace.due, is_full = vp_nvml_pace_full(&card->pace, now);
+    if (is_full || vp_nvml_pace_extra(&card->pace, now, wants_memory))
+        card->is_unsettled = !vp_untracked_read(device, &card->nvml, vp_oom_note_others);
+    if (is_full && card->nvml.handle)
+        read_figures(device, card, is_first);
+    else if (now >= vp_nvml_pace_pcie(&card->pace, &card->nvml))
+        vp_nvml_count_pcie(&card->nvml);
+    return clamp(vp_nvml_pace_pcie(&card->pace, &card->nvml), now, card->pace.due);
 }
 
 static void poll_cards(struct vp_worker *self)
 {
-    int64_t ticks_a_period = clamp(vp_settings.interval_ns, POLL_TICK, VP_SECOND) / POLL_TICK;
-    int64_t ticks = 0;
-    uint64_t unread = 0;
     has_nvml = has_nvml && vp_nvml_start();
-    do {
-        bool is_due = ticks++ % ticks_a_period == 0;
-        uint64_t again = 0;
-        VP_EACH_DEVICE (device, VP_ALL_DEVICES) {
-            if (!self->stopping && !vp_exiting && poll_card(device, is_due, unread & device->bit))
-                again |= device->bit;
+    for (bool goes_on = true; goes_on;) {
+        int64_t start = vp_clock_now(), busy_ns = 0, wake = start + VP_NVML_TICK;
+        VP_EACH_DEVICE (device, self->stopping || vp_exiting ? 0 : VP_ALL_DEVICES) {
+            struct card *card = card_of(device);
+            int64_t now = vp_clock_now();
+            wake = clamp(poll_card(device, card, now), start, wake);
+            busy_ns += vp_clock_now() - now;
         }
-        unread = again;
-    } while (vp_worker_sleep_until(self, vp_clock_now() + POLL_TICK));
+        wake = clamp(wake, vp_nvml_pace_rested(start, busy_ns), INT64_MAX);
+        goes_on = vp_worker_sleep_until(self, wake);
+    }
     VP_EACH_DEVICE (device, collects_at_exit ? VP_ALL_DEVICES : 0)
-        read_untracked(device);
+        vp_untracked_read(device, &card_of(device)->nvml, vp_oom_note_others);
 }
 
 static struct vp_worker sampler = {.name = "vrampool", .run = sample};
@@ -126,7 +138,7 @@ bool vp_sampler_start(void)
         vp_reuse_disable("no thread could be started to release idle memory");
         return false;
     }
-    has_nvml = vp_nvml_load();
+    has_nvml = vp_settings.nvml && vp_nvml_load();
     vp_worker_start(&card_poller);
     return true;
 }

@@ -4,30 +4,32 @@
 #include "runtime/sync/capture.h"
 #include "runtime/track/untracked.h"
 
-/* A measurement costs two driver calls, and some programs load and unload without end. */
-#define MOST_MEASUREMENTS 16384
+/* For all measurements. Each asks the driver twice, which takes 10 us on most systems and 8 ms on
+ * some, and programs may load and unload without end. */
+#define BUDGET_NS (50 * VP_MS)
 #define SLOT_BITS 15
 #define PROBES 4
 
 static atomic_uint_fast64_t known[(1 << SLOT_BITS) + PROBES];
 static atomic_uint_fast64_t epochs[VP_MOST_CONTEXTS];
+static _Atomic int64_t spent_ns, last_question_ns;
 
 static bool ask_free(struct vp_context *context, uint64_t *free_bytes)
 {
     size_t answer, total;
+    int64_t start = vp_clock_now();
     if (vp_captures || !vp_device_ask_memory(context->device, &answer, &total))
         return false;
+    spent_ns += last_question_ns = vp_clock_now() - start;
     *free_bytes = answer;
     return true;
 }
 
 struct vp_code_measure vp_code_measure_begin(struct vp_context *context)
 {
-    static atomic_int measurements;
     struct vp_code_measure measure = {0};
-    if (!context || vp_exiting || measurements >= MOST_MEASUREMENTS)
+    if (!context || vp_exiting || spent_ns + 2 * last_question_ns > BUDGET_NS)
         return measure;
-    measurements++;
     measure.context = vp_context_root(context);
     vp_memory_call_begin(context->device);
     measure.stamp = vp_ledger_stamp(context->device, 1);

@@ -2,12 +2,12 @@
 
 #include "runtime/core/guard.h"
 #include "runtime/track/driver_pools.h"
+#include "stats/untracked_estimate.h"
 
 /* Under the device's lock. */
 static struct reading {
-    struct vp_untracked untracked;
-    uint64_t unexplained_bytes; /* untracked, and not code */
-    uint64_t context_changes;   /* the census's count of them */
+    struct vp_untracked_estimate estimate;
+    uint64_t context_changes; /* the census's count of them */
 } readings[VP_MOST_DEVICES];
 
 static uint64_t code_bytes[VP_MOST_CONTEXTS];
@@ -21,12 +21,12 @@ static struct reading *reading_of(const struct vp_device *device)
 
 void vp_untracked_add_device(struct vp_device *device)
 {
-    reading_of(device)->untracked = unmeasured;
+    reading_of(device)->estimate.untracked = unmeasured;
 }
 
 struct vp_untracked vp_untracked_of(const struct vp_device *device)
 {
-    return reading_of(device)->untracked;
+    return reading_of(device)->estimate.untracked;
 }
 
 bool vp_untracked_is_stale(const struct vp_device *device)
@@ -45,7 +45,7 @@ uint64_t vp_untracked_code_bytes(const struct vp_device *device)
 /* The last reading is kept current, since the next may be a while. */
 void vp_untracked_add_code(const struct vp_context *context, int64_t bytes)
 {
-    struct vp_untracked *untracked = &reading_of(context->device)->untracked;
+    struct vp_untracked *untracked = &reading_of(context->device)->estimate.untracked;
     uint64_t change = bytes < 0 ? -vp_min(code_bytes[context->index], -bytes) : (uint64_t)bytes;
     code_bytes[context->index] += change;
     if (untracked->bytes != VP_UNMEASURED && (int64_t)(untracked->code + change) >= 0) {
@@ -77,28 +77,6 @@ uint64_t vp_ledger_stamp(struct vp_device *device, int own_calls)
     return stamp;
 }
 
-/* Contexts are charged with what has changed, code aside, since the reading before theirs. */
-static void book(struct vp_device *device, uint64_t bytes, bool of_process)
-{
-    struct reading *last = reading_of(device);
-    uint64_t code = vp_min(vp_untracked_code_bytes(device), bytes);
-    uint64_t contexts = last->untracked.contexts, unexplained = bytes - code;
-    bool comparable = contexts != VP_UNMEASURED && last->untracked.of_process == of_process;
-    bool contexts_changed = vp_untracked_is_stale(device);
-    if (!vp_context_census(device)->count)
-        contexts = 0;
-    else if (contexts_changed && comparable)
-        contexts = vp_excess(contexts + unexplained, last->unexplained_bytes);
-    else if (of_process && (contexts_changed || contexts == VP_UNMEASURED))
-        contexts = unexplained;
-    else if (contexts_changed)
-        contexts = VP_UNMEASURED;
-    if (contexts != VP_UNMEASURED && of_process)
-        contexts = vp_min(contexts, unexplained);
-    last->untracked = (struct vp_untracked){bytes, contexts, code, of_process};
-    last->unexplained_bytes = unexplained;
-}
-
 static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card *card)
 {
     size_t free_bytes, total;
@@ -108,35 +86,52 @@ static uint64_t device_bytes(struct vp_device *device, const struct vp_nvml_card
     return bytes;
 }
 
-bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card, bool wants_others,
+static struct vp_byte_range end_range(struct vp_device *device)
+{
+    vp_driver_pools_refresh_all(device);
+    vp_lock(&device->lock);
+    struct vp_byte_range range = vp_taken_range(device);
+    vp_unlock(&device->lock);
+    return range;
+}
+
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card,
                        void (*note_others)(struct vp_device *, const struct vp_others *))
 {
     vp_driver_pools_refresh_all(device);
     vp_lock(&device->lock);
     uint64_t stamp = stamp_of(device, 0), owned = device->account.gauges.owned;
+    uint64_t context_changes = vp_context_census(device)->changes;
     bool has_context = vp_context_census(device)->count > 0;
+    vp_taken_range(device);
     vp_unlock(&device->lock);
-    if (!stamp && !wants_others)
-        return false;
     struct vp_others others;
     uint64_t used = vp_nvml_process_bytes(card, has_context, device->facts.mps, owned, &others);
-    note_others(device, &others);
-    if (!stamp)
-        return false;
+    struct vp_byte_range ours = end_range(device);
     /* A figure below our own is some other process's, or leaves shared memory out. */
-    bool of_process = used != VP_UNMEASURED && used >= owned;
-    if (!of_process)
+    bool of_process = used != VP_UNMEASURED && used >= ours.least;
+    if (!of_process) {
         used = device_bytes(device, card);
+        ours = end_range(device);
+    }
 
-    vp_driver_pools_refresh_all(device);
     vp_lock(&device->lock);
-    bool is_usable = stamp_of(device, 0) == stamp;
-    if (is_usable && used != VP_UNMEASURED)
-        book(device, vp_excess(used, owned), of_process);
-    else if (is_usable)
-        reading_of(device)->untracked = unmeasured;
-    if (is_usable)
-        reading_of(device)->context_changes = vp_context_census(device)->changes;
+    struct vp_untracked_estimate *estimate = &reading_of(device)->estimate;
+    struct vp_untracked_reading now = {vp_excess(used, ours.most),
+                                       vp_excess(used, ours.least),
+                                       vp_untracked_code_bytes(device),
+                                       of_process,
+                                       has_context,
+                                       vp_untracked_is_stale(device)};
+    bool is_settled = context_changes == vp_context_census(device)->changes;
+    if (used == VP_UNMEASURED)
+        estimate->untracked = unmeasured;
+    else if (stamp && stamp_of(device, 0) == stamp)
+        vp_untracked_take_exact(estimate, now);
+    else if (is_settled)
+        is_settled = vp_untracked_take_range(estimate, now);
+    reading_of(device)->context_changes = context_changes;
     vp_unlock(&device->lock);
-    return is_usable;
+    note_others(device, &others);
+    return is_settled;
 }

@@ -10,10 +10,9 @@
  * how many of the memory calls in flight belong to this thread. */
 uint64_t vp_ledger_stamp(struct vp_device *device, int own_calls);
 
-/* Takes a reading, on the thread that asks NVML. Returns false if the device's memory changed
- * meanwhile. It calls `note_others` if it has listed the card's other processes, which it does even
- * then if `wants_others` is set. */
-bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card, bool wants_others,
+/* Takes a reading, on the thread that asks NVML, and tells `note_others` of the card's other
+ * processes. Returns false if the device's memory changed meanwhile, so that another would help. */
+bool vp_untracked_read(struct vp_device *device, const struct vp_nvml_card *card,
                        void (*note_others)(struct vp_device *, const struct vp_others *));
 
 /* The rest need the device's lock. */

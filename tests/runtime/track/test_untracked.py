@@ -115,3 +115,12 @@ def test_a_lookup_is_weighed_only_the_first_time(start):
         asked.append(program.driver_calls("cuMemGetInfo_v2") - before)
     assert asked == [4, 0, 4, 0, 0]
     expect(program, "process", 316, 300, 16)
+
+
+def test_measuring_code_stops_after_50_ms_and_the_rest_still_counts(start):
+    program = start(**OVERHEAD)
+    program.call("vpsim_delay", "cuMemGetInfo_v2", 8_000_000)
+    for _ in range(10):
+        program.launch(program.kernel("vp_spin"), 0, 0)
+    assert 2 <= program.driver_calls("cuMemGetInfo_v2") <= 6
+    wait_for(lambda: program.look().last["untracked_bytes"] == 380 * MIB, "all the code")
