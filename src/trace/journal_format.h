@@ -1,5 +1,5 @@
 /* A journal's bytes: a header, then a ring that holds the latest part of a stream of records. The
- * byte at position P of the stream lies at P % size in the ring. docs/files.md has the rest. */
+ * byte at position P of the stream lies at P % size in the ring. All is little-endian. */
 #ifndef VP_TRACE_JOURNAL_FORMAT_H
 #define VP_TRACE_JOURNAL_FORMAT_H
 

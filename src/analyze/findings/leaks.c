@@ -1,3 +1,23 @@
+/* The rules for leaks in plain CUDA. A step is a new high in both blocks and bytes, and pinned
+ * and managed memory count too. A leak has 8 steps or more, and keeps three quarters of its
+ * highest bytes. It may free them after all work, in the last 5 s or tenth of the run, if it
+ * grew for 0.5 s or looped until a refusal. It may free them at any time if it grew steadily for
+ * 10 minutes up to near the end.
+ *
+ * A stack grew in a loop if frees came between half of its steps, or if it grew for 1 s or more
+ * with 20 device operations a step. A leak grew in one of these ways:
+ * - Until it was refused, or in a loop until anything was. This does not count if the program
+ *   went on, as after filling an arena, unless the growth was a loop of 1 s or more.
+ * - Steadily up to the end, for 0.5 s and through half the run or 10 minutes, unless much of the
+ *   work came after it.
+ * - In a loop until the work ended, unless only frees made it a loop and the program then rested
+ *   for 1 s and five times as long as it grew.
+ * - Steadily and in a loop, for 1 s and a quarter of the run, unless the rate of frees and
+ *   operations more than doubled afterwards, as it does after loading.
+ *
+ * Stacks that share their place are also judged together, which finds a line that recursion or
+ * many callers reach. Together they must grow for 0.5 s, in two steps a stack or 32 in all. The
+ * finding names the narrowest group that explains the growth. */
 #include "analyze/findings/leaks.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Tells a leak from memory that is merely long-lived. docs/leaks.md gives the rules. */
+/* Tells a leak from memory that is merely long-lived. leaks.c gives the rules. */
 #ifndef VP_ANALYZE_FINDINGS_LEAKS_H
 #define VP_ANALYZE_FINDINGS_LEAKS_H
 

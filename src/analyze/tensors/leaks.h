@@ -1,4 +1,4 @@
-/* Finds the lines whose tensors pile up over the repeats of a loop. docs/leaks.md gives the rules.
+/* Finds the lines whose tensors pile up over the repeats of a loop. leaks_rules.c gives the rules.
  * Its memory grows with the stacks and the live tensors, and not with the events. */
 #ifndef VP_ANALYZE_TENSORS_LEAKS_H
 #define VP_ANALYZE_TENSORS_LEAKS_H

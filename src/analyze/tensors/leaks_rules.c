@@ -1,5 +1,37 @@
-/* The rules that tell a leak from memory that only looks like one. docs/leaks.md has them in
- * words. */
+/* The rules that tell a leak from memory that only looks like one. Each stack is judged alone.
+ *
+ * A repeat is a backward pass, or else a return to the same stack after other code has
+ * allocated. A leak grew in 8 repeats or more, or in 5 if memory then ran out and leaks held a
+ * twentieth of the cache. A loop with a single stack needs twice as many. One that frees nothing
+ * and calls no model looks like loading, and needs 33, or 10 if memory ran out. The growth must
+ * last until the end of training, the end of the run's work, or an error. Later frees, as at
+ * exit, hide nothing.
+ *
+ * These are not leaks:
+ * - A bounded window, a replay buffer, or a data set cached in the first epoch: the loop went on
+ *   for more than twice its longest pause without a new high.
+ * - A cache that is filling up: under a quarter of its growth came in the later half.
+ * - Gradient accumulation, a KV cache, or results gathered in each epoch: the stack has dropped
+ *   such a pile before. A pile counts again once it is 16 times as tall, or twice at an error.
+ * - Results that are joined, or one request's KV cache, without backward passes: a later tensor
+ *   has the pile's size, or another tensor grew along with the pile, which was then dropped.
+ * - Loading, or filling an arena, without backward passes: other work followed the growth.
+ * - Building a model or an optimizer's state: constructors, .to(), loaders, comprehensions and
+ *   torch.optim repeat only if other work lies between their calls.
+ * - One forward pass through many layers: the loop made no more turns than the model has
+ *   tensors, under 8 allocations for each of them, and in one turn under one for every two.
+ * - Converting weights one by one, or refilling a ring: as many older tensors were freed.
+ * - Loading weights in the user's own loop: it frees nothing, and a sixteenth of its tensors or
+ *   more are tiny beside the largest, as norms and biases are.
+ * - Optimizer state for layers that are unfrozen in turn: the stack has no more tensors than the
+ *   model.
+ * - A varying number of requests in flight: the floor beneath it rose in a few bursts.
+ *
+ * One tensor that is replaced by ever larger ones is a leak only if that ends in an error, it
+ * explains much of the growth, no temporary grew with it, and it is not a known KV cache.
+ *
+ * In a long run, a slow leak is a stack whose level rose in 8 windows or more, steadily and up
+ * to the end, and never fell by a quarter. */
 #include "analyze/model/model.h"
 #include "analyze/tensors/categories.h"
 #include "analyze/tensors/leaks_site.h"

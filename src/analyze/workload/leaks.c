@@ -1,3 +1,6 @@
+/* A stack leaks if it keeps memory in at least 8 rounds, the last of them in the final quarter
+ * of the steps. A round ends when a quarter as many bytes have been freed as all other stacks
+ * hold. */
 #include "analyze/workload/leaks.h"
 
 #include "analyze/model/labels.h"

@@ -1,4 +1,4 @@
-/* Leaks in another tool's file, judged by the order of its steps. docs/formats.md has the rule. */
+/* Leaks in another tool's file, judged by the order of its steps. leaks.c has the rule. */
 #ifndef VP_ANALYZE_WORKLOAD_LEAKS_H
 #define VP_ANALYZE_WORKLOAD_LEAKS_H
 

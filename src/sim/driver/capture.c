@@ -1,4 +1,7 @@
-/* Stream capture, and the rules by which other calls break it. */
+/* Stream capture, and the rules by which other calls break it. The capture modes forbid
+ * allocating and freeing, except by the stream-ordered and virtual-memory calls, and querying,
+ * timing or waiting for any stream or event. cuCtxSynchronize, cuCtxRecordEvent and
+ * cuCtxWaitEvent break the context's captures from any thread in any mode. */
 #include "sim/driver/work.h"
 
 #include <stdlib.h>

@@ -1,4 +1,20 @@
-/* The life of memory and regions, and cuMemAlloc and cuMemFree. */
+/* The life of memory and regions, and cuMemAlloc and cuMemFree.
+ *
+ * Blocks up to 1 MiB are rounded and aligned to 512 bytes, and are not zero when fresh. Larger
+ * ones are rounded and aligned to 2 MiB, and are zero. Addresses and handles recur as soon as
+ * they can, but buffer ids, context ids and IPC handles never do.
+ *
+ * A copy or memset that goes even one byte past the size asked for gives INVALID_VALUE. Work
+ * that touches freed or unmapped memory, or lacks access to it, gives ILLEGAL_ADDRESS until its
+ * context ends.
+ *
+ * cuMemFree works with any context current, or none. It waits for every context on the block's
+ * device, and for those with peer access to or from its own. After cuMemFreeAsync of such a
+ * block, the card has the memory back only once that stream or its context is synchronized. If
+ * the stream is destroyed first, the memory is lost until the block's context ends.
+ *
+ * A context's end waits for its work, and then drops its blocks, host memory, arrays, streams,
+ * events and modules. Handles and pool memory stay. */
 #include "sim/driver/memory.h"
 
 #include <stdlib.h>

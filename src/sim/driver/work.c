@@ -1,4 +1,14 @@
-/* The scheduler: a discrete-event model that is run up to the host's clock by whoever looks. */
+/* The scheduler: a discrete-event model that is run up to the host's clock by whoever looks.
+ *
+ * A copy to or from the host takes its bytes over the PCIe rate, one at a time in each
+ * direction. A copy between devices uses the NVLink rate if there is one, and they run one at a
+ * time. A copy within a device takes twice its bytes over the memory rate, a memset once, and a
+ * kernel 2 us; these run side by side. Host functions run one at a time, on a thread that may
+ * not call the driver. sim/models.c has the rates.
+ *
+ * Events carry these modelled times, so a loaded host does not change the time between them. An
+ * event, one operation and a second event count as submitted together if one thread submits them
+ * to one stream with less than 200 us between the calls. */
 #include "sim/driver/work.h"
 
 #include <semaphore.h>

@@ -1,4 +1,7 @@
-/* Utilization and throughput, from the cards' running totals. */
+/* Utilization and throughput, from the cards' running totals. Utilization covers the time since
+ * the process last got it for that card, and is renewed at most every 20 ms. The PCIe counters
+ * wrap at 32 bits, and a copy adds to them when it ends. nvmlDeviceGetPcieThroughput blocks for
+ * 20 ms, and sees only that time. */
 #include "base/clock.h"
 #include "sim/nvml/library.h"
 
