@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from guide import TASKS, run_task
 from harness import MIB, ROOT
 
 BUILD_TIMEOUT_S = 1800  # only ends a hang
@@ -96,6 +97,12 @@ def check_main_job(prefix, build, folder):
     simulator = {"LD_LIBRARY_PATH": library.parent / "vrampool/sim", "VPSIM_MACHINE": folder / "m"}
     run(*job, LD_PRELOAD=library, VRAMPOOL_DIR="plain", **simulator, **user)
     check_report("plain")
+
+
+def check_guide(prefix, folder):
+    """The guide's first two tasks, with PyTorch from an environment that lacks vrampool."""
+    for number, title in enumerate(list(TASKS)[:2]):
+        run_task(title, prefix / "bin", folder / f"task {number}")
 
 
 def check_here_and_moved(prefix, build, folder):

@@ -7,7 +7,14 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from install_support import UNOPTIMIZED, check_here_and_moved, check_main_job, publish, run
+from install_support import (
+    UNOPTIMIZED,
+    check_guide,
+    check_here_and_moved,
+    check_main_job,
+    publish,
+    run,
+)
 
 pytestmark = pytest.mark.install
 
@@ -71,6 +78,7 @@ def test_the_debian_package_installs_and_goes_without_a_trace(clone, build, tmp_
     dpkg.append("--force-script-chrootless")
     run(*dpkg, "--install", package)
     check_main_job(root / "usr", build, tmp_path / "job")
+    check_guide(root / "usr", tmp_path)
     assert list(root.glob("usr/lib/*/libcuda*")) == [], "the simulator must not shadow a driver"
     run(*dpkg, "--purge", "vrampool")
     assert not (root / "usr").exists()
@@ -82,6 +90,7 @@ def test_the_wheel_installs_in_an_environment(clone, build, tmp_path):
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
     run(*pip, "install", "--no-index", made(clone, "*.whl"))
     check_main_job(venv, build, tmp_path / "job")
+    check_guide(venv, tmp_path)
     run(*pip, "uninstall", "--yes", "vrampool")
     assert [path for path in venv.rglob("*vrampool*") if path.is_file()] == []
 

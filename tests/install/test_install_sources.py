@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from install_support import UNOPTIMIZED, check_here_and_moved, publish, run
+from install_support import UNOPTIMIZED, check_guide, check_here_and_moved, publish, run
 
 from harness import ROOT
 
@@ -17,6 +17,7 @@ def test_pip_builds_from_a_git_url(build, tmp_path):
     target = tmp_path / "my tools"
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
     run(sys.executable, "-m", "pip", "install", *offline, "--target", target, url, **UNOPTIMIZED)
+    check_guide(target, tmp_path)
     check_here_and_moved(target, build, tmp_path)
 
 
