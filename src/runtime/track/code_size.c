@@ -20,7 +20,9 @@ static bool ask_free(struct vp_context *context, uint64_t *free_bytes)
     int64_t start = vp_clock_now();
     if (vp_captures || !vp_device_ask_memory(context->device, &answer, &total))
         return false;
-    spent_ns += last_question_ns = vp_clock_now() - start;
+    int64_t question_ns = vp_clock_now() - start;
+    spent_ns += question_ns;
+    last_question_ns = question_ns;
     *free_bytes = answer;
     return true;
 }

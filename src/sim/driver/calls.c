@@ -63,9 +63,9 @@ static const struct function functions[FUNCTION_COUNT];
 static struct tally {
     uint64_t calls;
     int skip, failures, error;
+    bool blocks;                     /* until the device is idle */
     const struct sim_thread *victim; /* NULL for any thread */
     int64_t delay_ns;
-    bool blocks; /* until the device is idle */
 } tallies[FUNCTION_COUNT];
 
 static CUresult admit(int id)
@@ -215,7 +215,7 @@ static bool plan_fault(const char *function, int skip, int count, int error,
     if (!tally || skip < 0 || count < -1 || (count && error <= 0))
         return false;
     *tally =
-        (struct tally){tally->calls, skip, count, error, victim, tally->delay_ns, tally->blocks};
+        (struct tally){tally->calls, skip, count, error, tally->blocks, victim, tally->delay_ns};
     return true;
 }
 
