@@ -193,9 +193,9 @@ bool vp_handles_create_on_host(struct vp_handles *handles, uint64_t value, int c
 
 bool vp_handles_import(struct vp_handles *handles, uint64_t value, int device, struct vp_site *site)
 {
-    struct vp_handle *held = vp_handles_find(handles, value);
-    if (held && held->references) {
-        adjust(handles, held, 1, VP_CAUSE_OTHER);
+    struct vp_handle *known = vp_handles_find(handles, value);
+    if (known && known->references) {
+        adjust(handles, known, 1, VP_CAUSE_OTHER);
         return true;
     }
     return add(handles,

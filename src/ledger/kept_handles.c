@@ -46,14 +46,14 @@ struct vp_handle *vp_handles_expose(struct vp_handles *handles, uint64_t value, 
 
 struct vp_handle *vp_handles_share_range(struct vp_handles *handles, uint64_t *base, uint64_t *size)
 {
-    struct vp_handle *held = NULL;
+    struct vp_handle *kept = NULL;
     struct vp_range *range;
-    while (!held && *size && (range = vp_ranges_overlap(&handles->mappings, *base, *size))) {
+    while (!kept && *size && (range = vp_ranges_overlap(&handles->mappings, *base, *size))) {
         *size = vp_excess(*size, range->base + range->size - *base);
         *base = range->base + range->size;
-        held = expose(VP_CONTAINER(range, struct vp_mapping, range)->handle, true);
+        kept = expose(VP_CONTAINER(range, struct vp_mapping, range)->handle, true);
     }
-    return held;
+    return kept;
 }
 
 bool vp_handles_is_ours(const struct vp_handles *handles, uint64_t value)

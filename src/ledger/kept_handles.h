@@ -21,8 +21,8 @@ struct vp_handle *vp_handles_keepable(const struct vp_handles *handles, uint64_t
 void vp_handles_keep(struct vp_handles *handles, struct vp_handle *handle);
 
 /* The program is about to name a handle, or to share it, which bars it from being kept. These
- * return a handle whose reference must go back first, or NULL. The second moves the range past it.
- */
+ * return a handle whose reference must be released first, or NULL. The second moves the range past
+ * it. */
 struct vp_handle *vp_handles_expose(struct vp_handles *handles, uint64_t value, bool shares);
 struct vp_handle *vp_handles_share_range(struct vp_handles *handles, uint64_t *base,
                                          uint64_t *size);

@@ -189,7 +189,7 @@ static struct vp_pool_block *largest(const struct cache *cache)
     return NULL;
 }
 
-static bool holds_too_much(const struct cache *cache, const struct vp_pool_bounds *bounds)
+static bool is_over_bounds(const struct cache *cache, const struct vp_pool_bounds *bounds)
 {
     const struct vp_pool_setup *setup = &cache->pool.setup;
     if (cache->idle_bytes > vp_min(bounds->most_idle, setup->most_idle))
@@ -216,7 +216,7 @@ static struct vp_pool_block *surplus(const struct cache *cache, const struct vp_
     if (bounds->now - oldest->idle_since >= cache->pool.setup.decay)
         return oldest;
     /* The largest makes the most room for the price of one later miss. */
-    return holds_too_much(cache, bounds) ? largest(cache) : NULL;
+    return is_over_bounds(cache, bounds) ? largest(cache) : NULL;
 }
 
 static bool has_surplus(const struct vp_pool *pool, const struct vp_pool_bounds *bounds)

@@ -158,7 +158,7 @@ static void absorb_next(struct vp_fit *fit, struct vp_extent *extent)
     recycle(fit, next);
 }
 
-const struct vp_extent *vp_fit_give(struct vp_fit *fit, struct vp_extent *extent)
+const struct vp_extent *vp_fit_free(struct vp_fit *fit, struct vp_extent *extent)
 {
     if (extent->after && extent->after->is_free) {
         unlist(fit, extent->after);

@@ -37,7 +37,7 @@ struct vp_extent *vp_fit_take(struct vp_fit *fit, struct vp_extent *hole, uint64
                               uint64_t size);
 
 /* Returns the free extent that it has become part of. */
-const struct vp_extent *vp_fit_give(struct vp_fit *fit, struct vp_extent *extent);
+const struct vp_extent *vp_fit_free(struct vp_fit *fit, struct vp_extent *extent);
 
 /* NULL, or the first broken invariant. Walks everything: for tests. */
 const char *vp_fit_first_violation(const struct vp_fit *fit);

@@ -82,7 +82,7 @@ struct vp_pool_ops {
     /* Tells it of each free of a reusable block, whether or not it gets the block. */
     void (*note_free)(struct vp_pool *pool, const struct vp_pool_block *block, int64_t now);
 
-    /* Takes over a block and its record. One that is not reusable is only held to be released. */
+    /* Takes over a block and its record. One that is not reusable only waits to be released. */
     void (*put)(struct vp_pool *pool, struct vp_pool_block *block, int64_t now);
 
     /* Lets go of a block that is idle or suballocated, whose context has ended. */

@@ -129,7 +129,7 @@ static void vacate(struct vp_vmm *pool, struct vp_extent *extent)
 {
     struct vp_pages pages = vp_pages_touched(extent->offset, extent->size);
     pool->taken_bytes -= extent->size;
-    const struct vp_extent *hole = vp_fit_give(&heap_for(pool, extent->size)->fit, extent);
+    const struct vp_extent *hole = vp_fit_free(&heap_for(pool, extent->size)->fit, extent);
     struct vp_pages vacant = vp_pages_covered(hole->offset, hole->size);
     pages.first = vp_max(pages.first, vacant.first);
     pages.end = vp_max(pages.first, vp_min(pages.end, vacant.end));
@@ -146,7 +146,7 @@ static void vacate(struct vp_vmm *pool, struct vp_extent *extent)
     pool->busy_pages -= pages.end - pages.first;
 }
 
-void vp_vmm_give(struct vp_vmm *pool, struct vp_extent *extent)
+void vp_vmm_free(struct vp_vmm *pool, struct vp_extent *extent)
 {
     pool->burst_bytes += extent->size;
     vacate(pool, extent);

@@ -40,7 +40,7 @@ struct vp_vmm {
     uint64_t spare_pages;    /* mapped, and not busy */
     uint64_t unearned_pages; /* of those */
     bool may_have_stale_pages;
-    /* The caller sets it when it gives back a block that someone else may still reach. No spare
+    /* The caller sets it when it frees a block that someone else may still reach. No spare
      * handle is moved while it is set, and the caller clears it once they have all gone. */
     bool has_exported_pages;
     uint64_t taken_bytes;
@@ -63,7 +63,7 @@ struct vp_extent *vp_vmm_take_ready(struct vp_vmm *pool, uint64_t bytes);
 enum vp_pool_status vp_vmm_take(struct vp_vmm *pool, uint64_t bytes, struct vp_extent **extent);
 
 /* Only once no work can touch the block, since its pages may be unmapped from then on. */
-void vp_vmm_give(struct vp_vmm *pool, struct vp_extent *extent);
+void vp_vmm_free(struct vp_vmm *pool, struct vp_extent *extent);
 
 /* Call at least three times in a decay, for free pages to age. Nanoseconds. */
 void vp_vmm_advance(struct vp_vmm *pool, int64_t now);
@@ -77,7 +77,7 @@ bool vp_vmm_trim_stale(struct vp_vmm *pool);
 bool vp_vmm_trim_surplus(struct vp_vmm *pool, uint64_t room_bytes);
 bool vp_vmm_trim_to(struct vp_vmm *pool, uint64_t kept_bytes);
 
-/* Serial, with nothing taken or given between them. Evacuating releases every handle, and
+/* Serial, with nothing taken or freed between them. Evacuating releases every handle, and
  * restoring puts empty ones behind the blocks again. Either may be repeated after a failure. */
 bool vp_vmm_evacuate(struct vp_vmm *pool);
 enum vp_pool_status vp_vmm_restore(struct vp_vmm *pool);

@@ -56,7 +56,7 @@ static struct vp_pool *create(const struct vp_pool_setup *setup)
     return NULL;
 }
 
-/* NULL, with the extent given back, if the host has no memory for a record. */
+/* NULL, with the extent freed, if the host has no memory for a record. */
 static struct vp_pool_block *book(struct vp_pool *pool, const struct vp_pool_request *request,
                                   struct vp_extent *extent, enum vp_cause cause)
 {
@@ -66,7 +66,7 @@ static struct vp_pool_block *book(struct vp_pool *pool, const struct vp_pool_req
         state->spare_records = block->next;
         state->spare_record_count--;
     } else if (!(block = calloc(1, pool->setup.record_bytes))) {
-        vp_vmm_give(&state->pages, extent);
+        vp_vmm_free(&state->pages, extent);
         return NULL;
     }
     block->block.range.base = pool->base + extent->offset;
@@ -125,7 +125,7 @@ static void note_free(struct vp_pool *pool, const struct vp_pool_block *block, i
 
 static void forget(struct vp_pool *pool, struct vp_pool_block *block)
 {
-    vp_vmm_give(pages_of(pool), block->placement);
+    vp_vmm_free(pages_of(pool), block->placement);
 }
 
 VP_HOT static void put(struct vp_pool *pool, struct vp_pool_block *block, int64_t now)

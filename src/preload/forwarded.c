@@ -19,7 +19,7 @@
         return result;                                                                             \
     }
 
-/* The same for those whose code we weigh. If the call succeeds, `then` notes whose code it is. */
+/* The same for those whose code we measure. If the call succeeds, `then` notes whose code it is. */
 #define MEASURED(unloads, context, then, name, ...)                                                \
     VP_HOOK(name, __VA_ARGS__)                                                                     \
     {                                                                                              \

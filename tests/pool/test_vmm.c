@@ -65,7 +65,7 @@ static void adopt(struct vp_extent **slot, struct vp_extent *block, uint64_t siz
 
 static void give(struct vp_extent **slot)
 {
-    vp_vmm_give(&pool, *slot);
+    vp_vmm_free(&pool, *slot);
     *slot = NULL;
 }
 

@@ -184,9 +184,9 @@ bool vp_pool_reclaim(struct vp_device *device, const struct vp_demand *demand)
     /* During a capture and at exit, nothing is released unless somebody needs it. */
     if (!pool || (!demand->bytes && (vp_captures || vp_exiting)) || !has_surplus(device, demand))
         return true;
-    uint64_t held = 0;
+    uint64_t paused = 0;
     if (pool->ops->suballocates && !demand->may_wait &&
-        !(held = vp_hold_begin(device, demand->is_background ? VP_LONG_PROBE : VP_BRIEF_PROBE)))
+        !(paused = vp_pause_begin(device, demand->is_background ? VP_LONG_PROBE : VP_BRIEF_PROBE)))
         return false;
 
     struct vp_pool_scope scope;
@@ -196,7 +196,7 @@ bool vp_pool_reclaim(struct vp_device *device, const struct vp_demand *demand)
     if (can_release && !pool->ops->release(pool, &bounds))
         vp_reuse_disable("the driver refused to take idle memory back");
     vp_pool_unlock(device, &scope);
-    vp_hold_end(held);
+    vp_pause_end(paused);
     return can_release;
 }
 

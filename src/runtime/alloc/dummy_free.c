@@ -32,7 +32,7 @@ static CUdeviceptr take_leftover(const struct vp_context *context)
 }
 
 /* In the program's own capture mode, which forbids an allocation wherever it forbids a free. It is
- * not held to the limit, which a pool often fills: the wide fence could stall the program. */
+ * exempt from the limit, which a pool often fills: the wide fence could stall the program. */
 static CUresult allocate(const struct vp_context *context, CUdeviceptr *address)
 {
     CUcontext popped;

@@ -70,10 +70,10 @@ static bool place_fence(struct free_call *call)
         return call->route == TO_POOL && vp_fence_wait(&call->fence);
     /* With no work to wait for, the block need not be pending, and the pool's bounds hold at once.
      */
-    uint64_t held = vp_hold_begin(call->device, 0);
-    call->route = held ? TO_POOL : DEFERRED;
-    bool is_placed = held ? vp_fence_wait(&call->fence) : vp_fence_queue(&call->fence);
-    vp_hold_end(held);
+    uint64_t paused = vp_pause_begin(call->device, 0);
+    call->route = paused ? TO_POOL : DEFERRED;
+    bool is_placed = paused ? vp_fence_wait(&call->fence) : vp_fence_queue(&call->fence);
+    vp_pause_end(paused);
     return is_placed;
 }
 

@@ -52,10 +52,11 @@ static bool place_fence(struct vp_allocation *allocation, bool may_wait)
         allocation->pending.is_stream_ordered = false;
         return false;
     }
-    /* Where no fence can be queued, a wait still costs nothing on a device that is held idle. */
-    uint64_t held = may_wait ? 0 : vp_hold_begin(context->device, 0);
-    bool has_completed = (may_wait || held) && vp_fence_wait(&fence);
-    vp_hold_end(held);
+    /* Where no fence can be queued, a wait still costs nothing on a device that is idle and paused.
+     */
+    uint64_t paused = may_wait ? 0 : vp_pause_begin(context->device, 0);
+    bool has_completed = (may_wait || paused) && vp_fence_wait(&fence);
+    vp_pause_end(paused);
     vp_event_put(context, fence.event);
     return has_completed;
 }

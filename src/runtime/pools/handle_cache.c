@@ -82,7 +82,7 @@ static struct vp_context *get_any_context(struct vp_device *device)
     return NULL;
 }
 
-/* We are a user of the context, and its device is held idle. */
+/* We are a user of the context, and its device is idle and paused. */
 static bool reuse_in(struct vp_context *context, struct vp_site *site, size_t bytes,
                      const CUmemAllocationProp *properties, CUmemGenericAllocationHandle *out)
 {
@@ -121,15 +121,15 @@ bool vp_handle_cache_reuse(struct vp_device *device, struct vp_site *site, size_
     bool has_match = vp_handles_match(handles, device->facts.ordinal, bytes, properties) != NULL;
     vp_unlock(lock);
     /* Setting access and unmapping may wait for running work, which cuMemCreate does not. */
-    uint64_t held =
-        handle && has_match && !is_reuse_off(device) ? vp_hold_begin(device, VP_BRIEF_PROBE) : 0;
-    if (!held)
+    uint64_t paused =
+        handle && has_match && !is_reuse_off(device) ? vp_pause_begin(device, VP_BRIEF_PROBE) : 0;
+    if (!paused)
         return false;
     struct vp_context *context = get_any_context(device);
     bool reused = context && reuse_in(context, site, bytes, properties, handle);
     if (context)
         vp_context_put(context);
-    vp_hold_end(held);
+    vp_pause_end(paused);
     return reused;
 }
 
@@ -189,9 +189,9 @@ CUmemGenericAllocationHandle vp_handle_cache_expose(CUmemGenericAllocationHandle
                                                     bool shares)
 {
     vp_lock(lock);
-    struct vp_handle *held = vp_handles_expose(handles, handle, shares);
-    if (held)
-        release_reference(held);
+    struct vp_handle *kept = vp_handles_expose(handles, handle, shares);
+    if (kept)
+        release_reference(kept);
     bool is_dead = vp_handles_is_ours(handles, handle);
     vp_unlock(lock);
     return is_dead ? VP_DEAD_HANDLE : handle;
@@ -200,9 +200,9 @@ CUmemGenericAllocationHandle vp_handle_cache_expose(CUmemGenericAllocationHandle
 void vp_handle_cache_expose_range(CUdeviceptr address, uint64_t bytes)
 {
     uint64_t base = address;
-    struct vp_handle *held;
+    struct vp_handle *kept;
     vp_lock(lock);
-    while ((held = vp_handles_share_range(handles, &base, &bytes)))
-        release_reference(held);
+    while ((kept = vp_handles_share_range(handles, &base, &bytes)))
+        release_reference(kept);
     vp_unlock(lock);
 }

@@ -10,8 +10,8 @@ enum vp_scrub {
     VP_SCRUB_STUCK, /* our mapping remains, and keeps the memory alive */
 };
 
-/* We are a user of the context, which is on the handle's device. It is held idle, or else the
- * driver might wait for its work. */
+/* We are a user of the context, which is on the handle's device. That is idle and paused, or else
+ * the driver might wait for its work. */
 enum vp_scrub vp_scrub(struct vp_context *context, CUmemGenericAllocationHandle handle,
                        size_t bytes);
 

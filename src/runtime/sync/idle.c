@@ -11,7 +11,7 @@ static struct VP_OWN_CACHE_LINE submissions {
     atomic_uint_fast64_t drained; /* the work of this many has ended */
 } submissions_of[VP_MOST_CONTEXTS];
 
-static atomic_int holds[VP_MOST_DEVICES];
+static atomic_int pauses[VP_MOST_DEVICES];
 
 static bool are_counted(void)
 {
@@ -19,10 +19,10 @@ static bool are_counted(void)
            vp_settings.free_mode == VP_FREE_DEFERRED;
 }
 
-VP_RARE static void await_holds(struct vp_device *device)
+VP_RARE static void await_pauses(struct vp_device *device)
 {
     vp_lock(&device->lock);
-    while (holds[device->facts.ordinal])
+    while (pauses[device->facts.ordinal])
         vp_wait(&device->changed, &device->lock);
     vp_unlock(&device->lock);
 }
@@ -32,8 +32,8 @@ void vp_submission_begin(struct vp_context *context)
     if (!are_counted())
         return;
     submissions_of[context->index].begun++;
-    if (holds[context->device->facts.ordinal])
-        await_holds(context->device);
+    if (pauses[context->device->facts.ordinal])
+        await_pauses(context->device);
 }
 
 void vp_submission_end(struct vp_context *context)
@@ -93,7 +93,7 @@ bool vp_devices_are_idle(uint64_t devices, int64_t probe_ns)
     return true;
 }
 
-VP_APART uint64_t vp_hold_begin(const struct vp_device *device, int64_t probe_ns)
+VP_APART uint64_t vp_pause_begin(const struct vp_device *device, int64_t probe_ns)
 {
     uint64_t devices = device->bit | vp_peers_all(device);
     if (vp_exiting || !vp_capture_gate_enter(devices))
@@ -103,22 +103,22 @@ VP_APART uint64_t vp_hold_begin(const struct vp_device *device, int64_t probe_ns
         return 0;
     }
     VP_EACH_DEVICE (member, devices)
-        holds[member->facts.ordinal]++;
+        pauses[member->facts.ordinal]++;
     if (vp_devices_are_idle(devices, 0))
         return devices;
-    vp_hold_end(devices);
+    vp_pause_end(devices);
     return 0;
 }
 
-VP_APART void vp_hold_end(uint64_t held)
+VP_APART void vp_pause_end(uint64_t paused)
 {
-    VP_EACH_DEVICE (device, held) {
+    VP_EACH_DEVICE (device, paused) {
         vp_lock(&device->lock);
-        holds[device->facts.ordinal]--;
+        pauses[device->facts.ordinal]--;
         vp_wake_all(&device->changed);
         vp_unlock(&device->lock);
     }
-    vp_capture_gate_leave(held);
+    vp_capture_gate_leave(paused);
 }
 
 void vp_submissions_end_context(struct vp_context *context)

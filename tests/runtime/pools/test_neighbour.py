@@ -148,7 +148,7 @@ def test_only_a_contexts_end_waits_while_a_block_decays(build, start, function):
 
 
 @pytest.mark.parametrize("function", CALLS)
-def test_a_hold_lasts_while_pages_decay(start, function):
+def test_a_pause_lasts_while_pages_decay(start, function):
     program = start(VRAMPOOL_POOL="vmm", VRAMPOOL_DECAY="10ms")
     arguments = arguments_for(program)[function]
     program.call("vpsim_delay", "cuMemRelease", 200_000_000)
