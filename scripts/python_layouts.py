@@ -96,6 +96,7 @@ def fields_of(minor: int) -> dict[str, str]:
         "object_length": offset("PyVarObject", "ob_size"),
         "type_instance_size": offset("PyTypeObject", "tp_basicsize"),
         "bytes_data": offset("PyBytesObject", "ob_sval"),
+        **({"type_dealloc": offset("PyTypeObject", "tp_dealloc")} if minor < 12 else {}),
         **thread_fields(minor),
         **frame_fields(minor),
         **code_fields(minor),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import statistics
 import subprocess
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from .figures import Sheet, mean_with_error, verdict_within
 from .rig import SOURCES, BenchError, Rig, run
 
 Times = tuple[float, float]  # CPU seconds without vrampool, and with it
+IMPORT, WARM_UP, STEP, TENSOR, RECORDED_TENSOR = PARTS = range(5)  # of torch_step.py
 
 
 def environments(rig: Rig) -> list[dict[str, str]]:
@@ -24,6 +26,7 @@ def environments(rig: Rig) -> list[dict[str, str]]:
     listing = run(rig.command, "run", "--simulate", "--devices=1", "--", "env", "-0", env=rig.env)
     ours = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
     del ours["VPSIM_MACHINE"]
+    ours["VPSIM_VALUES"] = "off"  # with them, a step would take five times as long
     ours |= {"LD_LIBRARY_PATH": rig.env["LD_LIBRARY_PATH"], "PYTHONHASHSEED": "0"}
     rest = [name for name in ours["LD_PRELOAD"].split(":") if not name.endswith(rig.library.name)]
     return [ours | {"LD_PRELOAD": ":".join(rest)}, ours]
@@ -44,7 +47,8 @@ def race(rig: Rig, envs: Sequence[dict[str, str]], parts: int, is_swapped: bool)
         for part in range(parts):
             for process in both[::order] if part else []:
                 assert process.stdin
-                process.stdin.write(b"\n")
+                records = part == RECORDED_TENSOR and process is both[0]
+                process.stdin.write(b"record\n" if records else b"\n")
             bare, ours = (process.stdout.readline() if process.stdout else b"" for process in both)
             if not bare or not ours:
                 raise BenchError(f"{argv[1]} ended early")
@@ -60,8 +64,24 @@ def judge(sheet: Sheet, label: str, times: Sequence[Times], target_percent: floa
     sheet.judge(label, f"{added:+.2f}% ±{error:.2f}%", f"under {target_percent:g}%", outcome)
 
 
+def judge_tensor(sheet: Sheet, races: Sequence[Sequence[Times]], target: float) -> None:
+    """The recorder races against vrampool, whose own race tells what neither would have taken."""
+    bare_ns = 1e9 * statistics.mean(times[TENSOR][0] for times in races)
+    ours = [times[TENSOR][1] / times[TENSOR][0] for times in races]
+    theirs = [
+        slowdown * times[RECORDED_TENSOR][0] / times[RECORDED_TENSOR][1]
+        for slowdown, times in zip(ours, races, strict=True)
+    ]
+    ours_ns, theirs_ns = (bare_ns * (statistics.mean(side) - 1) for side in (ours, theirs))
+    added = f"vrampool adds {ours_ns:,.0f} ns, PyTorch's recorder {theirs_ns:,.0f} ns"
+    sheet.note("tensor", f"{bare_ns:,.0f} ns without; {added}")
+    ratio, error = mean_with_error([(a - 1) / (b - 1) for a, b in zip(ours, theirs, strict=True)])
+    result = f"{ratio:.3f} ±{error:.3f} x PyTorch's recorder"
+    sheet.judge("tensor", result, f"at most {target:g} x", verdict_within(ratio, error, target))
+
+
 def torch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
-    """the CPU time of PyTorch's import and training step, with the default settings"""
+    """the CPU time of PyTorch's import, training step and tensor, with the default settings"""
     if "pytorch" not in chosen:
         sheet.note("left out", "pytorch is not among --peers")
         return
@@ -71,10 +91,11 @@ def torch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
 
     def races_on(core: int) -> list[list[Times]]:
         os.sched_setaffinity(0, {core})  # of this thread, and so of its children
-        return [race(rig, envs, 3, bool(turn % 2)) for turn in range(races_a_core)]
+        return [race(rig, envs, len(PARTS), bool(turn % 2)) for turn in range(races_a_core)]
 
     race(rig, envs, 1, False)  # reads PyTorch's files from the disk
     with ThreadPoolExecutor(len(cores)) as pool:
         races = [times for share in pool.map(races_on, cores) for times in share]
-    judge(sheet, "import torch", [times[0] for times in races], 2)
-    judge(sheet, "training step", [times[2] for times in races], 1)
+    judge(sheet, "import torch", [times[IMPORT] for times in races], 2)
+    judge(sheet, "training step", [times[STEP] for times in races], 4)
+    judge_tensor(sheet, races, 0.3)

@@ -13,11 +13,14 @@ static struct timespec timespec_of(int64_t ns)
 
 bool vp_try_lock(struct vp_lock *lock, int64_t timeout_ns)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now); /* the only clock for a mutex before glibc 2.30 */
-    struct timespec deadline = timespec_of(now.tv_sec * VP_SECOND + now.tv_nsec + timeout_ns);
     vp_locks_held += lock->rank_bit;
-    bool is_taken = pthread_mutex_timedlock(&lock->mutex, &deadline) == 0;
+    bool is_taken = pthread_mutex_trylock(&lock->mutex) == 0;
+    if (!is_taken && timeout_ns) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now); /* the only clock for a mutex before glibc 2.30 */
+        struct timespec deadline = timespec_of(now.tv_sec * VP_SECOND + now.tv_nsec + timeout_ns);
+        is_taken = pthread_mutex_timedlock(&lock->mutex, &deadline) == 0;
+    }
     if (!is_taken)
         vp_locks_held -= lock->rank_bit;
     return is_taken;

@@ -16,7 +16,7 @@ foreach folder, names : {
   'runtime/work': ['launch', 'stream_ordered', 'timer', 'transfer', 'work'],
   'runtime/service': ['bypass', 'control', 'control_request', 'log', 'oom', 'oom_summary',
                       'sampler', 'session', 'sleep', 'trim', 'wiring'],
-  'stack': ['cfi', 'maps', 'modules', 'native', 'python', 'room', 'sites'],
+  'stack': ['cfi', 'maps', 'memo', 'modules', 'native', 'python', 'room', 'sites'],
   'trace': ['chapters', 'encoder', 'events', 'journal', 'sink', 'sink_journals', 'sites',
             'tensor_books', 'tensor_state', 'tensors', 'writer'],
   'stats': ['log_file', 'records', 'start_record', 'untracked_estimate'],

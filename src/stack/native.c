@@ -2,7 +2,7 @@
 
 #include "base/lock.h"
 #include "base/message.h"
-#include "stack/room.h"
+#include "stack/fingerprint.h"
 #include "stack/sites.h"
 
 #include <errno.h>
@@ -17,6 +17,20 @@
 struct stack {
     struct vp_host_range readable;
     uintptr_t end;
+};
+
+/* A walk's fp has come from an address on the stack, or else is one of these. */
+enum {
+    FP_OF_START,
+    FP_SETTLED /* by what the trail has already */
+};
+
+struct walk {
+    struct vp_registers at;
+    struct stack stack;
+    struct vp_native_trail *trail; /* or NULL */
+    uintptr_t first_sp, fp_origin;
+    const struct vp_module *witnessed[VP_TRAIL_WITNESSES];
 };
 
 /* What a capture needs only when it meets something new. */
@@ -129,21 +143,76 @@ read_stack(uintptr_t address, uintptr_t sp, struct stack *stack, uintptr_t *word
     return true;
 }
 
-/* Moves to the caller. False if the rule leads out of the stack, or not up it. */
-static inline bool step(const struct vp_unwind_rule *rule, struct stack *stack,
-                        struct vp_registers *at)
+static inline void note_word(struct walk *walk, uintptr_t address)
 {
+    struct vp_native_trail *trail = walk->trail;
+    uintptr_t bytes = address - walk->first_sp;
+    if (!trail)
+        return;
+    if (bytes % sizeof address || bytes / sizeof address > UINT16_MAX ||
+        trail->word_count == VP_TRAIL_WORDS)
+        trail->is_whole = false;
+    else
+        trail->words[trail->word_count++] = (uint16_t)(bytes / sizeof address);
+}
+
+/* Most code keeps data in that register, which differs from one call to the next. So its value
+ * joins the trail only once a rule needs it. */
+static inline void note_fp(struct walk *walk)
+{
+    if (walk->fp_origin == FP_OF_START && walk->trail)
+        walk->trail->needs_first_fp = true;
+    else if (walk->fp_origin != FP_OF_START && walk->fp_origin != FP_SETTLED)
+        note_word(walk, walk->fp_origin);
+    walk->fp_origin = FP_SETTLED;
+}
+
+static inline uint64_t fingerprint_of_code(const void *code)
+{
+    uint64_t words[2];
+    memcpy(words, code, sizeof words);
+    return vp_fingerprint_add(VP_EMPTY_FINGERPRINT, words[0], words[1]);
+}
+
+static inline void note_witness(struct walk *walk, const struct vp_call_site *site)
+{
+    struct vp_native_trail *trail = walk->trail;
+    const struct vp_module *module = site->frame_storage.module;
+    for (size_t at = trail->witness_count; module && at--;) {
+        if (walk->witnessed[at] == module)
+            return;
+    }
+    if (trail->witness_count == VP_TRAIL_WITNESSES) {
+        trail->is_whole = false;
+        return;
+    }
+    walk->witnessed[trail->witness_count] = module;
+    trail->witnesses[trail->witness_count++] =
+        (struct vp_witness){site->code, fingerprint_of_code(site->code_seen)};
+}
+
+/* Moves to the caller. False if the rule leads out of the stack, or not up it. */
+static inline bool step(const struct vp_unwind_rule *rule, struct walk *walk)
+{
+    struct vp_registers *at = &walk->at;
+    if (rule->cfa_source != VP_CFA_FROM_SP || rule->fp_saved == VP_SAVED_NEAR_FP)
+        note_fp(walk);
     uintptr_t cfa = (rule->cfa_source == VP_CFA_FROM_SP ? at->sp : at->fp) + rule->cfa_offset;
-    if (rule->cfa_source == VP_CFA_SAVED_NEAR_FP && !read_stack(cfa, at->sp, stack, &cfa))
-        return false;
+    if (rule->cfa_source == VP_CFA_SAVED_NEAR_FP) {
+        note_word(walk, cfa);
+        if (!read_stack(cfa, at->sp, &walk->stack, &cfa))
+            return false;
+    }
     uintptr_t pc;
-    if (cfa <= at->sp || !read_stack(cfa + rule->return_offset, at->sp, stack, &pc))
+    if (cfa <= at->sp || !read_stack(cfa + rule->return_offset, at->sp, &walk->stack, &pc))
         return false;
+    note_word(walk, cfa + rule->return_offset);
     if (rule->fp_saved == VP_SAVED_NOWHERE) {
         at->fp = 0;
+        walk->fp_origin = FP_SETTLED;
     } else if (rule->fp_saved != VP_SAVED_IN_PLACE) {
-        uintptr_t base = rule->fp_saved == VP_SAVED_NEAR_CFA ? cfa : at->fp;
-        if (!read_stack(base + rule->fp_offset, at->sp, stack, &at->fp))
+        walk->fp_origin = (rule->fp_saved == VP_SAVED_NEAR_CFA ? cfa : at->fp) + rule->fp_offset;
+        if (!read_stack(walk->fp_origin, at->sp, &walk->stack, &at->fp))
             return false;
     }
     at->pc = without_signature(pc);
@@ -174,25 +243,66 @@ static inline struct stack stack_at(uintptr_t sp)
                                         : (struct stack){pages_of_word(sp), sp + MOST_FIBER_BYTES};
 }
 
-VP_APART size_t vp_native_capture(void **frames, size_t most)
+__attribute__((no_sanitize("address", "thread", "undefined"))) static inline uint64_t
+fingerprint_of(const struct vp_native_trail *trail, const struct vp_registers *from)
 {
-    struct vp_registers at = vp_registers_here();
-    /* The frames on a spare stack are ours, which are left out anyway. */
-    if (vp_is_on_spare_stack())
-        at = *vp_thread_stacks.left_at;
-    struct stack stack = stack_at(at.sp);
+    typedef uintptr_t __attribute__((may_alias)) any_word;
+    const any_word *stack = (const any_word *)from->sp;
+    const uint16_t *word = trail->words, *end = word + trail->word_count;
+    uint64_t fingerprint =
+        vp_fingerprint_add(VP_EMPTY_FINGERPRINT, trail->needs_first_fp ? from->fp : 0,
+                           trail->word_count % 2 ? stack[*word++] : 0);
+    for (; word < end; word += 2)
+        fingerprint = vp_fingerprint_add(fingerprint, stack[word[0]], stack[word[1]]);
+    return fingerprint;
+}
+
+bool vp_native_retrace(const struct vp_native_trail *trail, const struct vp_registers *from)
+{
+    if (fingerprint_of(trail, from) != trail->fingerprint)
+        return false;
+    /* In order, since it takes the modules before it to know that a call is on the stack, and so
+     * that its code is mapped. */
+    for (size_t at = 0; at < trail->witness_count; at++) {
+        if (fingerprint_of_code(trail->witnesses[at].code) != trail->witnesses[at].fingerprint)
+            return false;
+    }
+    return true;
+}
+
+VP_APART size_t vp_native_walk(const struct vp_registers *from, void **frames, size_t most,
+                               struct vp_native_trail *trail)
+{
+    struct walk walk = {*from, stack_at(from->sp), trail, from->sp, .fp_origin = FP_OF_START};
     struct lookup lookup = {.epoch = vp_unload_epoch()};
+    if (trail) {
+        trail->is_whole = true;
+        trail->needs_first_fp = false;
+        trail->witness_count = trail->word_count = 0;
+    }
     size_t count = 0;
-    for (struct vp_call_site *site = NULL; count < most && at.pc;) {
-        site = caller_of(site, at.pc, &lookup);
-        if (!site)
-            break;
-        if (site->frame)
+    bool has_failed = false;
+    for (struct vp_call_site *site = NULL; !has_failed && count < most && walk.at.pc;) {
+        site = caller_of(site, walk.at.pc, &lookup);
+        if (site && site->frame && trail)
+            note_witness(&walk, site);
+        if (site && site->frame)
             frames[count++] = site->frame;
-        if (site->rule.cfa_source == VP_CFA_UNKNOWN || !step(&site->rule, &stack, &at))
+        if (site && (count == most || site->rule.cfa_source == VP_CFA_UNKNOWN))
             break;
+        has_failed = !site || !step(&site->rule, &walk);
+    }
+    if (trail) {
+        trail->is_whole &= !has_failed;
+        trail->fingerprint = trail->is_whole ? fingerprint_of(trail, from) : 0;
     }
     if (lookup.maps)
         keep_maps(lookup.maps);
     return count;
+}
+
+VP_APART size_t vp_native_capture(void **frames, size_t most)
+{
+    struct vp_registers from = vp_native_start();
+    return vp_native_walk(&from, frames, most, NULL);
 }

@@ -4,6 +4,7 @@
 
 #include "base/lock.h"
 #include "base/message.h"
+#include "stack/fingerprint.h"
 #include "stack/python_layouts.h"
 
 #include <dlfcn.h>
@@ -18,11 +19,15 @@
 #define RECORD_CHAIN_BITS 16
 #define CACHE_SET_BITS 14
 #define CACHE_WAYS 4
+#define DEATH_COUNT_BITS 10
 #define MOST_CODE_SIZE 256
 #define REPLACEMENT_CHARACTER 0xfffd
 
 /* The field of a Python struct. */
 #define AT(type, base, offset) (*(type const *)((const char *)(base) + (offset)))
+
+/* For those that take a row of `layouts`, so that a constant row gives constant offsets. */
+#define INLINE __attribute__((always_inline)) static inline
 
 static const struct vp_python_layout layouts[] = {
 #include "stack/python_layouts.def"
@@ -34,9 +39,56 @@ static struct {
     const void *(*this_thread)(void);
     int (*is_finalizing)(void);
     int (*line_of)(const void *code, int offset);
-    const void *code_type, *string_type, *bytes_type;
+    void *code_type;
+    const void *string_type, *bytes_type;
 } python;
 static atomic_bool found;
+
+/* Versions of code objects. An address is reused once its object is freed, so it takes a version to
+ * tell one from the next without comparing all that they hold. From 3.12, the interpreter numbers
+ * them until the numbers run out. Before that, we count the deaths at each address, through the
+ * destructor of their type, which we pass every call on to. Addresses share their counts, which
+ * costs no more than a needless comparison.
+ *
+ * A death is counted under the GIL before the memory is free, and a thread must have had the GIL
+ * since then to be running the next object. So it never sees that one with the old count. */
+
+typedef void destructor(void *object);
+static _Atomic(destructor *) pythons_destructor;
+static _Atomic uint32_t deaths[1 << DEATH_COUNT_BITS];
+
+static _Atomic uint32_t *deaths_at(const void *code)
+{
+    return &deaths[(uintptr_t)code * UINT64_C(0x9e3779b97f4a7c15) >> (64 - DEATH_COUNT_BITS)];
+}
+
+static void destroy_code(void *code)
+{
+    ++*deaths_at(code);
+    pythons_destructor(code);
+}
+
+/* Another thread may hold the GIL, and be freeing an object this moment. That one is on no stack.
+ */
+static void count_deaths(void)
+{
+    _Atomic(destructor *) *slot = (void *)((char *)python.code_type + layout.type_dealloc);
+    destructor *before = *slot;
+    do
+        pythons_destructor = before;
+    while (!atomic_compare_exchange_strong(slot, &before, destroy_code));
+}
+
+/* Stands for the object and all that it holds. 0 if it has no version. */
+INLINE uint64_t identity_of(const struct vp_python_layout *row, const void *code)
+{
+    uint64_t version = row->code_version
+                           ? AT(uint32_t, code, row->code_version)
+                           : atomic_load_explicit(deaths_at(code), memory_order_relaxed) + 1;
+    /* The importer can give an object another file. */
+    uint64_t file = AT(uintptr_t, code, row->code_file);
+    return version ? vp_fingerprint_add(version * VP_EMPTY_FINGERPRINT, (uintptr_t)code, file) : 0;
+}
 
 /* Finding the interpreter */
 
@@ -120,6 +172,8 @@ static const char *find_interpreter(void)
         return "this build of Python does not export the functions that we need";
     if (!interpreter_confirms_layout())
         return "this build of Python has a layout that we do not know";
+    if (layout.type_dealloc)
+        count_deaths();
     atomic_store_explicit(&found, true, memory_order_release);
     return NULL;
 }
@@ -138,8 +192,7 @@ bool vp_python_is_found(void)
     return atomic_load_explicit(&found, memory_order_acquire);
 }
 
-/* What a code object says. Its address is reused once it is freed, and so are those of its
- * strings, so only the content tells one from the next. */
+/* What a code object says. Objects that say the same share their records. */
 
 struct span {
     const void *data;
@@ -182,23 +235,6 @@ __attribute__((always_inline)) static inline bool read_content(const void *code,
 static bool same_span(struct span a, struct span b)
 {
     return a.size == b.size && a.width == b.width && !memcmp(a.data, b.data, a.size);
-}
-
-/* How much of a table of lines decides the line at an offset. Those of 3.11 are long, since they
- * hold columns too, and its code objects have no number to go by. An entry there starts with a byte
- * that has its top bit set, and whose low three bits count its instructions from 1. */
-static uint32_t deciding_bytes(struct span lines, int32_t offset)
-{
-    const uint8_t *table = lines.data;
-    int64_t covered = 0;
-    for (uint32_t at = 0; layout.minor == 11 && at < lines.size; at++) {
-        if (!(table[at] & 0x80))
-            continue;
-        if (covered > offset)
-            return at;
-        covered += ((table[at] & 7) + 1) * (int64_t)sizeof(uint16_t);
-    }
-    return lines.size;
 }
 
 static uint32_t character_at(struct span text, size_t byte)
@@ -268,7 +304,6 @@ struct site {
     struct source *source;
     struct position position;
     struct vp_python_frame *frame;
-    uint32_t line_bytes; /* of the source's table, which decide this frame's line */
 };
 
 static struct vp_lock records_lock = VP_LOCK_INIT(VP_RANK_STACKS);
@@ -357,10 +392,8 @@ static const struct site *intern_site(const void *code, struct position position
     if (!key.source)
         return NULL;
     struct site *site = intern(RECORD_SITE, &key, offsetof(struct site, frame), sizeof key);
-    if (site && !site->frame) {
-        site->line_bytes = deciding_bytes(content.lines, position.offset);
+    if (site && !site->frame)
         site->frame = intern_frame(&content, code, position);
-    }
     return site && site->frame ? site : NULL;
 }
 
@@ -370,26 +403,17 @@ static const struct site *intern_site(const void *code, struct position position
 typedef const struct site *_Atomic cache_set[CACHE_WAYS];
 static cache_set cache[1 << CACHE_SET_BITS];
 
-/* From 3.12, an interpreter numbers its code objects until the numbers run out. 0 for none. */
-static uint64_t identity_of(const void *code)
-{
-    uint64_t version = layout.code_version ? AT(uint32_t, code, layout.code_version) : 0;
-    uint64_t addresses = (uintptr_t)code ^ AT(uintptr_t, code, layout.code_file) << 16;
-    return version ? version << 32 | mix(addresses) >> 32 : 0;
-}
-
 static bool is_site_in(const struct site *site, const void *code)
 {
     struct source *source = site->source;
-    uint64_t identity = identity_of(code);
+    uint64_t identity = identity_of(&layout, code);
     if (identity && identity == atomic_load_explicit(&source->last_identity, memory_order_relaxed))
         return true;
     struct content now;
     const struct content *known = &source->content;
     if (!read_content(code, &now) || now.first_line != known->first_line ||
         !same_span(now.name, known->name) || !same_span(now.file, known->file) ||
-        now.lines.size != known->lines.size ||
-        memcmp(now.lines.data, known->lines.data, site->line_bytes))
+        !same_span(now.lines, known->lines))
         return false;
     if (identity)
         atomic_store_explicit(&source->last_identity, identity, memory_order_relaxed);
@@ -435,65 +459,132 @@ static struct vp_python_frame *frame_at(const void *code, struct position positi
 
 static const void *innermost_frame(void)
 {
-    const void *holder = python.this_thread();
+    const void *holder = vp_python_is_found() ? python.this_thread() : NULL;
     if (holder && layout.thread_cframe)
         holder = python.is_finalizing() ? NULL : AT(void *, holder, layout.thread_cframe);
     return holder && !python.is_finalizing() ? AT(void *, holder, layout.thread_frame) : NULL;
 }
 
 /* From 3.12, each call of the evaluator starts with a frame that runs no code of the program's. */
-static bool is_shim(const void *frame)
+INLINE bool is_shim(const struct vp_python_layout *row, const void *frame)
 {
-    return layout.first_shim_owner &&
-           AT(uint8_t, frame, layout.frame_owner) >= layout.first_shim_owner;
+    return row->first_shim_owner && AT(uint8_t, frame, row->frame_owner) >= row->first_shim_owner;
 }
 
-static bool is_entry(const void *frame, const void *previous)
+INLINE bool is_entry(const struct vp_python_layout *row, const void *frame, const void *previous)
 {
-    if (layout.first_shim_owner)
-        return !previous || is_shim(previous);
-    return !layout.frame_is_entry || AT(uint8_t, frame, layout.frame_is_entry);
+    if (row->first_shim_owner)
+        return !previous || is_shim(row, previous);
+    return !row->frame_is_entry || AT(uint8_t, frame, row->frame_is_entry);
 }
 
 /* In bytes. False for a frame that is still being set up, which Python hides too. */
-static bool read_offset(const void *frame, const void *code, int32_t *offset)
+INLINE bool read_offset(const struct vp_python_layout *row, const void *frame, const void *code,
+                        int32_t *offset)
 {
-    if (layout.frame_index_scale) {
-        *offset = AT(int, frame, layout.frame_instruction) * layout.frame_index_scale;
+    if (row->frame_index_scale) {
+        *offset = AT(int, frame, row->frame_instruction) * row->frame_index_scale;
         return true;
     }
-    *offset = (int32_t)(AT(uintptr_t, frame, layout.frame_instruction) -
-                        ((uintptr_t)code + layout.code_instructions));
-    return *offset >= AT(int, code, layout.code_first_traceable) * (int)sizeof(uint16_t) ||
-           AT(uint8_t, frame, layout.frame_owner) == layout.generator_owner;
+    *offset = (int32_t)(AT(uintptr_t, frame, row->frame_instruction) -
+                        ((uintptr_t)code + row->code_instructions));
+    return *offset >= AT(int, code, row->code_first_traceable) * (int)sizeof(uint16_t) ||
+           AT(uint8_t, frame, row->frame_owner) == row->generator_owner;
+}
+
+struct walk {
+    const void *next; /* frame */
+    const void *code;
+    struct position position;
+    bool is_finalizing;
+};
+
+/* Moves to the next frame that Python would show. */
+INLINE bool advance(const struct vp_python_layout *row, struct walk *walk)
+{
+    while (walk->next) {
+        /* Finalization sets the flag and then frees daemon threads' states without waiting for
+         * them, so the flag is read again before each frame. */
+        walk->is_finalizing = python.is_finalizing();
+        if (walk->is_finalizing)
+            return false;
+        const void *frame = walk->next;
+        walk->next = AT(void *, frame, row->frame_previous);
+        if (is_shim(row, frame))
+            continue;
+        walk->code =
+            (void *)(AT(uintptr_t, frame, row->frame_code) & ~(uintptr_t)row->frame_code_tag);
+        if (!walk->code || AT(void *, walk->code, row->object_type) != python.code_type)
+            return false;
+        walk->position.is_entry = is_entry(row, frame, walk->next);
+        if (read_offset(row, frame, walk->code, &walk->position.offset))
+            return true;
+    }
+    return false;
 }
 
 size_t vp_python_capture(void **frames, size_t most)
 {
-    if (!vp_python_is_found())
-        return 0;
     size_t count = 0;
-    const void *previous = innermost_frame();
-    /* Finalization sets the flag and then frees daemon threads' states without waiting for them,
-     * so the flag is read again before each frame. */
-    for (size_t seen = 0; previous && seen < most;) {
-        if (python.is_finalizing())
-            return 0;
-        const void *frame = previous;
-        previous = AT(void *, frame, layout.frame_previous);
-        if (is_shim(frame))
-            continue;
-        const void *code =
-            (void *)(AT(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)layout.frame_code_tag);
-        if (!is_a(code, python.code_type))
-            break;
-        struct position position = {.is_entry = is_entry(frame, previous)};
-        if (!read_offset(frame, code, &position.offset))
-            continue;
-        seen++;
-        struct vp_python_frame *known = frame_at(code, position);
+    struct walk walk = {.next = innermost_frame()};
+    for (size_t seen = 0; seen < most && advance(&layout, &walk); seen++) {
+        struct vp_python_frame *known = frame_at(walk.code, walk.position);
         if (known)
             frames[count++] = known;
     }
-    return count;
+    return walk.is_finalizing ? 0 : count;
+}
+
+const void *vp_python_find_code(bool (*is_wanted)(const struct vp_python_frame *), size_t most)
+{
+    struct walk walk = {.next = innermost_frame()};
+    while (most-- && advance(&layout, &walk)) {
+        const struct vp_python_frame *frame = frame_at(walk.code, walk.position);
+        if (frame && is_wanted(frame))
+            return walk.code;
+    }
+    return NULL;
+}
+
+bool vp_python_runs(const void *code, size_t most)
+{
+    struct walk walk = {.next = innermost_frame()};
+    while (most-- && advance(&layout, &walk)) {
+        if (walk.code == code)
+            return true;
+    }
+    return false;
+}
+
+INLINE uint64_t fingerprint_by(const struct vp_python_layout *row, uint64_t fingerprint,
+                               size_t most, size_t *count)
+{
+    size_t seen = 0;
+    struct walk walk = {.next = innermost_frame()};
+    for (; seen < most && advance(row, &walk); seen++) {
+        uint64_t identity = identity_of(row, walk.code);
+        if (!identity)
+            return 0;
+        uint64_t position = (uint64_t)walk.position.offset << 1 | walk.position.is_entry;
+        fingerprint = vp_fingerprint_add(fingerprint, identity, position);
+    }
+    *count = seen;
+    return walk.is_finalizing ? 0 : fingerprint;
+}
+
+/* Each tensor pays for this walk. With its offsets as constants, it takes half the instructions. */
+VP_APART uint64_t vp_python_fingerprint(uint64_t fingerprint, size_t most, size_t *count)
+{
+    *count = 0;
+    if (!vp_python_is_found())
+        return fingerprint;
+#define TRY_ROW(at)                                                                                \
+    if (layout.minor == layouts[at].minor)                                                         \
+    return fingerprint_by(&layouts[at], fingerprint, most, count)
+    TRY_ROW(1);
+    TRY_ROW(2);
+    TRY_ROW(3);
+    TRY_ROW(4);
+    TRY_ROW(5);
+    return fingerprint_by(&layout, fingerprint, most, count);
 }

@@ -26,4 +26,13 @@ bool vp_python_is_found(void);
  * one. Hold no lock. */
 size_t vp_python_capture(void **frames, size_t most);
 
+/* These look at so many frames, from the innermost. The first gives the code object of the first
+ * frame that is wanted, or NULL. The second tells whether any of them runs that object. */
+const void *vp_python_find_code(bool (*is_wanted)(const struct vp_python_frame *), size_t most);
+bool vp_python_runs(const void *code, size_t most);
+
+/* Adds to the fingerprint all that such a capture depends on, and gives the count that it should
+ * have. Returns 0 where only a capture can tell one stack from another. */
+uint64_t vp_python_fingerprint(uint64_t fingerprint, size_t most, size_t *count);
+
 #endif

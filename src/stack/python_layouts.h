@@ -9,6 +9,7 @@
 struct vp_python_layout {
     uint16_t minor;
     uint16_t object_type, object_length, type_instance_size, bytes_data;
+    uint16_t type_dealloc; /* only where there is no code_version */
 
     /* With thread_cframe, thread_frame is an offset in the struct that it points to. */
     uint16_t thread_cframe, thread_frame;

@@ -20,6 +20,9 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+/* Records follow each other, so the line that a later one needs can be on its way meanwhile. */
+#define VP_WRITE_AHEAD 128
+
 /* All zeros is a closed one, to which one may still add. */
 struct vp_journal {
     uint8_t *cursor;
@@ -74,6 +77,7 @@ static inline void vp_journal_add(struct vp_journal *journal, const uint8_t *byt
             vp_journal_add_slowly(journal, bytes, length);
         return;
     }
+    __builtin_prefetch(journal->cursor + VP_WRITE_AHEAD, 1);
     vp_copy_words(journal->cursor, bytes, length);
     journal->cursor += length;
     journal->quick_bytes -= length;

@@ -10,6 +10,7 @@ static inline size_t vp_record_store(uint8_t *place, enum vp_record_type type, u
                                      size_t length)
 {
     size_t words = (length + VP_WORD - 1) / VP_WORD;
+    __builtin_prefetch(place + VP_WRITE_AHEAD, 1);
     memset(body + length, 0, VP_WORD);
     uint32_t tag = vp_tag_of(type, body, words);
     memcpy(place, &tag, VP_WORD);

@@ -4,7 +4,7 @@
 #include "base/hot.h"
 #include "base/message.h"
 #include "base/quantity.h"
-#include "stack/native.h"
+#include "stack/memo.h"
 #include "stack/python.h"
 
 #include <alloca.h>
@@ -30,7 +30,7 @@ struct vp_site *vp_site_without_stack(int device, enum vp_kind kind)
 
 static size_t frame_bytes(const struct vp_site *site)
 {
-    return (site->native_count + site->python_count) * sizeof *site->frames;
+    return ((size_t)site->native_count + site->python_count) * sizeof *site->frames;
 }
 
 static struct vp_site *find(struct vp_site *site, const struct vp_site *wanted)
@@ -58,12 +58,12 @@ static const char *cache_of(const struct vp_site *site)
 static struct vp_site *copy_of(const struct vp_site *wanted)
 {
     static atomic_size_t spent;
-    size_t bytes = sizeof *wanted + frame_bytes(wanted);
+    size_t bytes = (sizeof *wanted + frame_bytes(wanted) + 63) / 64 * 64;
     if (spent > MOST_SITE_BYTES) {
         VP_WARN_ONCE("too many different stacks; later ones are traced without their frames");
         return NULL;
     }
-    struct vp_site *site = malloc(bytes);
+    struct vp_site *site = aligned_alloc(_Alignof(struct vp_site), bytes);
     if (!site) {
         vp_warn_no_memory();
         return NULL;
@@ -90,16 +90,18 @@ static struct vp_site *intern(const struct vp_site *wanted)
     return found;
 }
 
-VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
-                                       const struct vp_site *caller)
+VP_APART static struct vp_site *capture(int device, enum vp_kind kind, size_t most_native,
+                                        const struct vp_site *caller, const struct vp_memo_key *key)
 {
     /* No more than can be needed, since the stack may be a coroutine's: see stack/room.h. */
     size_t most_python = vp_python_is_found() ? VP_MOST_FRAMES : 0;
     void **frames = alloca((most_native + most_python + 1) * sizeof *frames);
     struct vp_site wanted = {device, kind, .frames = frames};
-    wanted.native_count = vp_native_capture(frames, most_native);
+    struct vp_native_trail *trail = vp_memo_begin(key);
+    wanted.native_count = (uint32_t)vp_native_walk(&key->from, frames, most_native, trail);
     void **python = frames + wanted.native_count;
-    wanted.python_count = vp_python_capture(python, most_python);
+    wanted.python_count = (uint32_t)vp_python_capture(python, most_python);
+    bool lacks_frames = wanted.python_count != key->python_count;
     for (size_t at = 0; caller && at < caller->python_count && wanted.python_count < most_python;
          at++)
         python[wanted.python_count++] = caller->frames[caller->native_count + at];
@@ -107,7 +109,20 @@ VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t mos
     for (size_t at = 0; at < wanted.native_count + wanted.python_count; at++)
         hash = (hash << 7 | hash >> 57) + (uintptr_t)frames[at];
     wanted.hash = hash * UINT64_C(0x9e3779b97f4a7c15);
-    return intern(&wanted);
+    struct vp_site *site = intern(&wanted);
+    /* What a shortage has left out may be there the next time. */
+    vp_memo_end(trail, key, lacks_frames || !site->frames ? NULL : site);
+    return site;
+}
+
+VP_APART struct vp_site *vp_site_under(int device, enum vp_kind kind, size_t most_native,
+                                       const struct vp_site *caller)
+{
+    struct vp_memo_key key = {.from = vp_native_start()};
+    vp_memo_key_here(&key, VP_MOST_FRAMES, (uintptr_t)caller,
+                     most_native << 32 | ((uint64_t)device * VP_KINDS + kind));
+    struct vp_site *site = vp_memo_find(&key);
+    return site ? site : capture(device, kind, most_native, caller, &key);
 }
 
 struct vp_site *vp_site_here(int device, enum vp_kind kind)

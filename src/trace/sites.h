@@ -5,21 +5,24 @@
 #include "trace/books.h"
 #include "trace/format.h"
 
+/* An event of a tensor touches only the first cache line. */
 struct vp_site {
-    int device;
+    _Alignas(64) int device;
     enum vp_kind kind;
-    size_t native_count, python_count;
-    void **frames; /* the native ones, then Python's */
-    uint64_t hash;
-    struct vp_site *same_bucket;
-    const char *cache; /* as vp_cache_of_module names the code that asked; else NULL */
+    uint32_t native_count, python_count;
 
     /* The writer's, under its lock. */
     uint64_t note;
+    struct vp_site_tensors *tensors;           /* of a tensor's site, once it has had one */
+    struct vp_held tensors_now, tensors_floor; /* the second is the least in the open window */
     struct vp_stake stake;
     struct vp_site *next_used;
     bool is_used;
-    struct vp_site_tensors *tensors; /* of a tensor's site, once it has had one */
+
+    const char *cache; /* as vp_cache_of_module names the code that asked; else NULL */
+    void **frames;     /* the native ones, then Python's */
+    uint64_t hash;
+    struct vp_site *same_bucket;
 };
 
 void vp_sites_add_device(int device);

@@ -52,7 +52,7 @@ static bool add_entry(const struct vp_state_order *order, unsigned flags, uint64
         encode_progress(&range->born);
     }
     if (flags == VP_ENTRY_AT_PEAK)
-        encode_progress(&range->died);
+        encode_progress(&((const struct vp_freed_tensor *)range)->died);
     return vp_stream.encoder.length < VP_MOST_BODY_BYTES - MOST_ENTRY_BYTES ||
            put(order, VP_RECORD_TENSOR_ENTRIES);
 }
@@ -67,15 +67,23 @@ static int least_listed_class(const struct vp_tensor_books *books, uint64_t most
 {
     static uint64_t counts[SIZE_CLASSES];
     memset(counts, 0, sizeof counts);
-    for (const struct vp_booked_range *tensor = books->tensors; tensor; tensor = tensor->hh.next)
+    VP_EACH_RANGE (tensor, &books->tensors)
         counts[size_class(tensor->bytes)]++;
-    for (const struct vp_booked_range *tensor = books->freed_since_peak; tensor;
-         tensor = tensor->next)
-        counts[size_class(tensor->bytes)]++;
+    for (size_t at = 0; at < books->freed_count; at++)
+        counts[size_class(books->freed_since_peak[at].range.bytes)]++;
     int least = SIZE_CLASSES;
     for (uint64_t listed = 0; least && (listed += counts[least - 1]) <= most_entries;)
         least--;
     return least;
+}
+
+/* As far as a state tells. Each pass begins, ends, and is followed by the steps that begin and end.
+ */
+static bool is_earlier(const struct vp_progress *a, const struct vp_progress *b)
+{
+    if (a->passes != b->passes || a->steps != b->steps)
+        return a->passes < b->passes || a->steps < b->steps;
+    return a->in_pass != b->in_pass ? a->in_pass : a->in_step && !b->in_step;
 }
 
 static bool add_tensor(const struct vp_state_order *order, unsigned flags,
@@ -85,7 +93,8 @@ static bool add_tensor(const struct vp_state_order *order, unsigned flags,
         return add_entry(order, flags, tensor->address, (struct vp_held){tensor->bytes, 1}, tensor);
     struct vp_tensor_group *group = &tensor->site->tensors->groups[flags - 1];
     group->held.bytes += tensor->bytes;
-    if (!group->held.count++)
+    if (!group->held.count++ ||
+        (flags & VP_ENTRY_LIVE && is_earlier(&tensor->born, &group->first->born)))
         group->first = tensor;
     return true;
 }
@@ -96,13 +105,13 @@ static bool put_entries(const struct vp_state_order *order)
     uint64_t most_entries = order->room / ENTRY_BYTES / 2;
     int least_listed = least_listed_class(books, most_entries);
     bool going = true;
-    const struct vp_booked_range *range;
-    for (range = books->tensors; going && range; range = range->hh.next) {
+    VP_EACH_RANGE (range, &books->tensors) {
         unsigned flags = VP_ENTRY_LIVE | (vp_was_at_peak(books, range) ? VP_ENTRY_AT_PEAK : 0);
-        going = add_tensor(order, flags, range, least_listed);
+        going = going && add_tensor(order, flags, range, least_listed);
     }
-    for (range = books->freed_since_peak; going && range; range = range->next)
-        going = add_tensor(order, VP_ENTRY_AT_PEAK, range, least_listed);
+    for (size_t at = books->freed_count; going && at--;)
+        going =
+            add_tensor(order, VP_ENTRY_AT_PEAK, &books->freed_since_peak[at].range, least_listed);
     for (struct vp_site_tensors *own = books->sites; own; own = own->next) {
         for (unsigned at = 0; at < sizeof own->groups / sizeof *own->groups; at++) {
             struct vp_tensor_group *group = &own->groups[at];
@@ -111,8 +120,9 @@ static bool put_entries(const struct vp_state_order *order)
             group->held = (struct vp_held){0};
         }
     }
-    range = HASH_COUNT(books->segments) <= most_entries ? books->segments : NULL;
-    for (; going && range; range = range->hh.next) {
+    VP_EACH_RANGE (range, &books->segments) {
+        if (!going || books->segments.count > most_entries)
+            break;
         unsigned flags = VP_ENTRY_SEGMENT | (range->is_expandable ? VP_ENTRY_EXPANDABLE : 0);
         going = add_entry(order, flags, range->address, (struct vp_held){range->bytes, 1}, range);
     }

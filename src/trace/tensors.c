@@ -32,7 +32,8 @@ struct event {
     bool is_expandable;
 };
 
-/* Under the stream's lock. */
+/* Under the stream's lock. Only a device's own calls add and remove its tensors, so they may search
+ * for one before they take it. */
 static struct vp_tensor_books books[VP_TRACE_DEVICES];
 static struct {
     uint64_t devices, given_up; /* a bit each */
@@ -213,7 +214,9 @@ void vp_trace_give_up_tensors(int device)
 
 void vp_trace_tensor_alloc(struct vp_site *site, uint64_t address, uint64_t bytes)
 {
-    int saved_errno = vp_stream_enter(), device = site->device;
+    int device = site->device;
+    vp_tensor_books_expect(&books[device], address);
+    int saved_errno = vp_stream_enter();
     write_event(&(struct event){device, VP_TENSOR_ALLOC, site, address, bytes, false});
     if (!vp_tensor_books_add(&books[device], site, address, bytes, vp_stream.now))
         give_up_for_no_memory(device);
@@ -222,13 +225,17 @@ void vp_trace_tensor_alloc(struct vp_site *site, uint64_t address, uint64_t byte
 
 void vp_trace_tensor_free(int device, uint64_t address)
 {
-    int saved_errno = vp_stream_enter();
     struct vp_booked_range *tensor = vp_tensor_books_find(&books[device], address);
-    if (tensor) {
-        write_event(
-            &(struct event){device, VP_TENSOR_FREE, tensor->site, address, tensor->bytes, false});
-        vp_tensor_books_remove(&books[device], tensor);
-    }
+    if (!tensor)
+        return;
+    /* Its site and the next slot load while the clock is read. */
+    __builtin_prefetch(tensor->site, 1);
+    __builtin_prefetch(tensor + 1);
+    int saved_errno = vp_stream_enter();
+    write_event(
+        &(struct event){device, VP_TENSOR_FREE, tensor->site, address, tensor->bytes, false});
+    if (!vp_tensor_books_remove(&books[device], tensor))
+        give_up_for_no_memory(device);
     vp_stream_leave(saved_errno);
 }
 

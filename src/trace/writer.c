@@ -15,7 +15,9 @@
 bool vp_tracing;
 static VP_THREAD_LOCAL int64_t latest; /* the clock at this thread's latest event */
 
-static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_TRACE);
+/* An event holds it for far less time than a sleep and a wake-up take, so a waiter spins first. */
+static _Alignas(64) struct vp_lock lock = {PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+                                           1U << VP_RANK_TRACE};
 struct vp_stream vp_stream = {
     .encoder.sink = {.file = {.noun = "trace", .user = VP_DISK_TRACE, .fd = -1},
                      .disk = VP_LOCK_INIT(VP_RANK_TRACE_FILE)}};

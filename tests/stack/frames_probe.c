@@ -1,4 +1,5 @@
 /* Lets a Python program call the reader of frames through ctypes. */
+#include "stack/fingerprint.h"
 #include "stack/python.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #define MOST 16
+#define SEEN_SLOTS 65536
 
 void *__real_calloc(size_t count, size_t size);
 void *__wrap_calloc(size_t count, size_t size);
@@ -20,7 +22,7 @@ void probe_outlive_python(void);
 
 const char *probe_reason;
 size_t probe_count_at_load;
-atomic_long probe_allocations, probe_failing_allocation = -1;
+atomic_long probe_repeats, probe_allocations, probe_failing_allocation = -1;
 atomic_bool probe_is_waiting;
 static atomic_bool python_has_ended, has_counted;
 
@@ -32,10 +34,29 @@ void *__wrap_calloc(size_t count, size_t size)
     return NULL;
 }
 
+/* A fingerprint that comes again must come with the same frames. A slot has half of each's bits. */
+static void check_fingerprint(struct vp_python_frame **frames, size_t count, size_t most)
+{
+    static _Atomic uint64_t seen[SEEN_SLOTS];
+    size_t whole_count;
+    uint64_t fingerprint = vp_python_fingerprint(VP_EMPTY_FINGERPRINT, most, &whole_count);
+    uint64_t digest = VP_EMPTY_FINGERPRINT;
+    if (!fingerprint || whole_count != count)
+        return;
+    for (size_t at = 0; at < count; at++)
+        digest = vp_fingerprint_add(digest, (uintptr_t)frames[at], 0);
+    uint64_t now = fingerprint >> 32 << 32 | (uint32_t)digest;
+    uint64_t before = atomic_exchange(&seen[fingerprint % SEEN_SLOTS], now);
+    if (before >> 32 == now >> 32 && before != now)
+        abort();
+    probe_repeats += before == now;
+}
+
 size_t probe_capture(struct vp_python_frame **frames, size_t most)
 {
     errno = EDOM;
     size_t count = vp_python_capture((void **)frames, most);
+    check_fingerprint(frames, count, most);
     if (errno != EDOM)
         abort();
     return count;

@@ -1,5 +1,6 @@
 """Runs in each interpreter, from 3.9 on. Usage: frames_scenarios.py PROBE CDLL|PyDLL SCENARIO"""
 
+import _imp
 import asyncio
 import atexit
 import ctypes
@@ -194,6 +195,23 @@ def reuse():
 
     first, second = [run_all() for _ in range(2)]
     assert first == second, "the same code again must take no memory"
+
+
+def fingerprints():
+    """The probe aborts if one stands for two stacks. Here the code differs only in its content."""
+    repeats = ctypes.c_long.in_dll(probe, "probe_repeats")
+    template, addresses = (lambda: check()).__code__, set()  # noqa: PLW0108
+    for line in range(1, 101):
+        code = template.replace(co_firstlineno=line)
+        addresses.add(id(code))
+        before = repeats.value
+        eval(code)
+        assert repeats.value > before
+        del code
+    assert len(addresses) < 100
+    for file in ("before.py", "after.py"):
+        _imp._fix_co_filename(template, file)
+        eval(template)
 
 
 def unfinished_frames():

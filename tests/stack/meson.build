@@ -1,5 +1,5 @@
 native_probe_sources = files('native_probe.c', '../../src/stack/switch.S')
-foreach name : ['cfi', 'maps', 'modules', 'native', 'room', 'sites']
+foreach name : ['cfi', 'maps', 'memo', 'modules', 'native', 'python', 'room', 'sites']
   native_probe_sources += files('../../src/stack' / name + '.c')
 endforeach
 native_probe = shared_library(
@@ -23,7 +23,7 @@ foreach name, flags : native_variants
              include_directories: src_include, dependencies: [libdl, threads])
 endforeach
 
-foreach bytes : ['1000', '2000']
+foreach bytes : ['999', '1000', '2000']
   shared_module('native_plugin' + bytes, 'native_plugin.c', link_args: '-Wl,--build-id',
                 c_args: ['-O2', '-fno-sanitize=all', '-DFRAME_BYTES=' + bytes])
 endforeach

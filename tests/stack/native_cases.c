@@ -262,6 +262,57 @@ static void deep(void)
     descend(5000, capture_few);
 }
 
+/* The first two have frames of one size, and those of the third trade bytes with each other. So
+ * many different stacks are equally deep. */
+static void wander(unsigned path, size_t spare_bytes);
+
+FRAME void go_left(unsigned path, size_t spare_bytes)
+{
+    wander(path, spare_bytes);
+    __asm__ volatile("/* left */" ::: "memory");
+}
+
+FRAME void go_right(unsigned path, size_t spare_bytes)
+{
+    wander(path, spare_bytes);
+    __asm__ volatile("nop" ::: "memory");
+}
+
+FRAME void go_wide(unsigned path, size_t spare_bytes, size_t bytes)
+{
+    void *space = alloca(bytes + 16);
+    __asm__ volatile("" : : "r"(space) : "memory");
+    if (path)
+        wander(path, spare_bytes - bytes);
+    else
+        compare();
+    NO_TAIL_CALL();
+}
+
+__attribute__((noinline)) static void wander(unsigned path, size_t spare_bytes)
+{
+    if (path < 4)
+        go_wide(0, spare_bytes, spare_bytes);
+    else if (path % 4 < 2)
+        (path % 2 ? go_left : go_right)(path / 4, spare_bytes);
+    else
+        go_wide(path / 4, spare_bytes, path % 2 * 64);
+    NO_TAIL_CALL();
+}
+
+static void look_alikes(void)
+{
+    enum {
+        STACKS = 600
+    };
+    unsigned seed = 1, path = 0;
+    for (volatile int turn = 0; turn < 2 * STACKS; turn++) {
+        path = turn % 2 ? path : 64 + (unsigned)rand_r(&seed) % 64;
+        wander(path, 512);
+    }
+    CHECK(probe_memos_found() >= STACKS);
+}
+
 static caller *load(const char *path, void **library)
 {
     *library = dlopen(path, RTLD_NOW);
@@ -473,6 +524,7 @@ int main(int argc, char **argv)
         {"growing_stack", growing_stack},
         {"signals", signals},
         {"deep", deep},
+        {"look_alikes", look_alikes},
         {"reload", reload},
         {"deleted", deleted},
         {"print", print},

@@ -1,6 +1,8 @@
 #include "native_probe.h"
 
 #include "base/message.h"
+#include "stack/fingerprint.h"
+#include "stack/memo.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -11,7 +13,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-static atomic_uint files_opened;
+static atomic_uint files_opened, memos_found;
 static unsigned allocations_to_failure;
 
 /* For the linker's --wrap. */
@@ -67,11 +69,26 @@ unsigned probe_fail_allocation(unsigned number)
     return left;
 }
 
+unsigned probe_memos_found(void)
+{
+    return memos_found;
+}
+
+/* A memo's result is a digest of the frames here. */
 void probe_capture(struct probe *probe, size_t most)
 {
     errno = EDOM;
-    probe->count = vp_native_capture((void **)probe->frames, most);
-    if (errno != EDOM)
+    struct vp_memo_key key = {.from = vp_native_start()};
+    vp_memo_key_here(&key, 0, most, 0);
+    void *remembered = vp_memo_find(&key);
+    struct vp_native_trail *trail = remembered ? NULL : vp_memo_begin(&key);
+    probe->count = vp_native_walk(&key.from, (void **)probe->frames, most, trail);
+    uint64_t digest = VP_EMPTY_FINGERPRINT;
+    for (size_t at = 0; at < probe->count; at++)
+        digest = vp_fingerprint_add(digest, (uintptr_t)probe->frames[at], 0);
+    vp_memo_end(trail, &key, (void *)digest);
+    memos_found += remembered != NULL;
+    if (errno != EDOM || (remembered && remembered != (void *)digest))
         abort();
 }
 

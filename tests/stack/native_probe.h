@@ -14,13 +14,14 @@ struct probe {
 
 #pragma GCC visibility push(default)
 
-/* Aborts if errno changes. */
+/* Aborts if errno changes, or if a memo has other frames than the walk finds. */
 void probe_capture(struct probe *probe, size_t most);
 void probe_capture_and_backtrace(struct probe *probe, size_t most);
 /* How many frames, from the innermost, are those of backtrace() and the loader. */
 size_t probe_agreeing(const struct probe *probe);
 
 unsigned probe_files_opened(void);
+unsigned probe_memos_found(void);
 /* Fails one of the unwinder's allocations, counted from 1. Returns what was left of the last
  * count. */
 unsigned probe_fail_allocation(unsigned number);

@@ -53,6 +53,7 @@ def function_at(path, return_address):
         "growing_stack",
         "signals",
         "deep",
+        "look_alikes",
     ],
 )
 def test_frames_are_those_of_backtrace(run, program, case):
@@ -67,10 +68,11 @@ def test_binutils_agree_on_addresses_and_build_ids(run, program):
     assert names[:5] == ["capture", "descend", "descend", "print", "main"]
 
 
-def test_another_library_at_the_same_address_gets_its_own_rule_and_name(run, build):
+@pytest.mark.parametrize("other", [2000, 999], ids=["another_rule", "the_same_words"])
+def test_another_library_at_the_same_address_gets_its_own_rule_and_name(run, build, other):
     if build.emulator:
         pytest.skip("QEMU does not reuse the address")
-    done = run("reload", plugin(build, 1000), plugin(build, 2000), plugin(build, 1000))
+    done = run("reload", plugin(build, 1000), plugin(build, other), plugin(build, 1000))
     addresses, frames = zip(*map(str.split, done.stdout.splitlines()), strict=True)
     assert len(set(addresses)) == 1, "the loader did not reuse the address"
     assert frames[0] == frames[2] != frames[1]

@@ -24,6 +24,7 @@ SCENARIOS = [
     "recursion",
     "sharing",
     "reuse",
+    "fingerprints",
     "unfinished_frames",
     "tracing",
     "no_line_table",

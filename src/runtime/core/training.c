@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#define FRAMES_TO_THE_OPTIMIZER 8
+
 typedef int task_id_fn(void);
 
 static _Atomic(task_id_fn *) task_id; /* NULL until autograd has been used */
@@ -16,7 +18,7 @@ static _Atomic(const void *) caller_thread;
 
 /* Its address stands for the thread. */
 static VP_THREAD_LOCAL struct {
-    const struct vp_python_frame *step; /* the frame that began this thread's step */
+    const void *step; /* the code that began this thread's step */
     bool is_in_step;
 } thread;
 
@@ -54,19 +56,6 @@ static bool is_of_optimizer(const struct vp_python_frame *frame)
     return strstr(frame->file, "torch/optim/optimizer.py");
 }
 
-/* A frame's record changes with its line, but its file and function do not. */
-VP_APART static bool is_still_in_step(void)
-{
-    void *frames[VP_MOST_FRAMES];
-    const struct vp_python_frame *step = thread.step;
-    for (size_t count = step ? vp_python_capture(frames, VP_MOST_FRAMES) : 0; count--;) {
-        const struct vp_python_frame *frame = frames[count];
-        if (strcmp(frame->function, step->function) == 0 && is_of_optimizer(frame))
-            return true;
-    }
-    return false;
-}
-
 struct vp_pass vp_training_poll(bool is_allocation)
 {
     if (runs_a_task()) {
@@ -77,7 +66,7 @@ struct vp_pass vp_training_poll(bool is_allocation)
     if (is_in_pass &&
         (caller_thread ? caller_thread == &thread && !is_in_backward_call() : is_allocation))
         set_pass(false);
-    if (thread.is_in_step && !is_still_in_step()) {
+    if (thread.is_in_step && !vp_python_runs(thread.step, VP_MOST_FRAMES)) {
         thread.is_in_step = false;
         vp_trace_training(VP_TENSOR_STEP_END);
     }
@@ -104,15 +93,11 @@ void vp_training_note_saved_state(void)
 
 void vp_training_note_step(void)
 {
-    void *frames[8];
     if (!vp_tracing)
         return;
     if (!runs_a_task())
         set_pass(false);
-    size_t count = vp_python_capture(frames, sizeof frames / sizeof *frames), at = 0;
-    while (at < count && !is_of_optimizer(frames[at]))
-        at++;
-    thread.step = at < count ? frames[at] : NULL;
+    thread.step = vp_python_find_code(is_of_optimizer, FRAMES_TO_THE_OPTIMIZER);
     thread.is_in_step = true;
     vp_trace_training(VP_TENSOR_STEP);
 }
