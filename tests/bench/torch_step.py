@@ -1,6 +1,6 @@
-"""torch_step.py SECONDS: prints the CPU seconds up to the end of `import torch`, of a training step,
-and twice of a tensor's allocation and free. Each of the last three runs for so many seconds. It
-prints and reads a line before each part, so that two of it can keep in step. A line that says
+"""torch_step.py SECONDS: prints the CPU seconds up to the end of `import torch`, of a training
+step, and twice of a tensor's allocation and free. Each of the last three runs for so many seconds.
+It prints and reads a line before each part, so that two of it can keep in step. A line that says
 "record" turns on PyTorch's own recorder."""
 
 import os
