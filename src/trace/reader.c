@@ -4,6 +4,7 @@
 
 /* In format 1, a kill leaves at most one record's body behind a tag of 0. */
 #define TORN_BYTES (VP_WORD + VP_MOST_BODY_BYTES)
+#define CHECKED_AHEAD 4096 /* bytes; they are still in the nearest cache when they are decoded */
 
 static void fetch_from_stream(struct vp_reader *reader)
 {
@@ -72,6 +73,19 @@ static uint32_t tag_at(const struct vp_reader *reader, size_t ahead)
     return tag;
 }
 
+/* The size of the sound record that these bytes begin with, or 0. */
+static inline size_t sound_record(const uint8_t *bytes, size_t length)
+{
+    uint32_t tag;
+    if (length < VP_WORD)
+        return 0;
+    memcpy(&tag, bytes, VP_WORD);
+    size_t size = (1 + vp_tag_words(tag)) * VP_WORD;
+    if (!vp_tag_type(tag) || length < size)
+        return 0;
+    return vp_tag_of(vp_tag_type(tag), bytes + VP_WORD, vp_tag_words(tag)) == tag ? size : 0;
+}
+
 /* The size of the sound record that lies so far ahead, or 0. */
 static size_t record_at(struct vp_reader *reader, size_t ahead)
 {
@@ -81,7 +95,7 @@ static size_t record_at(struct vp_reader *reader, size_t ahead)
     if (!vp_tag_type(tag))
         return 0;
     size_t at_hand = fetch(reader, ahead + (1 + vp_tag_words(tag)) * VP_WORD);
-    return vp_sound_record(reader->buffer + reader->start + ahead, at_hand - ahead);
+    return sound_record(reader->buffer + reader->start + ahead, at_hand - ahead);
 }
 
 /* Two in a row, or an end, are too unlikely to be chance. */
@@ -132,10 +146,21 @@ static bool step_over(struct vp_reader *reader)
     return resumes;
 }
 
-size_t vp_reader_find(struct vp_reader *reader)
+/* A check is one long chain of multiplications. In a loop of their own, the processor works on the
+ * chains of several records at once. */
+bool vp_reader_find(struct vp_reader *reader)
 {
-    size_t size = record_at(reader, 0);
-    return size || !step_over(reader) ? size : record_at(reader, 0);
+    size_t size = record_at(reader, 0), sound = 0;
+    if (!size && step_over(reader))
+        size = record_at(reader, 0);
+    const uint8_t *bytes = reader->buffer + reader->start;
+    size_t at_hand = reader->end - reader->start;
+    while (size) {
+        sound += size;
+        size = sound < CHECKED_AHEAD ? sound_record(bytes + sound, at_hand - sound) : 0;
+    }
+    reader->sound_bytes = sound;
+    return sound;
 }
 
 const uint8_t *vp_decode_bytes(struct vp_record *record, size_t *length)

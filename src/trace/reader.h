@@ -34,38 +34,27 @@ struct vp_reader {
     bool is_cut, has_ended;
     int error; /* errno of a failed read */
     size_t start, end;
+    size_t sound_bytes; /* from `start`: whole records that have passed their checks */
     uint8_t buffer[VP_READ_BYTES + VP_DECODE_SLACK];
 };
 
 /* False if the stream does not open with a whole header. */
 bool vp_reader_begin(struct vp_reader *reader);
 
-/* The size of the sound record that these bytes begin with, or 0. */
-static inline size_t vp_sound_record(const uint8_t *bytes, size_t length)
-{
-    uint32_t tag;
-    if (length < VP_WORD)
-        return 0;
-    memcpy(&tag, bytes, VP_WORD);
-    size_t size = (1 + vp_tag_words(tag)) * VP_WORD;
-    if (!vp_tag_type(tag) || length < size)
-        return 0;
-    return vp_tag_of(vp_tag_type(tag), bytes + VP_WORD, vp_tag_words(tag)) == tag ? size : 0;
-}
-
-/* For when no sound record is at hand. Reads on until one is, and returns its size, or 0. */
-size_t vp_reader_find(struct vp_reader *reader);
+/* For when no checked record is at hand. Reads on until one is; false if none comes. */
+bool vp_reader_find(struct vp_reader *reader);
 
 static inline bool vp_reader_next(struct vp_reader *reader, struct vp_record *record)
 {
-    if (reader->has_ended)
-        return false;
-    size_t size = vp_sound_record(reader->buffer + reader->start, reader->end - reader->start);
-    if (!size && !(size = vp_reader_find(reader)))
+    if (reader->has_ended || (!reader->sound_bytes && !vp_reader_find(reader)))
         return false;
     const uint8_t *start = reader->buffer + reader->start;
-    *record = (struct vp_record){vp_tag_type(*start), start + VP_WORD, start + size};
+    uint32_t tag;
+    memcpy(&tag, start, VP_WORD);
+    size_t size = (1 + vp_tag_words(tag)) * VP_WORD;
+    *record = (struct vp_record){vp_tag_type(tag), start + VP_WORD, start + size};
     reader->has_ended = record->type == VP_RECORD_END;
+    reader->sound_bytes -= size;
     reader->start += size;
     reader->offset += size;
     return true;
