@@ -71,8 +71,10 @@ def check_main_job(prefix, build, folder):
     assert [pattern for pattern in INSTALLED if not list(prefix.glob(pattern))] == []
     folder.mkdir()
     program = shutil.copy(build.program("cli/workload"), folder)
-    job = [program, "alloc=4", "free", "alloc=4"]
+    # The pool keeps a block once its size has been asked for again, so the third is a hit.
+    job = [program, "alloc=4", "free", "alloc=4", "free", "alloc=4"]
     user = {"cwd": folder, "PATH": f"{prefix}/bin:/usr/bin:/bin", "TMPDIR": folder}
+    user["VRAMPOOL_DECAY"] = "1h"
 
     def check_report(logs):
         report = json.loads(run("vrampool", "report", "--json", logs, **user).stdout)
@@ -102,7 +104,7 @@ def check_main_job(prefix, build, folder):
 def check_guide(prefix, folder):
     """The guide's first two tasks, with PyTorch from an environment that lacks vrampool."""
     for number, title in enumerate(list(TASKS)[:2]):
-        run_task(title, prefix / "bin", folder / f"task {number}")
+        run_task(title, prefix / "bin", folder / f"task-{number}")
 
 
 def check_here_and_moved(prefix, build, folder):

@@ -46,7 +46,8 @@ def run_task(title, command_folder, folder):
         f"{{ {example.command}\n}} >output.{at} 2>&1; echo $? >status.{at}"
         for at, example in enumerate(task)
     ]
-    path = f"{command_folder}:{fetched('torch-cu12')}/bin:/usr/bin:/bin"
+    # PyTorch's folder comes first, since the command's may have a Python without it.
+    path = f"{fetched('torch-cu12')}/bin:{command_folder}:/usr/bin:/bin"
     env = {"PATH": path, "HOME": folder, "TMPDIR": folder, "LANG": "C.UTF-8"}
     argv = ["bash", "-c", "\n".join(lines)]
     with subprocess.Popen(argv, cwd=folder, env=env, start_new_session=True) as shell:
