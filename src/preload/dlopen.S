@@ -47,4 +47,9 @@
     stub dlopen
     stub dlmopen
 
+    /* For whoever looks them up in glibc's own handle. */
+    .hidden glibcs_dlopen, glibcs_dlmopen
+    stub glibcs_dlopen
+    stub glibcs_dlmopen
+
     .section .note.GNU-stack, "", %progbits

@@ -5,6 +5,12 @@
 #include "stack/room.h"
 
 #include <errno.h>
+#include <string.h>
+
+/* These stubs do not go by way of the next interposer, which may be the one that asked for them. */
+void glibcs_dlopen(void);
+void glibcs_dlmopen(void);
+static void *_Atomic dlopen_in_glibc, *_Atomic dlmopen_in_glibc;
 
 static void prepare(void *in_other_namespace)
 {
@@ -54,4 +60,29 @@ VP_EARLY __attribute__((used)) void *vp_route_dlmopen(Lmid_t namespace_id, const
     static void *found;
     note_load(path, flags, namespace_id != LM_ID_BASE);
     return next(&found, "dlmopen");
+}
+
+__attribute__((used)) void *vp_route_glibcs_dlopen(const char *path, int flags)
+{
+    note_load(path, flags, false);
+    return dlopen_in_glibc;
+}
+
+__attribute__((used)) void *vp_route_glibcs_dlmopen(Lmid_t namespace_id, const char *path,
+                                                    int flags)
+{
+    note_load(path, flags, namespace_id != LM_ID_BASE);
+    return dlmopen_in_glibc;
+}
+
+void *vp_load_hook_for(void *handle, const char *name)
+{
+    bool is_dlopen = strcmp(name, "dlopen") == 0;
+    if (!is_dlopen && strcmp(name, "dlmopen") != 0)
+        return NULL;
+    void *found = vp_loader_next_dlsym()(handle, name);
+    if (!found || !vp_loader_same_object(found, vp_loader_dlsym()))
+        return NULL;
+    *(is_dlopen ? &dlopen_in_glibc : &dlmopen_in_glibc) = found;
+    return is_dlopen ? glibcs_dlopen : glibcs_dlmopen;
 }

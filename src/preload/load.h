@@ -6,6 +6,12 @@
 
 void *vp_route_dlopen(const char *path, int flags);
 void *vp_route_dlmopen(Lmid_t namespace_id, const char *path, int flags);
+void *vp_route_glibcs_dlopen(const char *path, int flags);
+void *vp_route_glibcs_dlmopen(Lmid_t namespace_id, const char *path, int flags);
+
+/* What dlsym should give for this name in a library's handle, as ctypes and .NET ask for dlopen.
+ * NULL for the real answer. */
+void *vp_load_hook_for(void *handle, const char *name);
 
 /* For the program's other calls to the loader. `handle` is that of a dlsym, or NULL. */
 void vp_check_last_load(void *handle);

@@ -184,7 +184,9 @@ VP_EARLY struct vp_route vp_dlsym_route(void *handle, const char *name, const vo
     vp_check_last_load(in_library ? handle : NULL);
     if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
         return route_driver_name(handle, name, caller);
-    void *hook =
-        in_library && name && strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(handle) : NULL;
+    void *hook = NULL;
+    if (in_library && name)
+        hook = strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(handle)
+                                            : vp_load_hook_for(handle, name);
     return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};
 }

@@ -1,6 +1,7 @@
 /* Links nothing of CUDA's, and takes its steps from its arguments, each a verb and a word:
  *
  *   local|global|deepbind PATH   opens a library, which becomes the current one
+ *   foreign PATH                 as deepbind, with the dlopen in libdl's handle, as ctypes finds it
  *   close -                      closes it
  *   call NAME                    prints what the current library's NAME() returns
  *   call_next|call_default|call_in WORD   the same for those functions of bystander.c
@@ -37,6 +38,9 @@ int main(int argc, char **argv)
             library = open_library(word, is(verb, "local") ? RTLD_LOCAL : RTLD_GLOBAL);
         } else if (is(verb, "deepbind")) {
             library = open_library(word, RTLD_DEEPBIND);
+        } else if (is(verb, "foreign")) {
+            __typeof__(&dlopen) found = function_in(open_library("libdl.so.2", 0), "dlopen");
+            REQUIRE((library = found(word, RTLD_LAZY | RTLD_DEEPBIND)) != NULL);
         } else if (is(verb, "close")) {
             REQUIRE(dlclose(library) == 0);
         } else if (is(verb, "call")) {

@@ -229,21 +229,22 @@ def test_a_frameworks_cache_never_meets_the_pool(loader, sandbox, trace, name, c
     assert (summary["pool_hits"], summary["cached_bytes"]) == (hits, hits * 4 * MIB)
 
 
-def report_after_deep_binding(loader, sandbox, library):
+def report_after_deep_binding(loader, sandbox, library, how="deepbind"):
     """The host uses the driver in our sight, and then opens the library."""
     loader.skip_if_dlopen_is_wrapped()
-    steps = ["local", loader.path("liblinked_plugin.so"), "main", "-", "deepbind", library]
+    steps = ["local", loader.path("liblinked_plugin.so"), "main", "-", how, library]
     done = sandbox.run(loader.path("host"), *steps, VRAMPOOL_VERBOSITY="quiet")
     assert "RTLD_DEEPBIND" in sandbox.log().summary()["pool_off_reason"]
     assert sandbox.log().summary()["cached_bytes"] == 0
     return done.stderr, sandbox.run(loader.build.command, "report", preload=False).stdout
 
 
+@pytest.mark.parametrize("how", ["deepbind", "foreign"])
 def test_a_deep_bound_library_that_can_reach_the_driver_makes_the_report_incomplete(
-    loader, sandbox
+    loader, sandbox, how
 ):
     copy = loader.install(loader.path("liblinked_plugin.so"), "another_plugin.so")
-    warning, report = report_after_deep_binding(loader, sandbox, copy)
+    warning, report = report_after_deep_binding(loader, sandbox, copy, how)
     assert warning.count("figures are incomplete") == 1
     assert "Incomplete" in report
     replay = sandbox.run(
