@@ -71,14 +71,14 @@ VP_WORK_HOOK_PAIR(cuStreamWaitEvent, _ptsz, (CUstream, stream), (CUevent, event)
 
 VP_WORK_HOOK(cuCtxWaitEvent, (CUcontext, context), (CUevent, event))
 {
-    vp_work_in(work, context ? vp_context_find(context) : vp_context_current());
+    work->context = context ? vp_context_find(context) : vp_context_current();
     if (work->context)
         vp_pool_note_context_wait(work->context->device);
 }
 
 VP_WORK_HOOK(cuGreenCtxWaitEvent, (CUgreenCtx, green), (CUevent, event))
 {
-    vp_work_in(work, vp_context_find_green(green));
+    work->context = vp_context_find_green(green);
 }
 
 VP_WORK_HOOK_PAIR(cuGraphUpload, _ptsz, (CUgraphExec, graph), (CUstream, stream))

@@ -1,11 +1,10 @@
 #include "runtime/alloc/retry.h"
 
 #include "runtime/alloc/device_pool.h"
-#include "runtime/sync/capture.h"
 
 bool vp_retry_after_reclaim(struct vp_retry *retry)
 {
-    if (retry->attempts_left-- <= 0 || (vp_captures && !retry->despite_capture))
+    if (retry->attempts_left-- <= 0)
         return false;
     struct vp_context *current = retry->devices == VP_ALL_DEVICES ? vp_context_current() : NULL;
     uint64_t needy = current ? current->device->bit : retry->devices;

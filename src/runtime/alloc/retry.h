@@ -15,10 +15,10 @@ struct vp_retry {
     uint64_t bytes;   /* 0 if they are not known */
     uint64_t release_count;
     int attempts_left;
-    bool despite_capture, has_retried;
+    bool has_retried;
 };
 
-/* For a call that is not known to be safe to repeat more than once, or in a capture. */
+/* For a call that is not known to be safe to repeat more than once. */
 static inline struct vp_retry vp_retry_call(uint64_t devices)
 {
     return (struct vp_retry){devices, 0, vp_release_count, .attempts_left = 1};
@@ -27,7 +27,7 @@ static inline struct vp_retry vp_retry_call(uint64_t devices)
 /* Other threads can fill the pool again between two attempts. */
 static inline struct vp_retry vp_retry_allocation(uint64_t devices, uint64_t bytes)
 {
-    return (struct vp_retry){devices, bytes, vp_release_count, 8, .despite_capture = true};
+    return (struct vp_retry){devices, bytes, vp_release_count, .attempts_left = 8};
 }
 
 VP_RARE bool vp_retry_after_reclaim(struct vp_retry *retry);

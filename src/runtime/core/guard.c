@@ -38,19 +38,19 @@ bool vp_context_is_stale(const struct vp_context *context)
     return result == CUDA_SUCCESS ? id != context->id : result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-/* Only a primary's handle is safe to ask about after its context has ended. */
-VP_RARE static bool may_have_ended_unseen(const struct vp_context *context)
+/* After a context has ended, its handle is safe to ask about only if it is primary or current. */
+VP_RARE static bool may_have_ended_unseen(const struct vp_context *context, CUcontext current)
 {
-    return context->is_ready &&
-           (context->kind != VP_CONTEXT_PRIMARY || vp_context_is_stale(context));
+    bool can_ask = context->kind == VP_CONTEXT_PRIMARY || context->handle == current;
+    return context->is_ready && (!can_ask || vp_context_is_stale(context));
 }
 
 bool vp_guard_enter(struct vp_context *context, struct vp_guard *guard)
 {
     CUcontext current = NULL, wanted = context ? context->handle : NULL;
     *guard = (struct vp_guard){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    if (context && ((vp_hooks_may_be_bypassed && may_have_ended_unseen(context)) ||
-                    vp_driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS))
+    if (context && (vp_driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS ||
+                    (vp_hooks_may_be_bypassed && may_have_ended_unseen(context, current))))
         return false;
     if (vp_driver.cuThreadExchangeStreamCaptureMode(&guard->mode) != CUDA_SUCCESS)
         return false;

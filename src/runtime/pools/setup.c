@@ -68,4 +68,5 @@ void vp_pool_note_context_wait(struct vp_device *device)
     vp_pool_turn_off(device, VP_POOL_WOULD_WAIT "the program has called cuCtxWaitEvent");
     vp_unlock(&device->lock);
     vp_reclaim(device, (struct vp_demand){VP_IDLE_POOL, .bytes = VP_ALL_BYTES});
+    vp_reclaim_await(device);
 }

@@ -20,11 +20,12 @@ static atomic_size_t first_unchecked_anywhere;
 
 static atomic_bool reaches_driver;
 
-/* The device's last chance of a proof that it is idle has gone after this, so pages may wait. */
+/* No device can be proved idle after this, so the vmm pool unmaps even if that waits. Inside a hook
+ * the driver or a library below us is loading, and may not be entered again. */
 static void release_idle_memory(void)
 {
-    vp_hook_depth++;
-    VP_EACH_DEVICE (device, vp_process_page->is_watched && !vp_exiting ? VP_ALL_DEVICES : 0) {
+    bool may_call = vp_hook_depth++ == 0 && vp_process_page->is_watched && !vp_exiting;
+    VP_EACH_DEVICE (device, may_call ? VP_ALL_DEVICES : 0) {
         vp_reclaim(device, (struct vp_demand){VP_IDLE_OURS, .bytes = VP_ALL_BYTES});
         vp_reclaim(device, (struct vp_demand){VP_IDLE_POOL, VP_ALL_BYTES, .may_wait = true});
         vp_reclaim_await(device);

@@ -10,11 +10,6 @@
 #include "runtime/work/launch.h"
 #include "runtime/work/timer.h"
 
-void vp_work_in(struct vp_work *work, struct vp_context *context)
-{
-    work->context = context;
-}
-
 void vp_work_on(struct vp_work *work, CUstream stream)
 {
     if (stream)
@@ -63,7 +58,9 @@ static void refresh_graph_memory(void)
 
 void vp_work_begin(struct vp_work *work)
 {
-    work->retry = vp_retry_call(work->context ? work->context->device->bit : 0);
+    /* A call that has failed in a capturing stream may have left its mark on the graph. */
+    if (!work->captured)
+        work->retry = vp_retry_call(work->context ? work->context->device->bit : 0);
     if (!work->context || work->captured)
         return;
     if (work->kernel && vp_code_is_new(work->context, (uintptr_t)work->kernel))

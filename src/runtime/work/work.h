@@ -24,10 +24,8 @@ struct vp_work {
     struct vp_code_measure measure;
 };
 
-/* Start the description with one of these. */
+/* Start the description with one of these, or set the context of a call that has no stream. */
 void vp_work_on(struct vp_work *work, CUstream stream);
-void vp_work_in(struct vp_work *work, struct vp_context *context);
-
 void vp_work_launch(struct vp_work *work, CUfunction kernel, CUstream stream);
 void vp_work_launch_graph(struct vp_work *work, CUstream stream);
 

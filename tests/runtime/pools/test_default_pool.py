@@ -1,9 +1,13 @@
 """The default pool never starves a program, and never makes it wait where the driver would not."""
 
+import os
+from contextlib import contextmanager
+
 import pytest
 
 from harness import KIB, MIB
-from scripted import OUT
+from scripted import CAPTURE_RELAXED, OUT, OUT_OF_MEMORY, SUCCESS
+from watch import wait_for
 
 STEPS = 1500
 # Making a stream waits for the device here, as it can on a GPU.
@@ -88,6 +92,75 @@ def test_idle_blocks_go_back_before_a_capture_begins(start):
     program.cuStreamBeginCapture_v2(stream, 0)
     assert program.simulator_count().owned_bytes == 0
     program.cuStreamEndCapture(stream, OUT)
+
+
+@contextmanager
+def a_warm_free_waiting(program):
+    freer = program.second_thread()
+    freer.cuCtxSetCurrent(program.cuCtxGetCurrent(OUT))
+    warm(program, 8 * MIB)
+    block = program.alloc(8 * MIB)
+    with program.gate(program.stream()):
+        program.start_free(freer, block)
+        yield
+    assert freer.receive()[0] % 2**32 == SUCCESS
+
+
+@pytest.mark.parametrize("function", ["cuModuleLoadData", "cuLaunchKernel"])
+def test_a_block_that_turns_idle_during_a_capture_goes_back_for_a_call_outside_it(start, function):
+    program = start()
+    captured, other, spin = program.stream(), program.stream(), program.kernel("vp_spin")
+    with a_warm_free_waiting(program):
+        program.cuStreamBeginCapture_v2(captured, CAPTURE_RELAXED)
+    program.fail_next(function, OUT_OF_MEMORY)
+    if function == "cuLaunchKernel":
+        program.launch(spin, other, 1)
+    else:
+        program.cuModuleLoadData(OUT, program.ask("image"))
+    assert program.simulator_count().owned_bytes == 0
+    program.cuStreamEndCapture(captured, OUT)
+
+
+def skip_if_dlopen_is_wrapped(build):
+    if build.sanitizer_runtime:
+        pytest.skip("the sanitizer's own dlopen wrapper refuses RTLD_DEEPBIND")
+
+
+def test_a_block_that_turns_idle_after_a_deep_bound_library_has_come_goes_back(build, start):
+    skip_if_dlopen_is_wrapped(build)
+    program = start()
+    program.end_primary(0)
+    program.new_context()
+    with a_warm_free_waiting(program):
+        assert program.ask("dlopen", "libm.so.6", os.RTLD_NOW | os.RTLD_DEEPBIND)
+    assert program.simulator_count().owned_bytes == 0
+
+
+def with_slow_releases(build, start, **settings):
+    slow = build.program("runtime/alloc/libslow_free.so")
+    return start(LD_PRELOAD=build.preload(build.library, slow), **settings)
+
+
+def test_a_library_below_us_may_open_a_deep_bound_one_during_a_release(build, start):
+    skip_if_dlopen_is_wrapped(build)
+    program = with_slow_releases(build, start)
+    warm(program, 8 * MIB)
+    program.ask("poke", program.ask("find", "opens_deep"), 1)
+    program.call("vrampool_trim", 0)
+    assert program.held() == (0, 0, 0)
+
+
+def test_a_release_under_way_does_not_get_behind_the_wait_of_a_whole_context(build, start):
+    program = with_slow_releases(build, start, VRAMPOOL_DECAY="100ms")
+    stream, begun = program.stream(), program.ask("find", "frees_begun")
+    wait_for(
+        lambda: warm(program, 8 * MIB) or program.simulator_count().owned_bytes, "a kept block"
+    )
+    with program.gate(stream):
+        event = program.mark(stream)
+        wait_for(lambda: program.ask("peek", begun), "the release")
+        program.cuCtxWaitEvent(program.use(0), event)
+        wait_for(lambda: program.simulator_count().owned_bytes == 0, "the block to go back")
 
 
 @pytest.mark.parametrize("machine", CANNOT_GIVE_BACK)
