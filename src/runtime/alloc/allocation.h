@@ -20,10 +20,9 @@ struct vp_allocation {
     bool syncs_memops;
 
     struct vp_pending_free {
-        CUevent event; /* NULL while it still needs a fence */
-        bool
-            is_stream_ordered; /* the event follows the program's stream, and is never waited for */
-        bool is_claimed;       /* a thread is looking at it, and alone may use these fields */
+        CUevent event;          /* NULL while it still needs a fence */
+        bool is_stream_ordered; /* the event is in the program's stream, so we never wait for it */
+        bool is_claimed;        /* a thread is looking at it, and alone may use these fields */
         struct vp_allocation *prev, *next;
     } pending;
 };

@@ -1,8 +1,8 @@
 /* A free has four steps, whatever the pool and the settings:
  *  1. Under the device's lock, find the block, mark it as freeing, and choose its route.
- *  2. With no lock, place the fence and the clear, and wait for them unless the free is deferred.
- *  3. If there was no fence, leave the free to the driver, which picks the wait and the result.
- *  4. Under the lock again, hand the block to the pool or to the list of pending frees. */
+ *  2. If it stays with us, place the fence and the clear, and wait unless the free is deferred.
+ *  3. With no fence, leave the free to the driver, which picks the wait and the result.
+ *  4. Under the lock again, hand the block to the pool or the pending frees, or drop its record. */
 #include "runtime/alloc/free.h"
 
 #include "runtime/alloc/dummy_free.h"
@@ -15,7 +15,7 @@
 
 #define SHORTEST_STALL (100 * VP_US)
 
-/* Where the block goes in step 4. */
+/* Where the block goes in step 4. Step 1 makes a plan, and a step that fails changes it. */
 enum route {
     TO_DRIVER,   /* it has gone in step 3 */
     TO_POOL,     /* its fence has completed */
@@ -30,6 +30,7 @@ struct free_call {
     struct vp_device *device;
     enum route route;
     bool is_reusable;      /* as the free began */
+    bool may_reclaim;      /* after step 4: there may be idle memory to release */
     struct vp_fence fence; /* if it has a context, we are one of its users */
 };
 
@@ -68,8 +69,7 @@ static bool place_fence(struct free_call *call)
 {
     if (call->route != DEFERRED)
         return call->route == TO_POOL && vp_fence_wait(&call->fence);
-    /* With no work to wait for, the block need not be pending, and the pool's bounds hold at once.
-     */
+    /* With no work to wait for, the block need not be pending, and the bounds apply at once. */
     uint64_t paused = vp_pause_begin(call->device, 0);
     call->route = paused ? TO_POOL : DEFERRED;
     bool is_placed = paused ? vp_fence_wait(&call->fence) : vp_fence_queue(&call->fence);
@@ -90,7 +90,7 @@ static void detach(struct free_call *call, struct vp_free_in_flight *in_flight)
 }
 
 /* Step 4, under the device's lock. */
-static void hand_on(const struct free_call *call, CUresult result, int64_t now)
+static void hand_on(struct free_call *call, CUresult result, int64_t now)
 {
     struct vp_allocation *allocation = call->allocation;
     struct vp_block *block = &allocation->block;
@@ -110,30 +110,32 @@ static void hand_on(const struct free_call *call, CUresult result, int64_t now)
         block->state = VP_BLOCK_LIVE;
     } else if (call->route == TO_POOL) {
         pool->ops->put(pool, &allocation->pooled, now);
+    } else if (call->route == UNFENCED) {
+        vp_pending_add(allocation, NULL, false);
     } else {
-        vp_pending_add(allocation, call->route == UNFENCED ? NULL : call->fence.event,
-                       call->route == IN_STREAM);
+        vp_pending_add(allocation, call->fence.event, call->route == IN_STREAM);
+        call->fence.event = NULL;
     }
 }
 
-/* All of step 4. Returns whether there may be idle memory to release. */
-static bool finish(struct free_call *call, CUresult result)
+/* All of step 4. */
+static void finish(struct free_call *call, CUresult result)
 {
     struct vp_device *device = call->device;
     struct vp_context *context = call->fence.context;
     int64_t now = vp_clock_coarse();
     vp_lock(&device->lock);
     hand_on(call, result, now);
-    if (context && call->route != DEFERRED && call->route != IN_STREAM)
+    if (context) {
         vp_event_put_locked(context, call->fence.event);
-    if (context)
         vp_context_put_locked(context);
-    bool may_reclaim = vp_has_pending(device) || vp_pool_may_have_surplus(device, now);
+    }
+    call->may_reclaim =
+        !result && (vp_has_pending(device) || vp_pool_may_have_surplus(device, now));
     vp_unlock(&device->lock);
-    return may_reclaim && result == CUDA_SUCCESS;
 }
 
-/* Without fences no device is ever known to be idle, so a free is the one chance to unmap. */
+/* Once our hooks may be bypassed no device is known to be idle, so only a free can unmap. */
 VP_APART static void reclaim_surplus(struct vp_device *device)
 {
     vp_reclaim(device, (struct vp_demand){VP_IDLE_PENDING | VP_IDLE_POOL,
@@ -141,28 +143,29 @@ VP_APART static void reclaim_surplus(struct vp_device *device)
 }
 
 /* Steps 3 and 4. */
-VP_APART static bool free_by_driver(struct free_call *call, vp_cuMemFree_v2_fn *real,
-                                    CUdeviceptr address, CUresult *result)
+VP_APART static CUresult free_by_driver(struct free_call *call, vp_cuMemFree_v2_fn *real,
+                                        CUdeviceptr address)
 {
-    *result = call->fence.sticky_error;
-    if (*result == CUDA_SUCCESS && !call->allocation->block.is_suballocated) {
+    CUresult result = call->fence.sticky_error;
+    if (result == CUDA_SUCCESS && !call->allocation->block.is_suballocated) {
         /* A capture that began during our fence must not mind a free that is older. */
         struct vp_guard guard;
         struct vp_free_in_flight in_flight;
         bool has_guard = call->fence.was_placed && vp_guard_enter(NULL, &guard);
         detach(call, &in_flight);
-        *result = real(address);
+        result = real(address);
         if (has_guard)
             vp_guard_leave(&guard);
-        bool may_reclaim = finish(call, *result);
+        finish(call, result);
         vp_free_in_flight_end(&in_flight);
-        return may_reclaim;
+        return result;
     }
     bool is_fenced = false;
-    if (*result == CUDA_SUCCESS)
-        *result = vp_dummy_free(real, &call->fence, &is_fenced);
-    call->route = *result != CUDA_SUCCESS ? BACK_TO_USE : is_fenced ? TO_POOL : UNFENCED;
-    return finish(call, *result);
+    if (result == CUDA_SUCCESS)
+        result = vp_dummy_free(real, &call->fence, &is_fenced);
+    call->route = result != CUDA_SUCCESS ? BACK_TO_USE : is_fenced ? TO_POOL : UNFENCED;
+    finish(call, result);
+    return result;
 }
 
 VP_HOT bool vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address, CUresult *result)
@@ -173,6 +176,7 @@ VP_HOT bool vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address, CUresult *res
     call.device = call.allocation->context->device;
     struct vp_site *site = call.allocation->block.site;
     if (!begin(&call, address, false)) {
+        /* It is freed twice, or lies inside a block. The driver would really free an idle one. */
         bool knows_answer = vp_pool_for(call.allocation->context);
         vp_unlock(&call.device->lock);
         *result = knows_answer ? CUDA_ERROR_INVALID_VALUE : real(VP_NOWHERE);
@@ -181,9 +185,12 @@ VP_HOT bool vp_free(vp_cuMemFree_v2_fn *real, CUdeviceptr address, CUresult *res
     vp_unlock(&call.device->lock);
 
     int64_t start = site ? vp_clock_now() : 0;
-    bool is_fenced = place_fence(&call);
     *result = CUDA_SUCCESS;
-    if (is_fenced ? finish(&call, CUDA_SUCCESS) : free_by_driver(&call, real, address, result))
+    if (place_fence(&call))
+        finish(&call, CUDA_SUCCESS);
+    else
+        *result = free_by_driver(&call, real, address);
+    if (call.may_reclaim)
         reclaim_surplus(call.device);
     int64_t stall = site ? vp_clock_now() - start : 0;
     if (stall >= SHORTEST_STALL)
@@ -222,7 +229,8 @@ bool vp_free_async(vp_cuMemFreeAsync_fn *real, CUdeviceptr address, CUstream str
     } else {
         call.route = fence_in_stream(&call, stream ? stream : stream_0);
         *result = call.route == BACK_TO_USE ? real(VP_NOWHERE, stream) : CUDA_SUCCESS;
-        if (finish(&call, *result) && call.route == UNFENCED)
+        finish(&call, *result);
+        if (call.route == UNFENCED)
             vp_reclaim(call.device, (struct vp_demand){.sources = VP_IDLE_PENDING});
     }
     return true;

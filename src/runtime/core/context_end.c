@@ -28,7 +28,7 @@ static void close_context(struct vp_context *context)
     vp_unlock(&device->lock);
 }
 
-/* Step 4, for a context that is closed. */
+/* Step 4, for a context that is closed. It is open again afterwards, even if it has ended. */
 static void reopen(struct vp_context *context, bool has_ended)
 {
     struct vp_device *device = context->device;
@@ -48,8 +48,7 @@ static void reopen(struct vp_context *context, bool has_ended)
 
 struct vp_ending vp_ending_begin(struct vp_context *context, enum vp_ending_kind kind)
 {
-    /* Libraries release the primary all the time. Waiting for its users then would be a new wait.
-     */
+    /* Libraries often release the primary. Waiting for its users then would be a new wait. */
     if (!context || (kind == VP_END_REFERENCE && context->references-- > 1))
         return (struct vp_ending){context, kind, false};
     VP_NOTIFY(vp_on_context_closing, context);

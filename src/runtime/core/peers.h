@@ -17,8 +17,7 @@ void vp_peers_note_use(const struct vp_device *user, uint64_t devices);
 /* The device is an indirect peer of every other from now on. */
 void vp_peers_link_all(const struct vp_device *device);
 
-/* Both leave out the device itself and devices that are not in use. The second includes the first.
- */
+/* Both leave out the device itself and those not in use. The second includes the first. */
 uint64_t vp_peers_direct(const struct vp_device *device);
 uint64_t vp_peers_all(const struct vp_device *device);
 

@@ -24,7 +24,7 @@ struct vp_process_page {
 };
 extern _Atomic(struct vp_process_page *) vp_process_page;
 
-/* Above 0 inside a hook, and on our own threads. */
+/* Above 0 inside a hook, and on our own threads. Hooks then only forward. */
 extern VP_THREAD_LOCAL int vp_hook_depth;
 
 /* Set when exit has begun, or the driver says that it is shutting down. */

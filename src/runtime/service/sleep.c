@@ -1,3 +1,4 @@
+/* docs/internals/architecture.md has the steps, and fall_asleep takes them. */
 #define VRAMPOOL_BUILDING_LIBRARY
 #include "runtime/service/sleep.h"
 
@@ -16,7 +17,7 @@
 
 #define SIZE(bytes) vp_size_label(bytes).text
 
-/* The C++ ABI's atexit, whose entries can be taken back. */
+/* The C++ ABI's atexit, whose entries can be removed. */
 int __cxa_atexit(void (*function)(void *), void *argument, void *owner); /* NOLINT: libc's name */
 void __cxa_finalize(void *owner);                                        /* NOLINT: likewise */
 
@@ -24,6 +25,7 @@ void __cxa_finalize(void *owner);                                        /* NOLI
 static struct vp_lock lock = VP_LOCK_INIT(VP_RANK_SLEEP);
 static bool is_asleep;
 
+/* Once awake, it also removes the exit handler, which libc can only do by calling it. */
 static int unlock_with(int status)
 {
     if (!is_asleep && !vp_call_gate_is_cancelled())
@@ -132,12 +134,14 @@ static int fall_asleep(int64_t timeout_ns, struct vp_text *report)
 
     status = save_all(report);
     is_asleep = status == VRAMPOOL_OK;
-    VP_EACH_DEVICE (device, offloadable_devices())
-        (is_asleep ? vp_offload_release : vp_offload_end)(device);
     if (!is_asleep) {
+        VP_EACH_DEVICE (device, offloadable_devices())
+            vp_offload_end(device);
         vp_call_gate_open();
         return say(report, status, "still awake, and nothing is lost");
     }
+    VP_EACH_DEVICE (device, offloadable_devices())
+        vp_offload_release(device);
     VP_EACH_DEVICE (device, VP_ALL_DEVICES)
         tell_what_stayed(device, report);
     return status;
@@ -168,12 +172,11 @@ static int wake_up(struct vp_text *report)
     return VRAMPOOL_OK;
 }
 
-/* The newest exit handler, so it runs before any of the program's, whose calls would wait for ever.
- */
+/* As the newest exit handler it runs before the program's, whose calls would wait for ever. */
 static void wake_for_exit(void *unused)
 {
     (void)unused;
-    /* This thread holds the lock when it is only taking the handler back. */
+    /* With the lock held, this is only unlock_with removing the handler. */
     if (vp_locks_held || !vp_process_is_original())
         return;
     char unread[1];

@@ -126,7 +126,8 @@ VP_APART static bool clear_now(struct vp_fence *fence)
            succeeded(fence, vp_driver.cuEventSynchronize(fence->event));
 }
 
-/* Inside a guard. */
+/* Inside a guard. It records an event in each context. Then either our fenced stream waits for
+ * them and clears the block, or the host waits for them and clears it afterwards. */
 static bool run(struct vp_fence *fence, bool host_waits)
 {
     const struct vp_device *device = fence->context->device;

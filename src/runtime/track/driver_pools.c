@@ -169,12 +169,6 @@ void vp_driver_pool_move_to_front(struct vp_driver_pool *pool)
     vp_unlock(&lock);
 }
 
-void vp_driver_pool_put_after_free(struct vp_driver_pool *pool)
-{
-    vp_driver_pool_move_to_front(pool);
-    vp_driver_pool_put(pool);
-}
-
 void vp_driver_pool_use(struct vp_driver_pool *pool, uint64_t bytes, bool arrives)
 {
     pool->reserve.used += arrives ? vp_footprint(bytes) : -vp_footprint(bytes);

@@ -45,7 +45,6 @@ struct vp_driver_pool *vp_driver_pool_find(CUmemoryPool handle);
 /* A destroyed pool keeps its bytes until its last reference has gone. Putting accepts NULL. */
 void vp_driver_pool_get(struct vp_driver_pool *pool);
 void vp_driver_pool_put(struct vp_driver_pool *pool);
-void vp_driver_pool_put_after_free(struct vp_driver_pool *pool);
 CUresult vp_driver_pool_destroy(vp_cuMemPoolDestroy_fn *real, CUmemoryPool handle);
 
 /* Under its device's lock. */

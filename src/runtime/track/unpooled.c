@@ -41,7 +41,8 @@ static bool attach(struct vp_unpooled *record, enum vp_cause cause)
 static void discard(struct vp_unpooled *record)
 {
     if (record->pool)
-        vp_driver_pool_put_after_free(record->pool);
+        vp_driver_pool_move_to_front(record->pool);
+    vp_driver_pool_put(record->pool);
     free(record);
 }
 
