@@ -8,6 +8,7 @@
  * some, and programs may load and unload without end. */
 #define BUDGET_NS (50 * VP_MS)
 #define SLOT_BITS 15
+#define NEAR_BITS 9 /* the first probe is in one page, which stays in the TLB */
 #define PROBES 4
 
 static atomic_uint_fast64_t known[(1 << SLOT_BITS) + PROBES];
@@ -71,8 +72,9 @@ static atomic_uint_fast64_t *slot_for(const struct vp_context *context, uint64_t
 {
     uint64_t owner = epochs[context->index] * VP_MOST_CONTEXTS + (uint64_t)context->index;
     *key = (name + owner * UINT64_C(0xc2b2ae3d27d4eb4f)) * UINT64_C(0x9e3779b97f4a7c15) | 1;
-    atomic_uint_fast64_t *slot = &known[*key >> (64 - SLOT_BITS)];
-    for (int left = PROBES; left--; slot++) {
+    for (uint64_t probe = 0; probe <= PROBES; probe++) {
+        atomic_uint_fast64_t *slot =
+            known + probe + (*key >> (64 - (probe ? SLOT_BITS : NEAR_BITS)));
         uint_fast64_t held = *slot;
         if (held == *key || !held)
             return slot;
