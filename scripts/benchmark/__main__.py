@@ -3,7 +3,7 @@ to nothing. docs/speed.md has the method.
 
 It needs a build and a C++ compiler, and fetches CUB, RMM and heaptrack into the cache of
 scripts/setup. PyTorch comes from `scripts/setup frameworks`. The status is 1 if a row could not be
-measured; a missed target does not change it.
+measured.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def main() -> int:
                 row(rig, sheet, arguments.peers)
             except BenchError as error:
                 print(f"bench: {error}", file=sys.stderr)
-                sheet.judge("", "", "", "NOT MEASURED")
+                sheet.result("", "NOT MEASURED")
                 status = 1
     sheet.end()
     return status

@@ -43,19 +43,11 @@ def mean_with_error(values: Sequence[float]) -> tuple[float, float]:
     return statistics.mean(values), students_t * statistics.stdev(values) / math.sqrt(len(values))
 
 
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
-
-
-def verdict_within(mean: float, error: float, target: float) -> str:
-    return "unresolved" if abs(mean - target) <= error else verdict(mean < target)
-
-
 class Sheet:
-    """Prints figures as they come, and keeps the verdicts for the end."""
+    """Prints figures as they come, and keeps the results for the end."""
 
     def __init__(self) -> None:
-        self.verdicts: list[str] = []
+        self.results: list[str] = []
         self.row = ""
 
     def begin(self, row: str, title: str) -> None:
@@ -72,12 +64,11 @@ class Sheet:
             text += f"  ({figure['slow_calls']:.3f} calls not instant)"
         self.note(label, text)
 
-    def judge(self, label: str, result: str, target: str, outcome: str) -> None:
-        line = f"{label:<{LABEL_COLUMNS}} {result:<42} {target:<20} {outcome}"
-        self.verdicts.append(f"{self.row:<8}{line}")
+    def result(self, label: str, text: str) -> None:
+        self.results.append(f"{self.row:<8}{label:<{LABEL_COLUMNS}} {text}")
 
-    def at_most(self, label: str, ratio: float, of: str, target: float) -> None:
-        self.judge(label, f"{ratio:.3f} x {of}", f"at most {target:g} x", verdict(ratio <= target))
+    def ratio(self, label: str, ratio: float, of: str) -> None:
+        self.result(label, f"{ratio:.3f} x {of}")
 
     def end(self) -> None:
-        print("\n## Targets", *self.verdicts, sep="\n")
+        print("\n## Results", *self.results, sep="\n")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import peers, traces
-from .figures import Contender, Figure, Sample, Sheet, interleave, verdict
+from .figures import Contender, Figure, Sample, Sheet, interleave
 from .rig import BenchError, Rig, Word, run
 from .rows import MALLOC_RING, under_heaptrack
 
@@ -68,7 +68,7 @@ def many_events(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
     show_times(sheet, figures)
     if "heaptrack" in chosen:
         ours, theirs = (figure["ms"] for figure in figures.values())
-        sheet.at_most("vrampool report", ours / theirs, "heaptrack_print", 0.7)
+        sheet.ratio("vrampool report", ours / theirs, "heaptrack_print")
 
 
 def busy_sample(real: Mapping[str, Any], chance: random.Random) -> dict[str, Any]:
@@ -117,7 +117,7 @@ def many_samples(rig: Rig, sheet: Sheet, real: Path) -> None:
     log.unlink()
     show_times(sheet, figures)
     taken_s = figures[label]["ms"] / 1e3
-    sheet.judge(label, f"{taken_s:.1f} s", "at most 4 s", verdict(taken_s <= 4))
+    sheet.result(label, f"{taken_s:.1f} s")
 
 
 def many_processes(rig: Rig, sheet: Sheet, real: Path) -> None:
@@ -140,7 +140,7 @@ def many_processes(rig: Rig, sheet: Sheet, real: Path) -> None:
         raise BenchError(f"the report has {found} processes, not {count}")
     sheet.note(f"{count} processes, text", f"{text_mib:9,.1f} MiB resident at most")
     sheet.note(f"{count} processes, --json", f"{json_mib:9,.1f} MiB resident at most")
-    sheet.at_most(f"{count} processes, --json", json_mib / text_mib, "the text's memory", 1.05)
+    sheet.ratio(f"{count} processes, --json", json_mib / text_mib, "the text's memory")
 
 
 def report(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:

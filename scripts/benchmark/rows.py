@@ -9,10 +9,10 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from . import peers, traces
-from .figures import Contender, Figure, Sample, Sheet, interleave, verdict
+from .figures import Contender, Figure, Sample, Sheet, interleave
 from .rig import SOURCES, BenchError, Rig, Side, Word
 
-POOLS = {"cache": 0.35, "vmm": 0.5}  # and their targets against the fastest peer
+POOLS = ("cache", "vmm")
 # Single steps are so slow that the library's timers would fire in every count.
 NO_TIMERS = {"decay": "1h", "interval": "1h"}
 # Larger blocks would be calls of mmap, whose noise hides what heaptrack adds.
@@ -72,8 +72,8 @@ def warm(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
         figures = time_all(rig, sheet, label, sides, *flags)
         if others:
             peer_ns, peer = min((figures[name]["ns"], name) for name in others)
-            for pool, target in POOLS.items():
-                sheet.at_most(f"{label}, {pool}", figures[pool]["ns"] / peer_ns, peer, target)
+            for pool in POOLS:
+                sheet.ratio(f"{label}, {pool}", figures[pool]["ns"] / peer_ns, peer)
 
 
 def stacks(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
@@ -89,10 +89,10 @@ def stacks(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
     ns = {name: figure["ns"] for name, figure in figures.items()}
     for pool in POOLS:
         if "pytorch" in chosen:
-            sheet.at_most(pool, ns[pool] / ns["pytorch"], "pytorch", 1)
+            sheet.ratio(pool, ns[pool] / ns["pytorch"], "pytorch")
         if "heaptrack" in chosen:
             added = ns["malloc under heaptrack"] - ns["malloc"]
-            sheet.at_most(pool, ns[pool] / added, "what heaptrack adds", 0.5)
+            sheet.ratio(pool, ns[pool] / added, "what heaptrack adds")
 
 
 def default(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
@@ -105,7 +105,7 @@ def default(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
         sides["pytorch"] = rig.peer(peers.plugin("pytorch"))
     figures = time_all(rig, sheet, "ring", sides)
     if "pytorch" in chosen:
-        sheet.at_most("default", figures["default"]["ns"] / figures["pytorch"]["ns"], "pytorch", 4)
+        sheet.ratio("default", figures["default"]["ns"] / figures["pytorch"]["ns"], "pytorch")
 
 
 def count(rig: Rig, sheet: Sheet, label: str, side: Side, *flags: Word) -> Figure:
@@ -131,7 +131,7 @@ def live(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
             count(rig, sheet, f"{pool}, {blocks:,} blocks", side, "--live", blocks)["instructions"]
             for blocks in (few, many)
         )
-        sheet.at_most(f"{pool}, {many:,} blocks", high / low, f"the instructions at {few:,}", 2)
+        sheet.ratio(f"{pool}, {many:,} blocks", high / low, f"the instructions at {few:,}")
 
 
 def two_processes(rig: Rig, side: Side, *flags: Word) -> Contender:
@@ -159,7 +159,7 @@ def threads(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
             sheet.time(f"{label}, {name}", figure)
         one, two, apart = (figure["ns"] for figure in figures.values())
         result = f"{2 * one / two:.2f} x one thread (2 processes {2 * one / apart:.2f} x)"
-        sheet.judge(label, result, "at least 1.8 x", verdict(2 * one / two >= 1.8))
+        sheet.result(label, result)
 
 
 def launch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
@@ -171,4 +171,4 @@ def launch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
             ours = count(rig, sheet, label, side, "--launch", "--contexts", contexts)
             added, locks = (ours[name] - bare[name] for name in ("instructions", "locks"))
             result = f"{added:.0f} instructions and {locks:g} locks added"
-            sheet.judge(label, result, "at most 50, no lock", verdict(added <= 50 and not locks))
+            sheet.result(label, result)

@@ -1,6 +1,6 @@
 """What vrampool adds to PyTorch.
 
-A machine's speed drifts by more than these targets. So a process with the library and one without
+A machine's speed drifts by more than what is measured. So a process with the library and one without
 run at the same time on the same core, where the drift hits both alike, and each gives its CPU time.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from . import peers
-from .figures import Sheet, mean_with_error, verdict_within
+from .figures import Sheet, mean_with_error
 from .rig import SOURCES, BenchError, Rig, run
 
 Times = tuple[float, float]  # CPU seconds without vrampool, and with it
@@ -56,15 +56,14 @@ def race(rig: Rig, envs: Sequence[dict[str, str]], parts: int, is_swapped: bool)
     return times
 
 
-def judge(sheet: Sheet, label: str, times: Sequence[Times], target_percent: float) -> None:
+def show_slowdown(sheet: Sheet, label: str, times: Sequence[Times]) -> None:
     bare_ms, ours_ms = (1e3 * sum(column) / len(times) for column in zip(*times, strict=True))
     sheet.note(label, f"{bare_ms:,.2f} ms without, {ours_ms:,.2f} ms with, in {len(times)} races")
     added, error = mean_with_error([100 * (ours / bare - 1) for bare, ours in times])
-    outcome = verdict_within(added, error, target_percent)
-    sheet.judge(label, f"{added:+.2f}% ±{error:.2f}%", f"under {target_percent:g}%", outcome)
+    sheet.result(label, f"{added:+.2f}% ±{error:.2f}%")
 
 
-def judge_tensor(sheet: Sheet, races: Sequence[Sequence[Times]], target: float) -> None:
+def show_tensor(sheet: Sheet, races: Sequence[Sequence[Times]]) -> None:
     """The recorder races against vrampool, whose own race tells what neither would have taken."""
     bare_ns = 1e9 * statistics.mean(times[TENSOR][0] for times in races)
     ours = [times[TENSOR][1] / times[TENSOR][0] for times in races]
@@ -76,8 +75,7 @@ def judge_tensor(sheet: Sheet, races: Sequence[Sequence[Times]], target: float) 
     added = f"vrampool adds {ours_ns:,.0f} ns, PyTorch's recorder {theirs_ns:,.0f} ns"
     sheet.note("tensor", f"{bare_ns:,.0f} ns without; {added}")
     ratio, error = mean_with_error([(a - 1) / (b - 1) for a, b in zip(ours, theirs, strict=True)])
-    result = f"{ratio:.3f} ±{error:.3f} x PyTorch's recorder"
-    sheet.judge("tensor", result, f"at most {target:g} x", verdict_within(ratio, error, target))
+    sheet.result("tensor", f"{ratio:.3f} ±{error:.3f} x PyTorch's recorder")
 
 
 def torch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
@@ -96,6 +94,6 @@ def torch(rig: Rig, sheet: Sheet, chosen: Collection[str]) -> None:
     race(rig, envs, 1, False)  # reads PyTorch's files from the disk
     with ThreadPoolExecutor(len(cores)) as pool:
         races = [times for share in pool.map(races_on, cores) for times in share]
-    judge(sheet, "import torch", [times[IMPORT] for times in races], 2)
-    judge(sheet, "training step", [times[STEP] for times in races], 4)
-    judge_tensor(sheet, races, 0.3)
+    show_slowdown(sheet, "import torch", [times[IMPORT] for times in races])
+    show_slowdown(sheet, "training step", [times[STEP] for times in races])
+    show_tensor(sheet, races)

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from benchmark.figures import Figure, mean_with_error, verdict_within
+from benchmark.figures import Figure, mean_with_error
 
 from harness import ROOT
 
@@ -33,7 +33,7 @@ def test_the_rows_run_without_peers(sandbox):
     assert re.search(r"allocations from \d,\d{3} stacks", output)
     assert re.search(r"a week's samples +[\d.]+ s ", output)
     assert re.search(r"processes, --json +[\d.]+ x the text's memory", output)
-    assert re.search(r"cache, 2 contexts +[\d.]+ instructions.* (met|MISSED)$", output, re.M)
+    assert re.search(r"cache, 2 contexts +[\d.]+ instructions and \S+ locks added$", output, re.M)
 
 
 def test_an_unknown_row_is_refused(sandbox):
@@ -56,8 +56,6 @@ def test_one_slow_round_does_not_move_a_figure():
     assert (figure["ns"], figure.spread("ns")) == (100, 0.01)
 
 
-def test_a_target_inside_the_error_is_unresolved():
+def test_the_error_is_half_the_confidence_interval():
     mean, error = mean_with_error([1, 2, 3, 4, 5])
     assert (mean, error) == (3, pytest.approx(1.96, abs=0.03))
-    verdicts = [verdict_within(mean, error, target) for target in (1, 4, 5)]
-    assert verdicts == ["MISSED", "unresolved", "met"]
