@@ -1,6 +1,6 @@
 """What vrampool adds to PyTorch.
 
-A machine's speed drifts by more than what is measured. So a process with the library and one without
+A machine's speed drifts by more than that cost. So a process with the library and one without
 run at the same time on the same core, where the drift hits both alike, and each gives its CPU time.
 """
 

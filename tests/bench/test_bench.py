@@ -31,7 +31,7 @@ def test_the_rows_run_without_peers(sandbox):
     assert "16 native and 0 Python frames" in output
     assert "45 native and 30 Python frames" in output
     assert re.search(r"allocations from \d,\d{3} stacks", output)
-    assert re.search(r"a week's samples +[\d.]+ s ", output)
+    assert re.search(r"a week's samples +[\d.]+ s$", output, re.M)
     assert re.search(r"processes, --json +[\d.]+ x the text's memory", output)
     assert re.search(r"cache, 2 contexts +[\d.]+ instructions and \S+ locks added$", output, re.M)
 
