@@ -144,7 +144,7 @@ def test_replay_answers_between_the_tensors_and_the_reserved_peak(files):
         assert {pool["fits"] for pool in answer["pools"]} == {answer["fits"]}
         assert answer["fits_with_other"] == answer["fits"]
         assert answer["cache"]["enough_device_bytes"] == cache.peak_reserved
-        assert ("--simulate=" in answer["reason"]) == (answer["fits"] is None)
+        assert ("vrampool fit" in answer["reason"]) == (answer["fits"] is None)
     text = files.command("replay", "input", f"--device-memory={cache.peak}").stdout
     assert "Fits unknown" in " ".join(text.split())
 
