@@ -51,7 +51,7 @@ CUcontext use_device(int ordinal);
 CUcontext create_context(unsigned flags);
 void enable_peer_access(CUcontext peer);
 
-/* Allocates and frees, so that a pool holds a block of this size. Returns its former address. */
+/* Allocates and frees until a pool holds a block of this size. Returns its former address. */
 CUdeviceptr leave_idle(size_t bytes);
 CUstream new_stream(void);
 size_t free_memory(void);

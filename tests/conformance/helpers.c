@@ -72,6 +72,8 @@ void enable_peer_access(CUcontext peer)
 
 CUdeviceptr leave_idle(size_t bytes)
 {
+    /* The default pool keeps a block only once its size has been asked for again after a free. */
+    VP_CHECK(cuMemFree(vp_alloc(bytes)));
     CUdeviceptr block = vp_alloc(bytes);
     VP_CHECK(cuMemFree(block));
     return block;

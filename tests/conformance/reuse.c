@@ -25,7 +25,7 @@
 static void churn(size_t bytes, int rounds)
 {
     while (rounds--)
-        leave_idle(bytes);
+        VP_CHECK(cuMemFree(vp_alloc(bytes)));
 }
 
 /* Makes any card as tight as a small one. */
