@@ -120,6 +120,22 @@ def built():
         return Net()
 
 
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.Parameter(torch.empty(8, WIDTH, WIDTH))
+
+
+def after_another():
+    """Has weights that no layer of PyTorch's own made, as a mixture of experts does."""
+    built()(torch.zeros(2048, WIDTH, device="cuda")).sum().backward()
+    with torch.device("cuda"):
+        model = Net()
+        model.experts = Experts()
+        model.blocks.append(Block())
+    return model
+
+
 def frozen(model):
     model.requires_grad_(False)
     model.blocks[-1].requires_grad_(True)
@@ -158,6 +174,7 @@ WAYS_TO_MAKE = {
     "to_empty": lambda: train(on_meta().to_empty(device="cuda")),
     "assigned": lambda: train(assigned()),
     "loaded": lambda: train(loaded()),
+    "after_another": lambda: train(after_another()),
     "copied": lambda: train(copy.deepcopy(Net().cuda())),
 }
 OPTIMIZERS = {

@@ -185,7 +185,14 @@ static void mark_whole_lines(struct list unnamed, const struct named *named)
     }
 }
 
-void vp_parameters_find(struct vp_past_tensor *tensors)
+/* Beside a model that has run, only what a constructor made can belong to the next one. */
+static bool may_be_parameter(const struct vp_past_tensor *tensor, uint64_t since)
+{
+    const struct vp_origin *origin = &tensor->maker->origin;
+    return since ? origin->constructor && !origin->in_optimizer : tensor->is_from_setup;
+}
+
+void vp_parameters_find(struct vp_past_tensor *tensors, uint64_t since)
 {
     size_t most = HASH_COUNT(tensors);
     struct vp_past_tensor **room =
@@ -194,7 +201,7 @@ void vp_parameters_find(struct vp_past_tensor *tensors)
     struct named named = {{room + 2 * most, 0}, UINT64_MAX, 0};
     for (struct vp_past_tensor *tensor = tensors; tensor; tensor = tensor->hh.next) {
         const struct vp_origin *origin = &tensor->maker->origin;
-        if (origin->named)
+        if (origin->named || tensor->born_at < since)
             continue;
         if (origin->makes_weights) {
             named.list.of[named.list.count++] = tensor;
@@ -202,7 +209,7 @@ void vp_parameters_find(struct vp_past_tensor *tensors)
             named.last = vp_max(named.last, tensor->born_at);
         } else if (tensor->born.in_pass && origin->in_backward) {
             gradients.of[gradients.count++] = tensor;
-        } else if (tensor->is_from_setup) {
+        } else if (may_be_parameter(tensor, since)) {
             unnamed.of[unnamed.count++] = tensor;
         }
     }

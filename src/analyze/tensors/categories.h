@@ -48,8 +48,9 @@ enum vp_category vp_category_judge(const struct vp_past_tensor *tensor, struct v
                                    bool was_freed);
 
 /* Marks the parameters among the tensors from setup. Call it when the model first runs, and again
- * when the first backward pass has left its gradients. `tensors` is a table of the live ones. */
-void vp_parameters_find(struct vp_past_tensor *tensors);
+ * when the first backward pass has left its gradients. `tensors` is a table of the live ones.
+ * `since` is 0, or for a model that was built after another had run, the event after that run. */
+void vp_parameters_find(struct vp_past_tensor *tensors, uint64_t since);
 
 /* A model has small tensors, such as its norms and biases, all through its matrices. */
 #define VP_VECTORS_TO_A_MATRIX 64

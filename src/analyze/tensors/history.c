@@ -42,6 +42,8 @@ struct vp_tensor_history {
     double now_s, opened_s;
     struct vp_progress progress;
     bool has_model_run;
+    uint64_t model_ran_at; /* the latest event of a forward or backward pass */
+    bool has_built_module; /* since then */
     int64_t errors_in_setup;
     struct {
         const char *where;
@@ -294,7 +296,7 @@ static void take_state(struct vp_tensor_history *history, const struct vp_tensor
     for (size_t at = 0; at < state->segment_count; at++)
         vp_segments_add(&history->segments, state->segments[at]);
     if (history->has_model_run)
-        vp_parameters_find(history->tensors);
+        vp_parameters_find(history->tensors, 0);
     if (history->bytes > history->captures[PEAK].moment.tensor_bytes)
         capture_now(history, PEAK, NULL);
 }
@@ -363,7 +365,7 @@ static void take_progress(struct vp_tensor_history *history, enum vp_tensor_acti
     vp_progress_apply(&history->progress, action);
     history->has_model_run |= action == VP_TENSOR_PASS_BEGIN;
     if (action == VP_TENSOR_PASS_END && history->progress.passes == 1)
-        vp_parameters_find(history->tensors);
+        vp_parameters_find(history->tensors, 0);
 }
 
 static void infer(struct vp_tensor_history *history, enum vp_tensor_action action)
@@ -384,14 +386,29 @@ static void infer_progress(struct vp_tensor_history *history, const struct vp_ma
         infer(history, maker->origin.in_optimizer ? VP_TENSOR_STEP : VP_TENSOR_STEP_END);
 }
 
+/* A model that is built after another has run has a setup of its own. */
+static void find_later_parameters(struct vp_tensor_history *history, const struct vp_origin *origin)
+{
+    if (!origin->in_forward && !origin->in_backward) {
+        history->has_built_module |=
+            history->has_model_run && origin->makes_weights && origin->constructor;
+        return;
+    }
+    if (history->has_built_module)
+        vp_parameters_find(history->tensors, history->model_ran_at + 1);
+    history->has_built_module = false;
+    history->model_ran_at = history->event;
+}
+
 static void take_alloc(struct vp_tensor_history *history, const struct vp_tensor_event *event)
 {
     struct vp_maker *maker = maker_of(history, event->stack);
     if (history->infers_progress)
         infer_progress(history, maker);
+    find_later_parameters(history, &maker->origin);
     if (maker->origin.in_forward && !history->has_model_run) {
         history->has_model_run = true;
-        vp_parameters_find(history->tensors);
+        vp_parameters_find(history->tensors, 0);
     }
     add_tensor(history,
                (struct vp_past_tensor){event->address, event->bytes, 1, maker, history->progress,
