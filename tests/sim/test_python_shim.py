@@ -84,3 +84,29 @@ def test_notes_go_to_a_file_with_their_counts(sandbox):
         {"type": "caveat", "message": "A guess\x1b.", "where": f"{script}:4", "count": 3},
         {"type": "refusal", "message": "No.", "where": f"{script}:7"},
     ]
+
+
+CLUSTER_MOCKS = {
+    "ray/__init__.py": "from ray._private.worker import init",
+    "ray/_private/worker.py": "def init(address=None, *, num_cpus=None): print(address)",
+    "ray/dashboard/modules/job/sdk.py": "class JobSubmissionClient: pass",
+    "deepspeed/launcher/multinode_runner.py": "class MultiNodeRunner: pass\n"
+    "class PDSHRunner(MultiNodeRunner): pass",
+}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "ray.init('auto')",
+        "os.environ['RAY_ADDRESS'] = 'auto'; ray.init()",
+        "from ray.dashboard.modules.job.sdk import *; JobSubmissionClient()",
+        "from deepspeed.launcher.multinode_runner import *; PDSHRunner()",
+    ],
+)
+def test_no_cluster_gets_the_job(sandbox, code):
+    for name, text in CLUSTER_MOCKS.items():
+        write(sandbox, name, text)
+    program = f"import os, ray; ray.init(num_cpus=1); {code}; print('went on')"
+    done = simulate(sandbox, sys.executable, "-c", program, status=1)
+    assert done.stdout == "local\n" and "cannot simulate this job" in done.stderr

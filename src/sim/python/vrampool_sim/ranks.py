@@ -31,6 +31,9 @@ _ADAPTERS = (
     ("torch.distributed.launcher.api", "ranks_launch", "adapt_torchrun"),
     ("torch.multiprocessing.spawn", "ranks_launch", "adapt_spawn"),
     ("accelerate.utils.launch", "ranks_launch", "adapt_accelerate"),
+    ("deepspeed.launcher.multinode_runner", "clusters", "adapt_deepspeed"),
+    ("ray._private.worker", "clusters", "adapt_ray"),
+    ("ray.dashboard.modules.job.sdk", "clusters", "adapt_ray_jobs"),
 )
 
 
