@@ -119,6 +119,8 @@ def test_deleting_only_seems_to_work(out, python, code):
     [
         ("path.write_text('new')", "new"),
         ("path.write_text('a'); path.open('a').write('b')", "ab"),
+        ("path.open('a').write('!')", "the real state!"),
+        ("os.system('printf ! >>out/state')", "the real state!"),
         ("path.open('r+').write('THE')", "THE real state"),
         ("path.unlink(); path.open('x').write('new')", "new"),
         ("pathlib.Path('out/t').write_text('new'); os.replace('out/t', path)", "new"),
@@ -142,15 +144,30 @@ def test_a_file_too_large_to_copy_is_not_opened_for_writing(out, python):
         assert file.read(3) == "the"
 
 
+def test_a_log_too_large_to_copy_does_not_grow(out, python):
+    os.truncate(out / "state", 300 * MIB)
+    assert python("open('out/state', 'a').write('x')")["kept_files"] == ["out/state"]
+    assert (out / "state").stat().st_size == 300 * MIB
+
+
+def test_no_half_made_checkpoint_is_left_to_resume_from(out, python):
+    before = contents(out)
+    python(
+        "os.makedirs('out/run/weights'); os.mkdir('out/checkpoint-600')\n"
+        "open('out/checkpoint-600/tokenizer.json', 'w').write('{}')\n"
+        "open('out/checkpoint-600/model.safetensors', 'w')"
+    )
+    assert contents(out) == before
+
+
 def test_the_jobs_own_files_are_its_own(vrampool, out, python):
     answer = python(
         "os.makedirs('work/deep'); open('work/deep/a', 'w').write('x'); shutil.rmtree('work')\n"
         "open('log.txt', 'w').write('1'); open('log.txt', 'w').write('2')\n"
-        "open('out/results.json', 'a').write('!')\n"
         "open('out/events.out.tfevents.1.host', 'xb').write(b'x')\n"
         "os.makedirs('.cache'); open('.cache/download.pt', 'w')"
     )
-    assert sorted(answer["written_files"]) == ["log.txt", "out/results.json"]
+    assert answer["written_files"] == ["log.txt"]
     assert (vrampool.folder / "log.txt").read_text() == "2" and not answer["kept_files"]
     assert not (vrampool.folder / "work").exists() and not list(out.glob("events*"))
 
@@ -196,6 +213,51 @@ def test_trackers_are_off_and_uploads_end_the_job(vrampool, python):
     assert "S3's PutObject" in answer["reason"]
 
 
+@pytest.fixture
+def mocks(vrampool):
+    """Launchers that only leave a mark. Jobs have no other folder on PATH, so none is real."""
+    folder = vrampool.folder / "mocks"
+    folder.mkdir()
+    for name in ("ssh", "pdsh", "srun", "sbatch", "mpirun", "ray", "docker"):
+        (folder / name).write_text("#!/bin/sh\necho LAUNCHED\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("srun", ["srun", "python", "train.py"]),
+        ("sbatch", ["/bin/sh", "-c", "sbatch job.sh; echo WENT ON"]),
+        ("mpirun", ["/usr/bin/env", "-i", "mocks/mpirun"]),
+        ("ray", ["/usr/bin/env", "ray"]),
+        ("pdsh", [sys.executable, "-c", "import subprocess; subprocess.run('pdsh')"]),
+        ("ssh", [sys.executable, "-c", "import os; os.posix_spawnp('ssh', ['ssh'], {})"]),
+        ("docker", [sys.executable, "-c", "import os; os.system('docker')"]),
+    ],
+)
+def test_a_launcher_that_would_start_the_real_job_is_refused(mocks, fit, name, job):
+    answer = fit(*job, status=1, PATH=mocks)
+    assert answer["fits"] is None and f"tried to run {name}," in answer["reason"]
+    assert answer["output"] == ""
+
+
+def test_a_launcher_that_is_not_installed_ends_nothing(mocks, python):
+    code = "try: subprocess.run('qsub')\nexcept FileNotFoundError: pass"
+    assert python(code, PATH=mocks)["fits"]
+
+
+@pytest.mark.parametrize(
+    "start", ["LD_PRELOAD=libm.so.6", "LD_LIBRARY_PATH=/nowhere", "unset LD_PRELOAD;", "env -i"]
+)
+def test_a_script_that_sets_the_environment_afresh_stays_simulated(out, fit, start):
+    before = contents(out)
+    code = USE_GPU + "open('out/last.pt', 'w')"
+    answer = fit("bash", "-c", f'{start} "$0" -c "$1"', sys.executable, code)
+    assert contents(out) == before
+    assert answer["peak_reserved_bytes"] == 4 * MIB and "tried to save" in answer["reason"]
+
+
 @pytest.mark.pythons
 @pytest.mark.parametrize("version", ["3.9", "3.14"])
 def test_any_python_will_do(out, fit, version):
@@ -203,6 +265,13 @@ def test_any_python_will_do(out, fit, version):
     code = "import safetensors; safetensors.serialize_file({}, filename='out/state')"
     answer = fit(fetched(f"python-{version}") / "bin/python3", "-c", USE_GPU + code)
     assert answer["output"] == "" and "tried to save out/state, at <string>:" in answer["reason"]
+
+
+def test_a_script_that_hides_the_card_is_told_what_to_add(fit):
+    job = ["env", "CUDA_VISIBLE_DEVICES=2,3", sys.executable, "-c", USE_GPU]
+    assert fit(*job, status=1)["caveats"][-1].endswith("Add --devices 4.")
+    answer = fit("--devices=4", *job)
+    assert (answer["fits"], answer["caveats"]) == (True, [])
 
 
 def test_an_exception_is_named(python):

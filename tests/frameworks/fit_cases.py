@@ -1,6 +1,7 @@
 """Usage: fit_cases.py CASE [NUMBER]. Jobs for `vrampool fit`."""
 
 import atexit
+import contextlib
 import json
 import os
 import pickle
@@ -36,6 +37,25 @@ def train(batch):
         optimizer.zero_grad()
         model(torch.empty(int(batch), 1024, 4096, device="cuda")).sum().backward()
         kept.append(new(2 << 20))
+        optimizer.step()
+
+
+def no_step():
+    """Swallows an error before its first step."""
+    model = torch.nn.Linear(8, 8, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters())
+    with contextlib.suppress(KeyError):
+        model(torch.ones(8, device="cuda")).sum().backward()
+        optimizer.step({}["closure"])
+
+
+def uneven():
+    """Only the second loader's batches differ. The first merely ends on a short one."""
+    model = torch.nn.Linear(8, 8, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters())
+    list(torch.utils.data.DataLoader(torch.ones(5, 8), 2))
+    for batch in torch.utils.data.DataLoader([{"x": torch.ones(n, 8)} for n in (5, 9, 7, 4000)]):
+        model(batch["x"].cuda()).sum().backward()
         optimizer.step()
 
 

@@ -97,6 +97,16 @@ def test_expandable_segments_are_tried(fit):
     )
 
 
+def test_a_job_that_ends_before_its_first_step_is_unknown(fit):
+    answer = fit("", CASES, "no_step", status=1)
+    assert answer["fits"] is None and "without taking a step" in answer["reason"]
+
+
+def test_batches_of_different_shapes_get_a_caveat(fit):
+    (caveat,) = fit("", CASES, "uneven")["caveats"]
+    assert re.search(r"fit_cases.py:\d+: The batches differ .* 1 x 9 x 8\.", caveat)
+
+
 def test_the_largest_batch(fit):
     answer = fit("--card=t4 --largest=BATCH=1..256", CASES, "train", "{BATCH}")
     tried = {run["value"]: run["fits"] for run in answer["runs"]}

@@ -274,6 +274,10 @@ void vp_trial_judge(const struct vp_fit_request *request, struct vp_trial *trial
         judge_save(request, trial);
     } else if (trial->outcome.ending == VP_JOB_ASKED_TO_END && !trial->notes.took_steps) {
         trial->how = "The job was ended, and its notes do not say why. The disk may be full.";
+    } else if (trial->notes.has_optimizer && !trial->notes.steps) {
+        trial->how = "It built an optimizer and ended without taking a step, so training was not "
+                     "measured. It may have resumed from a finished run, found no data or caught "
+                     "an error. If it is only meant to evaluate, the figures are complete.";
     } else {
         trial->answer = VP_FIT_YES;
         trial->how = trial->notes.took_steps

@@ -73,13 +73,14 @@ static void take_ranks(const json_t *note, struct vp_fit_notes *notes)
     notes->has_all_to_all |= json_is_true(json_object_get(note, "all_to_all"));
 }
 
-/* A script that caches what it has computed would take the garbage up in its next, real run. */
+/* A script that caches what it has computed would take the garbage up in its next, real run. One
+ * that resumes would take an empty folder for its latest checkpoint. Other folders stay. */
 static bool remove_garbage(const json_t *note)
 {
     const char *file = text_of(note, "file"), *inode = text_of(note, "inode");
     struct stat status;
-    return inode && lstat(file, &status) == 0 && status.st_ino == strtoull(inode, NULL, 10) &&
-           unlink(file) == 0;
+    return file && inode && lstat(file, &status) == 0 &&
+           status.st_ino == strtoull(inode, NULL, 10) && remove(file) == 0;
 }
 
 static void take_file(const json_t *note, struct vp_model *model, struct vp_fit_notes *notes)
@@ -135,11 +136,17 @@ void vp_fit_notes_read(const char *path, struct vp_model *model, struct vp_fit_n
         return;
     char *line = NULL;
     size_t capacity = 0;
+    json_t *folders = json_array();
     while (getline(&line, &capacity, file) > 0) {
         json_t *note = json_loads(line, 0, NULL);
         take(note, model, notes);
+        if (vp_text_compare(text_of(note, "type"), "folder") == 0)
+            json_array_append(folders, note);
         json_decref(note);
     }
+    for (size_t left = json_array_size(folders); left > 0; left--)
+        remove_garbage(json_array_get(folders, left - 1));
+    json_decref(folders);
     free(line);
     fclose(file);
 }

@@ -31,15 +31,18 @@ static void print_headline(const struct vp_page *page, const struct vp_fit_resul
     else
         snprintf(cards, sizeof cards, "%s", request->card.name);
 
+    /* The caveats come last, and many a reader stops at a yes. */
+    const char *doubt = json_object_size(verdict->notes.caveats) ? " (see the caveats)" : "";
+
     if (verdict->answer == VP_FIT_UNKNOWN)
         vp_page_heading(page, true, "Unknown: cannot tell whether %s fits on %s", job, cards);
     else if (verdict->answer == VP_FIT_NO)
         vp_page_heading(page, true, "No: %s does not fit on %s", job, cards);
     else if (fit->next)
-        vp_page_heading(page, true, "Yes: %s is the largest that fits on %s", job, cards);
+        vp_page_heading(page, true, "Yes: %s is the largest that fits on %s%s", job, cards, doubt);
     else
-        vp_page_heading(page, true, "Yes: %s fits on %s%s", job, cards,
-                        *request->range.name ? ", and is the top of the range" : "");
+        vp_page_heading(page, true, "Yes: %s fits on %s%s%s", job, cards,
+                        *request->range.name ? ", and is the top of the range" : "", doubt);
 }
 
 struct table {
@@ -203,7 +206,7 @@ static void print_files(const struct vp_page *page, const struct vp_fit_result *
     if (count > SHOWN_FILES)
         vp_text_add(&text, " and %zu more", count - SHOWN_FILES);
     if (count && fate == VP_FILES_KEPT)
-        vp_page_entry(page, "Kept safe", "The job tried to replace or delete %s.", buffer);
+        vp_page_entry(page, "Kept safe", "The job tried to change or delete %s.", buffer);
     else if (count && fate == VP_FILES_REMOVED)
         vp_page_entry(page, "Removed", "The job made %s, which a real run must not find.", buffer);
     else if (count)

@@ -11,9 +11,11 @@
 #define VP_SIM_GUARD_GUARD_H
 
 #include <limits.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* The C library's functions, or those of the next interposer. */
 struct guard_next {
@@ -28,6 +30,8 @@ struct guard_next {
     int (*linkat)(int, const char *, int, const char *, int);
     int (*mkostemps)(char *, int, int);
     char *(*mkdtemp)(char *);
+    __typeof__(execve) *execve, *execvpe;
+    __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
 };
 const struct guard_next *guard_next(void);
 
@@ -53,6 +57,25 @@ void guard_made(struct guard_name name, bool follows_link);
 bool guard_fakes_removal(struct guard_name name, bool as_folder);
 bool guard_fakes_rename(struct guard_name from, struct guard_name to, unsigned flags);
 bool guard_fakes_making(struct guard_name name);
+
+/* Ends the job, which has tried to run the launcher of that name. */
+_Noreturn void guard_refuse_launcher(const char *name);
+
+/* A program that is about to be started. The last three fields are posix_spawn()'s. */
+struct guard_program {
+    int (*start)(const struct guard_program *, char *const *environment);
+    const char *path;
+    bool is_searched_for; /* in PATH */
+    char *const *argv;
+    pid_t *pid;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+/* programs.c. The first is called once, as a process of the job starts. The second returns what
+ * `start` does, and gives it an environment in which the program is still part of the job. */
+void guard_watch_programs(void);
+int guard_start(const struct guard_program *program, char *const *environment);
 
 /* names.c judges an absolute path. */
 bool guard_is_checkpoint(const char *path);

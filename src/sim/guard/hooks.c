@@ -1,4 +1,5 @@
-/* The C library's ways to open, make, rename and delete a file, each reduced to one of a few. */
+/* The C library's ways to open, make, rename and delete a file, and to start a program, each
+ * reduced to one of a few. */
 #include "sim/guard/guard.h"
 
 #include <dlfcn.h>
@@ -23,6 +24,7 @@ static void find_next(void)
 #define FIND(name) next.name = (__typeof__(next.name))dlsym(RTLD_NEXT, #name)
     FIND(openat), FIND(fopen), FIND(freopen), FIND(unlinkat), FIND(renameat), FIND(renameat2);
     FIND(mkdirat), FIND(symlinkat), FIND(linkat), FIND(mkostemps), FIND(mkdtemp);
+    FIND(execve), FIND(execvpe), FIND(posix_spawn), FIND(posix_spawnp);
 }
 
 const struct guard_next *guard_next(void)
@@ -277,3 +279,57 @@ static char *hook_mkdtemp(char *pattern)
     return made;
 }
 EXPORT(mkdtemp, hook_mkdtemp);
+
+static int execute(const struct guard_program *it, char *const *environment)
+{
+    return (it->is_searched_for ? guard_next()->execvpe : guard_next()->execve)(it->path, it->argv,
+                                                                                environment);
+}
+
+static int hook_execve(const char *path, char *const *argv, char *const *environment)
+{
+    return guard_start(&(struct guard_program){execute, path, false, .argv = argv}, environment);
+}
+EXPORT(execve, hook_execve);
+
+static int hook_execvpe(const char *file, char *const *argv, char *const *environment)
+{
+    return guard_start(&(struct guard_program){execute, file, true, .argv = argv}, environment);
+}
+EXPORT(execvpe, hook_execvpe);
+
+static int hook_execv(const char *path, char *const *argv)
+{
+    return hook_execve(path, argv, environ);
+}
+EXPORT(execv, hook_execv);
+
+static int hook_execvp(const char *file, char *const *argv)
+{
+    return hook_execvpe(file, argv, environ);
+}
+EXPORT(execvp, hook_execvp);
+
+static int spawn(const struct guard_program *it, char *const *environment)
+{
+    return (it->is_searched_for ? guard_next()->posix_spawnp : guard_next()->posix_spawn)(
+        it->pid, it->path, it->actions, it->attributes, it->argv, environment);
+}
+
+static int hook_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                      const posix_spawnattr_t *attributes, char *const *argv,
+                      char *const *environment)
+{
+    return guard_start(&(struct guard_program){spawn, path, false, argv, pid, actions, attributes},
+                       environment);
+}
+EXPORT(posix_spawn, hook_spawn);
+
+static int hook_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                       const posix_spawnattr_t *attributes, char *const *argv,
+                       char *const *environment)
+{
+    return guard_start(&(struct guard_program){spawn, file, true, argv, pid, actions, attributes},
+                       environment);
+}
+EXPORT(posix_spawnp, hook_spawnp);

@@ -55,6 +55,21 @@ bool guard_is_checkpoint(const char *path)
     return has_part(folder ? folder : file, checkpoint) || has_part(file, weights);
 }
 
+/* A job that resumes takes the folder with the highest number, such as checkpoint-500. */
+static bool is_in_numbered_checkpoint(const char *path)
+{
+    static const char *const starts[] = {"/checkpoint", "/ckpt", "/global_step", NULL};
+    const char *folder = memrchr(path, '/', (size_t)(strrchr(path, '/') - path));
+    for (const char *const *start = starts; folder && *start; start++) {
+        if (strncmp(folder, *start, strlen(*start)) != 0)
+            continue;
+        const char *number = folder + strlen(*start);
+        number += strspn(number, "-_");
+        return *number >= '0' && *number <= '9';
+    }
+    return false;
+}
+
 bool guard_holds_results(const char *path)
 {
     static const char *const arrays[] = {".npy", ".npz",  ".pkl",     ".pickle", ".joblib", ".bin",
@@ -63,7 +78,8 @@ bool guard_holds_results(const char *path)
     const char *file = strrchr(path, '/') + 1;
     /* Hugging Face's datasets keeps the result of each map() under such a name. */
     bool is_mapped = strncmp(file, "cache-", strlen("cache-")) == 0 && ends_with(file, arrow);
-    return is_mapped || (ends_with(file, arrays) && !guard_is_download(path));
+    return is_mapped || ((ends_with(file, arrays) || is_in_numbered_checkpoint(path)) &&
+                         !guard_is_download(path));
 }
 
 bool guard_is_download(const char *path)

@@ -35,6 +35,8 @@ __attribute__((constructor)) static void read_environment(void)
     snprintf(job_folder, sizeof job_folder, "%s", folder && file ? folder : "");
     snprintf(notes, sizeof notes, "%s", file ? file : "");
     guard_next();
+    if (*job_folder)
+        guard_watch_programs();
 }
 
 struct path {
@@ -94,6 +96,16 @@ static bool clear_mark(const char *mark, const struct stat *file)
     return guard_next()->unlinkat(AT_FDCWD, path, 0) == 0;
 }
 
+static void append_note(const char *line, size_t length)
+{
+    int fd = open_plainly(notes, O_WRONLY | O_APPEND | O_CREAT);
+    if (fd < 0)
+        return;
+    while (write(fd, line, length) < 0 && errno == EINTR)
+        continue;
+    close(fd);
+}
+
 /* `inode` is 0 where it does not matter. */
 static void note_file(const char *type, const struct path *path, ino_t inode)
 {
@@ -103,12 +115,7 @@ static void note_file(const char *type, const struct path *path, ino_t inode)
                 (uintmax_t)inode);
     vp_text_json_string(&text, path->text, sizeof line / 8);
     vp_text_add(&text, "}\n");
-    int fd = open_plainly(notes, O_WRONLY | O_APPEND | O_CREAT);
-    if (fd < 0)
-        return;
-    while (write(fd, line, text.length) < 0 && errno == EINTR)
-        continue;
-    close(fd);
+    append_note(line, text.length);
 }
 
 static void note(const char *type, const struct path *path)
@@ -116,13 +123,16 @@ static void note(const char *type, const struct path *path)
     note_file(type, path, 0);
 }
 
-static _Noreturn void end_job(const char *type, const struct path *path)
+/* No handler of the program's may run on this thread while the job ends. */
+static void block_signals(void)
 {
-    /* No handler of the program's may run on this thread meanwhile. */
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
-    note(type, path);
+}
+
+static _Noreturn void ask_to_be_killed(void)
+{
     char pipe[PATH_MAX];
     snprintf(pipe, sizeof pipe, "%s/" VPSIM_FIT_PIPE, job_folder);
     int fd = open_plainly(pipe, O_WRONLY | O_NONBLOCK);
@@ -130,6 +140,27 @@ static _Noreturn void end_job(const char *type, const struct path *path)
         sleep(SECONDS_TO_BE_KILLED);
     kill(getpid(), SIGKILL);
     _exit(1);
+}
+
+static _Noreturn void end_job(const char *type, const struct path *path)
+{
+    block_signals();
+    note(type, path);
+    ask_to_be_killed();
+}
+
+void guard_refuse_launcher(const char *name)
+{
+    block_signals();
+    char line[512];
+    struct vp_text text = vp_text_over(line, sizeof line);
+    vp_text_add(&text,
+                "{\"type\":\"refusal\",\"message\":\"It was ended when it tried to run %s, which "
+                "could start the real job outside the simulator. Give fit the command that trains, "
+                "such as python or torchrun, and the number of GPUs with --ranks.\"}\n",
+                name);
+    append_note(line, text.length);
+    ask_to_be_killed();
 }
 
 /* A new file can hold garbage only once the job has used a GPU. */
@@ -179,14 +210,19 @@ static void use_copy(const struct stat *file, struct guard_opening *out)
     out->flags &= ~O_EXCL;
 }
 
+static void discard(struct guard_opening *out)
+{
+    out->name = (struct guard_name){AT_FDCWD, "/dev/null"};
+    out->flags &= ~O_EXCL;
+}
+
 static void open_new(const struct path *path, struct guard_opening *out)
 {
     if (is_new_checkpoint(path))
         end_job("save", path);
     /* TensorBoard has no switch, and would chart these among the real runs in the folder. */
     if (strstr(strrchr(path->text, '/'), ".tfevents.")) {
-        out->name = (struct guard_name){AT_FDCWD, "/dev/null"};
-        out->flags &= ~O_EXCL;
+        discard(out);
     } else {
         out->makes_own = true;
     }
@@ -205,13 +241,14 @@ static void open_guarded(const struct stat *file, const struct path *path,
         use_copy(file, out);
     } else if (!file->st_size && !was_gone) {
         out->makes_own = true; /* there is nothing to lose */
-    } else if (starts_empty || !(out->flags & O_APPEND)) {
-        if (!starts_empty && file->st_size > LARGEST_COPY)
-            end_job("change", path);
+    } else if (starts_empty || file->st_size <= LARGEST_COPY) {
         make_copy(file, path, starts_empty ? NULL : &out->name);
         use_copy(file, out);
+    } else if ((out->flags & (O_ACCMODE | O_APPEND)) == (O_WRONLY | O_APPEND)) {
+        note("kept", path); /* a long log */
+        discard(out);
     } else {
-        note("wrote", path); /* appending loses nothing */
+        end_job("change", path);
     }
 }
 
@@ -266,6 +303,8 @@ void guard_made(struct guard_name name, bool follows_link)
     if (is_unguarded(&path))
         return;
     set_mark(OWN, &file);
+    if (S_ISDIR(file.st_mode))
+        note_file("folder", &path, file.st_ino);
     if (!S_ISREG(file.st_mode))
         return;
     if (guard_holds_results(path.text) && has_used_gpu())

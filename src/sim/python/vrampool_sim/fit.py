@@ -18,7 +18,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import after_import, notes
+from . import after_import, batches, notes
 
 _FOLDER = os.environ["VPSIM_FIT"]
 _SECONDS_TO_BE_KILLED = 30
@@ -68,6 +68,8 @@ _S3_CHANGES = ("PutObject", "CopyObject", "CreateMultipartUpload", "DeleteObject
 
 def _end(kind: str, **fields: object) -> NoReturn:
     try:
+        batches.add_caveats()
+        _note_hidden_cards()
         notes.flush()
         notes.record(kind, where=notes.where(), **fields)
         for stream in (sys.stdout, sys.stderr):
@@ -78,6 +80,19 @@ def _end(kind: str, **fields: object) -> NoReturn:
         time.sleep(_SECONDS_TO_BE_KILLED)
     finally:
         os._exit(1)
+
+
+def _note_hidden_cards() -> None:
+    """Launch scripts name the GPUs of the machine that they were written for."""
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(" ", "").split(",")
+    if not all(name.isdecimal() and len(name) < 3 for name in names):
+        return
+    if int(names[0]) >= int(os.environ.get("VPSIM_DEVICES") or 1):
+        notes.record(
+            "caveat",
+            message=f"The job sets CUDA_VISIBLE_DEVICES to {','.join(names)}, which hides the "
+            f"simulated GPU. Add --devices {max(map(int, names)) + 1}.",
+        )
 
 
 def _wrap(module: str, dotted: str, before: Callable[..., None]) -> None:
@@ -248,9 +263,11 @@ def install() -> None:
     for module, client in _S3_CLIENTS.items():
         _wrap(module, f"{client}._make_api_call", _before_s3_call)
     _wrap("torch.cuda.memory", "mem_get_info", _before_asking_for_room)
+    batches.install()
     after_import("torch", _count_steps)
     after_import("wandb", _turn_wandb_off)
     after_import("mlflow", _keep_mlflow_local)
     after_import("torch", _end_at_uncaught_exception)
     atexit.register(_note_exception)
+    atexit.register(_note_hidden_cards)
     notes.record("fit_shim")
