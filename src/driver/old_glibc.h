@@ -26,6 +26,7 @@ VP_PIN(pthread_create);
 VP_PIN(pthread_detach);
 VP_PIN(pthread_getattr_np);
 VP_PIN(pthread_mutex_timedlock);
+VP_PIN(pthread_mutex_trylock);
 VP_PIN(pthread_once);
 #endif
 
