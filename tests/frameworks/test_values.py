@@ -121,7 +121,8 @@ def test_a_loop_that_waits_for_a_guess_to_change_is_refused(run):
 
 @pytest.mark.parametrize("major", [12, 13], ids="cu{}".format)
 def test_fit_gives_generation_and_experts_a_verdict_with_their_caveats(sandbox, major):
-    job = [fetched(f"torch-cu{major}") / "bin/python", CASES, "generation", "mixtral"]
+    # PyTorch has no code of an L4's own version, and its scans must run all the same.
+    job = ["--card=l4", fetched(f"torch-cu{major}") / "bin/python", CASES, "generation", "mixtral"]
     options = {"preload": False, "simulate": False, "HF_HUB_OFFLINE": 1, "USE_HUB_KERNELS": 0}
     answer = json.loads(sandbox.run(sandbox.build.command, "fit", "--json", *job, **options).stdout)
     lines = enumerate(CASES.read_text().splitlines(), 1)

@@ -201,6 +201,13 @@ static int attribute_of(CUfunction function, CUfunction_attribute attribute)
     return value;
 }
 
+/* PyTorch has no code for Ada, which runs Ampere's. CUB refuses a version that it was not built
+ * for. */
+static int built_for(int capability)
+{
+    return capability == 89 ? 86 : capability;
+}
+
 SIM_API(int, cudaFuncGetAttributes, struct rt_function_attributes *out, const void *symbol)
 {
     CUfunction function = NULL;
@@ -212,8 +219,8 @@ SIM_API(int, cudaFuncGetAttributes, struct rt_function_attributes *out, const vo
         .sharedSizeBytes = (size_t)OF(SHARED_SIZE_BYTES),
         .maxThreadsPerBlock = OF(MAX_THREADS_PER_BLOCK),
         .numRegs = OF(NUM_REGS),
-        .ptxVersion = OF(PTX_VERSION),
-        .binaryVersion = OF(BINARY_VERSION),
+        .ptxVersion = built_for(OF(PTX_VERSION)),
+        .binaryVersion = built_for(OF(BINARY_VERSION)),
         .maxDynamicSharedSizeBytes = OF(MAX_DYNAMIC_SHARED_SIZE_BYTES),
         .preferredShmemCarveout = OF(PREFERRED_SHARED_MEMORY_CARVEOUT),
     };
