@@ -59,6 +59,10 @@ def uneven():
         optimizer.step()
 
 
+def recurrent():
+    torch.nn.LSTM(8, 8, device="cuda")(torch.ones(4, 8, device="cuda"))
+
+
 def llama():
     from transformers import AutoModelForCausalLM, LlamaConfig
 

@@ -88,6 +88,10 @@ def test_15_gib_do_not_fit_a_t4(fit):
     assert (cards["t4"], cards["v100-32gb"], cards["h100"]) == (False, True, True)
 
 
+def test_a_v100_gets_a_cudnn_that_runs_on_it(fit):
+    assert fit("--card=v100", CASES, "recurrent")["fits"]
+
+
 def test_expandable_segments_are_tried(fit):
     answer = fit("--card=8G", CASES, "fragmented", status=1)
     assert (answer["fits"], answer["fits_with_expandable_segments"]) == (False, True)

@@ -1,20 +1,29 @@
 /* cuDNN with no workspaces, unless VPSIM_WORKSPACE_BYTES asks for one. PyTorch's own convolutions
  * would unfold their inputs, and so take memory that a run on a GPU does not. */
 #include "sim/libraries/library.h"
+#include "sim/models.h"
 
 #include <string.h>
 
 #define MOST_DIMENSIONS 8
 
-/* Newer than any release, because frameworks refuse one older than they were built for. */
+/* Newer than any release, because frameworks refuse one older than they were built for. But on a
+ * Volta card PyTorch refuses any after 9.10, the last that ran there. */
+static int minor_version(void)
+{
+    struct vpsim_model card;
+    const char *name = getenv("VPSIM_MODEL");
+    return name && vpsim_model_find(name, &card) && card.major == 7 && card.minor < 5 ? 10 : 99;
+}
+
 SIM_API(size_t, cudnnGetVersion, void)
 {
-    return 99900;
+    return 90000 + 100 * (size_t)minor_version();
 }
 
 SIM_API(int, cudnnGetProperty, int part, int *value)
 {
-    return SIM_STORE(value, part == 0 ? 9 : part == 1 ? 99 : 0);
+    return SIM_STORE(value, part == 0 ? 9 : part == 1 ? minor_version() : 0);
 }
 
 SIM_API(size_t, cudnnGetCudartVersion, void)
