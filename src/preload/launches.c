@@ -1,6 +1,6 @@
 /* Hooks for kernels and graphs, and for all else that can keep a stream from being idle. */
 #include "preload/hook.h"
-#include "runtime/pools/setup.h"
+#include "runtime/alloc/device_pool.h"
 
 #define GRID_AND_BLOCK                                                                             \
     (unsigned, grid_x), (unsigned, grid_y), (unsigned, grid_z), (unsigned, block_x),               \

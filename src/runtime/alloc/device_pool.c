@@ -10,7 +10,8 @@ static struct VP_OWN_CACHE_LINE state {
     _Atomic(struct vp_pool *) pool;
     _Atomic(struct vp_context *) context;
     const char *off_reason;
-    uint64_t room_bytes; /* the most that the process could own, when we last asked */
+    atomic_bool release_may_wait; /* so a block that turns idle now is left to the sampler */
+    uint64_t room_bytes;          /* the most that the process could own, when we last asked */
     int64_t room_asked_at;
     struct vp_lock backend_lock;
 } states[VP_MOST_DEVICES];
@@ -34,15 +35,23 @@ struct vp_pool *vp_pool_of(const struct vp_device *device)
     return state_of(device)->pool;
 }
 
-void vp_pool_install(struct vp_device *device, struct vp_pool *pool)
+void vp_pool_install(struct vp_device *device, struct vp_pool *pool, const char *off_reason)
 {
+    vp_lock(&device->lock);
     state_of(device)->pool = pool;
+    state_of(device)->off_reason = off_reason;
+    vp_unlock(&device->lock);
 }
 
-void vp_pool_turn_off(struct vp_device *device, const char *reason)
+void vp_pool_note_context_wait(struct vp_device *device)
 {
-    if (!state_of(device)->off_reason)
-        state_of(device)->off_reason = reason;
+    struct vp_pool *pool = vp_pool_of(device);
+    if (!pool || pool->ops->suballocates || state_of(device)->release_may_wait)
+        return;
+    vp_pool_install(device, pool, VP_POOL_WOULD_WAIT "the program has called cuCtxWaitEvent");
+    vp_reclaim(device, (struct vp_demand){VP_IDLE_POOL, .bytes = VP_ALL_BYTES});
+    vp_reclaim_await(device);
+    state_of(device)->release_may_wait = true;
 }
 
 const char *vp_pool_off_reason(const struct vp_device *device)
@@ -184,6 +193,8 @@ bool vp_pool_reclaim(struct vp_device *device, const struct vp_demand *demand)
     /* During a capture and at exit, nothing is released unless somebody needs it. */
     if (!pool || (!demand->bytes && (vp_captures || vp_exiting)) || !has_surplus(device, demand))
         return true;
+    if (state_of(device)->release_may_wait && !demand->may_wait && !demand->is_background)
+        return false;
     uint64_t paused = 0;
     if (pool->ops->suballocates && !demand->may_wait &&
         !(paused = vp_pause_begin(device, demand->is_background ? VP_LONG_PROBE : VP_BRIEF_PROBE)))

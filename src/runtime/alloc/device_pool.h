@@ -19,11 +19,6 @@ struct vp_pool *vp_pool_of(const struct vp_device *device);
 /* The same, if it may serve this context now. Its blocks are that context's from then on. */
 struct vp_pool *vp_pool_for(struct vp_context *context);
 
-void vp_pool_install(struct vp_device *device, struct vp_pool *pool);
-
-/* For good, and for this device's blocks alone. `reason` must outlive the process. */
-void vp_pool_turn_off(struct vp_device *device, const char *reason);
-
 /* NULL, or what rules out reuse on this device. A capture only pauses it, and is not named. */
 const char *vp_pool_off_reason(const struct vp_device *device);
 
@@ -34,6 +29,13 @@ uint64_t vp_idle_bytes(const struct vp_device *device);
 bool vp_pool_may_have_surplus(const struct vp_device *device, int64_t now);
 
 /* The rest take the locks that they need. */
+
+/* `off_reason`, or NULL, rules out reuse on this device for good. It must outlive the process. */
+void vp_pool_install(struct vp_device *device, struct vp_pool *pool, const char *off_reason);
+
+/* For a program that is about to make all streams of one of the device's contexts wait for an
+ * event. Ours are among them, so that releasing a block there would be a new wait. */
+void vp_pool_note_context_wait(struct vp_device *device);
 
 /* Around calls of the pool's that use its backend. Locking takes the device's lock, and before it
  * the backend's if the pool suballocates. It also enters the pool's context where it can. */

@@ -22,7 +22,7 @@ struct vp_demand {
     bool is_background;    /* no thread of the program's is waiting, so take the time to look */
 
     /* A new wait for the device can deadlock a collective. So this is only for where the program
-     * has asked, or would else be refused. With default settings no reclaimer needs it. */
+     * has asked, or would else be refused. The cache pool seldom needs it. */
     bool may_wait;
 };
 

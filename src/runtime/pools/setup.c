@@ -53,20 +53,5 @@ void vp_pool_set_up(struct vp_context *context)
     const char *reason = pool ? NULL : why_keep_no_block(device);
     if (!pool && !reason && !(pool = create(device, ops)))
         vp_reuse_disable_for_no_memory();
-    vp_lock(&device->lock);
-    vp_pool_install(device, pool);
-    vp_pool_turn_off(device, reason);
-    vp_unlock(&device->lock);
-}
-
-void vp_pool_note_context_wait(struct vp_device *device)
-{
-    const struct vp_pool *pool = vp_pool_of(device);
-    if (!pool || pool->ops->suballocates)
-        return;
-    vp_lock(&device->lock);
-    vp_pool_turn_off(device, VP_POOL_WOULD_WAIT "the program has called cuCtxWaitEvent");
-    vp_unlock(&device->lock);
-    vp_reclaim(device, (struct vp_demand){VP_IDLE_POOL, .bytes = VP_ALL_BYTES});
-    vp_reclaim_await(device);
+    vp_pool_install(device, pool, reason);
 }

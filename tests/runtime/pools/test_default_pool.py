@@ -1,7 +1,7 @@
 """The default pool never starves a program, and never makes it wait where the driver would not."""
 
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -161,6 +161,18 @@ def test_a_release_under_way_does_not_get_behind_the_wait_of_a_whole_context(bui
         wait_for(lambda: program.ask("peek", begun), "the release")
         program.cuCtxWaitEvent(program.use(0), event)
         wait_for(lambda: program.simulator_count().owned_bytes == 0, "the block to go back")
+
+
+def test_a_free_under_way_does_not_get_behind_the_wait_of_a_whole_context(start):
+    program = start()
+    context, stream = program.use(0), program.stream()
+    with ExitStack() as later:
+        with a_warm_free_waiting(program):
+            later.enter_context(program.gate(stream))
+            program.cuCtxWaitEvent(context, program.mark(stream))
+        program.alloc(MIB)
+        program.cuCtxWaitEvent(context, program.mark(stream))
+    wait_for(lambda: program.simulator_count().owned_bytes <= 2 * MIB, "the block to go back")
 
 
 @pytest.mark.parametrize("machine", CANNOT_GIVE_BACK)
