@@ -1,10 +1,11 @@
 /* glibc reads dlsym's return address to learn the caller's scope, so we must reach the real one by
  * a jump. C cannot promise that. */
+.macro stub name
     .text
-    .globl dlsym
-    .type dlsym, %function
+    .globl \name
+    .type \name, %function
     .p2align 4
-dlsym:
+\name:
     .cfi_startproc
 #if defined(__x86_64__)
     endbr64
@@ -13,7 +14,7 @@ dlsym:
     .cfi_adjust_cfa_offset 24
     mov %rdi, (%rsp)
     mov %rsi, 8(%rsp)
-    call vp_dlsym_route
+    call vp_route_\name
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
     add $24, %rsp
@@ -32,7 +33,7 @@ dlsym:
     mov x29, sp
     stp x0, x1, [sp, 16]
     mov x2, x30
-    bl vp_dlsym_route
+    bl vp_route_\name
     mov x16, x0
     mov x17, x1
     ldp x0, x1, [sp, 16]
@@ -46,6 +47,13 @@ dlsym:
     ret
 #endif
     .cfi_endproc
-    .size dlsym, . - dlsym
+    .size \name, . - \name
+.endm
+
+    stub dlsym
+
+    /* For whoever looks it up in glibc's own handle. */
+    .hidden glibcs_dlsym
+    stub glibcs_dlsym
 
     .section .note.GNU-stack, "", %progbits

@@ -1,6 +1,5 @@
 #include "preload/load.h"
 
-#include "driver/loader.h"
 #include "runtime/service/bypass.h"
 #include "stack/room.h"
 
@@ -10,6 +9,7 @@
 /* These stubs do not go by way of the next interposer, which may be the one that asked for them. */
 void glibcs_dlopen(void);
 void glibcs_dlmopen(void);
+void glibcs_dlsym(void);
 static void *_Atomic dlopen_in_glibc, *_Atomic dlmopen_in_glibc;
 
 static void prepare(void *in_other_namespace)
@@ -75,12 +75,14 @@ __attribute__((used)) void *vp_route_glibcs_dlmopen(Lmid_t namespace_id, const c
     return dlmopen_in_glibc;
 }
 
-void *vp_load_hook_for(void *handle, const char *name)
+void *vp_load_hook_for(vp_dlsym_fn *real, void *handle, const char *name)
 {
+    if (strcmp(name, "dlsym") == 0)
+        return real(handle, name) == vp_loader_dlsym() ? glibcs_dlsym : NULL;
     bool is_dlopen = strcmp(name, "dlopen") == 0;
     if (!is_dlopen && strcmp(name, "dlmopen") != 0)
         return NULL;
-    void *found = vp_loader_next_dlsym()(handle, name);
+    void *found = real(handle, name);
     if (!found || !vp_loader_same_object(found, vp_loader_dlsym()))
         return NULL;
     *(is_dlopen ? &dlopen_in_glibc : &dlmopen_in_glibc) = found;

@@ -120,11 +120,11 @@ static bool next_passes_us(const void *caller, const char *name)
 }
 
 /* What the caller would get, if that may be the driver's function or on the way to it. */
-static void *real_answer(void *handle, const char *name, const void *caller)
+static void *real_answer(vp_dlsym_fn *real, void *handle, const char *name, const void *caller)
 {
     if (handle == RTLD_NEXT)
         return next_passes_us(caller, name) ? vp_loader_dlsym()(RTLD_NEXT, name) : NULL;
-    void *found = vp_loader_next_dlsym()(handle, name);
+    void *found = real(handle, name);
     Dl_info place;
     if (!found && handle == RTLD_DEFAULT && dladdr(caller, &place))
         return vp_loader_lookup(place.dli_fname, name);
@@ -147,13 +147,13 @@ static bool is_way_to_driver(void *handle, int id)
     return handle == program;
 }
 
-static void *hook_for(void *handle, const char *name, const void *caller)
+static void *hook_for(vp_dlsym_fn *real, void *handle, const char *name, const void *caller)
 {
     if (!vp_driver_bind() || !vp_process_enabled())
         return NULL;
     vp_bypass_check_ucx();
     int id = hook_named(name);
-    void *found = real_answer(handle, name, caller);
+    void *found = real_answer(real, handle, name, caller);
     if (id != NO_HOOK && leads_to_driver(id, found))
         return is_way_to_driver(handle, id) ? hand_out(id) : NULL;
     if (id != NO_HOOK)
@@ -165,28 +165,42 @@ static void *hook_for(void *handle, const char *name, const void *caller)
     return NULL;
 }
 
-VP_APART static struct vp_route find_route(void *handle, const char *name, const void *caller)
+VP_APART static void *find_hook(vp_dlsym_fn *real, void *handle, const char *name,
+                                const void *caller)
 {
     int saved_errno = errno;
-    void *hook = hook_for(handle, name, caller);
+    void *hook = hook_for(real, handle, name, caller);
     dlerror();
     errno = saved_errno;
-    return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};
+    return hook;
 }
 
-static struct vp_route route_driver_name(void *handle, const char *name, const void *caller);
-VP_WITH_ROOM(struct vp_route, route_driver_name, find_route, (void *, handle), (const char *, name),
-             (const void *, caller))
+static void *driver_hook(vp_dlsym_fn *real, void *handle, const char *name, const void *caller);
+VP_WITH_ROOM(void *, driver_hook, find_hook, (vp_dlsym_fn *, real), (void *, handle),
+             (const char *, name), (const void *, caller))
 
-VP_EARLY struct vp_route vp_dlsym_route(void *handle, const char *name, const void *caller)
+VP_EARLY static struct vp_route route(vp_dlsym_fn *real, void *handle, const char *name,
+                                      const void *caller)
 {
     bool in_library = is_library(handle);
     vp_check_last_load(in_library ? handle : NULL);
-    if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
-        return route_driver_name(handle, name, caller);
     void *hook = NULL;
-    if (in_library && name)
-        hook = strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(handle)
-                                            : vp_load_hook_for(handle, name);
-    return (struct vp_route){hook ? NULL : vp_loader_next_dlsym(), hook};
+    if (name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
+        hook = driver_hook(real, handle, name, caller);
+    else if (in_library && name)
+        hook = strcmp(name, "dlclose") == 0 ? vp_unload_hook_for(real, handle)
+                                            : vp_load_hook_for(real, handle, name);
+    return (struct vp_route){hook ? NULL : real, hook};
+}
+
+VP_EARLY __attribute__((used)) struct vp_route vp_route_dlsym(void *handle, const char *name,
+                                                              const void *caller)
+{
+    return route(vp_loader_next_dlsym(), handle, name, caller);
+}
+
+__attribute__((used)) struct vp_route vp_route_glibcs_dlsym(void *handle, const char *name,
+                                                            const void *caller)
+{
+    return route(vp_loader_dlsym(), handle, name, caller);
 }

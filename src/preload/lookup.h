@@ -7,7 +7,8 @@ struct vp_route {
     void *answer;
 };
 
-/* Called by the dlsym stub. */
-struct vp_route vp_dlsym_route(void *handle, const char *name, const void *caller);
+/* Called by the stubs in dlsym.S. */
+struct vp_route vp_route_dlsym(void *handle, const char *name, const void *caller);
+struct vp_route vp_route_glibcs_dlsym(void *handle, const char *name, const void *caller);
 
 #endif

@@ -2,7 +2,6 @@
  * dlopen, it does not care who calls it. */
 #include "preload/unload.h"
 
-#include "driver/loader.h"
 #include "driver/old_glibc.h"
 #include "preload/load.h"
 #include "stack/unloads.h"
@@ -37,10 +36,10 @@ static int close_directly(void *handle)
     return announced(glibcs_dlclose, handle);
 }
 
-void *vp_unload_hook_for(void *handle)
+void *vp_unload_hook_for(vp_dlsym_fn *real, void *handle)
 {
     if (!glibcs_dlclose)
         glibcs_dlclose = dlvsym(RTLD_NEXT, "dlclose", VP_OLDEST_GLIBC);
-    void *found = vp_loader_next_dlsym()(handle, "dlclose");
+    void *found = real(handle, "dlclose");
     return found && found == glibcs_dlclose ? close_directly : NULL;
 }

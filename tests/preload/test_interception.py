@@ -59,7 +59,7 @@ def test_linking(loader, how):
 
 @pytest.mark.parametrize("program", ["looks_up", "looks_up_per_thread"])
 @pytest.mark.parametrize(
-    "route", ["handle", "default", "next", "program", "proc_v1", "proc_v2", "runtime"]
+    "route", ["handle", "ctypes", "default", "next", "program", "proc_v1", "proc_v2", "runtime"]
 )
 def test_looking_up(loader, program, route):
     assert loader.run(program, route, DRIVER)[:3] == ["read 5", "read 7", "read 9"]

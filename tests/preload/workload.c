@@ -18,6 +18,7 @@
 #endif
 
 static const char *route;
+static __typeof__(&dlsym) find_symbol = dlsym;
 static void *scope;
 
 static void *by_get_proc_address(const char *name)
@@ -39,7 +40,7 @@ static void *by_get_proc_address(const char *name)
 static void *look_up(const char *name, const char *exported)
 {
     int by_name = strncmp(route, "proc", 4) == 0 || is(route, "runtime");
-    void *found = by_name ? by_get_proc_address(name) : dlsym(scope, exported);
+    void *found = by_name ? by_get_proc_address(name) : find_symbol(scope, exported);
     require(found != NULL, exported);
     return found;
 }
@@ -50,6 +51,8 @@ static void choose_route(int argc, char **argv)
     route = argv[1];
     int global = is(route, "default") || is(route, "next") || is(route, "program");
     scope = open_library(argv[2], global ? RTLD_GLOBAL : RTLD_LOCAL);
+    if (is(route, "ctypes"))
+        find_symbol = dlsym(open_library("libdl.so.2", 0), "dlsym");
     if (is(route, "default"))
         scope = RTLD_DEFAULT;
     if (is(route, "next"))

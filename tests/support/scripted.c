@@ -94,6 +94,17 @@ static void *pointer(word address)
     return (void *)(uintptr_t)address;
 }
 
+/* Asked for by its version, it is the real one and not the preload's. */
+static __typeof__(&dlsym) glibcs_dlsym(void)
+{
+#ifdef __aarch64__
+    static const char version[] = "GLIBC_2.17";
+#else
+    static const char version[] = "GLIBC_2.2.5";
+#endif
+    return dlvsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym", version);
+}
+
 static void *serve(void *socket);
 
 static word start_thread(word socket)
@@ -121,8 +132,7 @@ static word perform(const char *name, const word *a)
     if (strcmp(name, "thread") == 0)
         return start_thread(a[0]);
 
-    __typeof__(&dlsym) look_up =
-        *name == '!' ? (__typeof__(&dlsym))dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym") : dlsym;
+    __typeof__(&dlsym) look_up = *name == '!' ? glibcs_dlsym() : dlsym;
     any_function *function = (any_function *)pointer(strtoull(name, NULL, 10));
     if (!function)
         function = (any_function *)look_up(driver, name + (*name == '!'));
