@@ -56,7 +56,8 @@ static inline void vp_peaks_raise(struct vp_peaks *peaks, const struct vp_gauges
 }
 
 /* Inline, so that a caller pays only for the gauges that its change can move. */
-static inline void vp_account_apply(struct vp_account *account, const struct vp_change *change)
+__attribute__((always_inline)) static inline void vp_account_apply(struct vp_account *account,
+                                                                   const struct vp_change *change)
 {
     const struct vp_gauges *before = &change->before;
     const struct vp_gauges *after = &change->after;

@@ -56,7 +56,7 @@ static bool is_of_optimizer(const struct vp_python_frame *frame)
     return strstr(frame->file, "torch/optim/optimizer.py");
 }
 
-struct vp_pass vp_training_poll(bool is_allocation)
+VP_APART struct vp_pass vp_training_poll(bool is_allocation)
 {
     if (runs_a_task()) {
         set_pass(true);
