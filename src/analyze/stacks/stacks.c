@@ -194,10 +194,11 @@ const struct vp_stack *vp_stack_build(struct vp_model *model, struct vp_raw_fram
         end--;
     while (end > first + 1 && is_in(model, frames[end - 1], LIBC))
         end--;
-    for (size_t at = first; at < end && !builder.stack.library; at++) {
+    for (size_t at = first; at < end; at++) {
         if (frames[at]->path && !is_in(model, frames[at], GLUE)) {
             builder.stack.library = module_of(model, frames[at])->name;
             builder.stack.cache = module_of(model, frames[at])->cache;
+            break;
         }
     }
     add_all(&builder, frames + first, end - first);

@@ -116,7 +116,9 @@ static struct vp_context *vacant_record(struct vp_device *device, enum vp_contex
             return context;
     }
     int index = used < VP_MOST_CONTEXTS ? used++ : VP_MOST_CONTEXTS;
-    return index < VP_MOST_CONTEXTS ? context->next = new_record(index, device, kind) : NULL;
+    if (index < VP_MOST_CONTEXTS)
+        context->next = new_record(index, device, kind);
+    return context->next;
 }
 
 /* Handle values recur, even before the end of their last context is booked. We hear of no end for
