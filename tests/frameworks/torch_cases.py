@@ -6,6 +6,7 @@ import ctypes
 import os
 import signal
 import sys
+import time
 
 import torch
 from torch import nn
@@ -232,3 +233,5 @@ if __name__ == "__main__":
     for device in range(torch.cuda.device_count()):
         if peak := torch.cuda.max_memory_reserved(device):
             sys.stdout.write(f"reserved {device} {peak}\n")
+    # PyTorch aborts, without vrampool too, if its autograd thread wants the GIL as Python exits.
+    time.sleep(0.2)

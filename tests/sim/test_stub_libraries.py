@@ -30,7 +30,7 @@ def runtime(build, launch, major):
 
 
 def test_allocations_reach_the_pool_and_a_reset_is_seen(runtime):
-    program = runtime()
+    program = runtime(VRAMPOOL_CACHE="1G")
     for _ in range(2):
         program.cudaFree(program.cudaMalloc(OUT, 4 * MIB))
         program.cudaMemset(program.cudaMalloc(OUT, 4 * MIB), 1, 4 * MIB)

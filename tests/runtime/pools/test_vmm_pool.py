@@ -90,7 +90,8 @@ def test_a_free_in_a_stream_waits_for_that_stream_alone(start):
         assert second != block
         assert program.status("cuMemFreeAsync", block, other) == INVALID_VALUE
     program.cuCtxSynchronize()
-    assert (program.alloc(8 * MIB), word_at(program, block)) == (block, 0)
+    wait_for(lambda: program.alloc(8 * MIB) == block, "the block, which the sampler may hold")
+    assert word_at(program, block) == 0
 
 
 @pytest.mark.parametrize("driver", [12000, 13000])
@@ -103,7 +104,8 @@ def test_a_free_during_a_capture_is_quarantined_until_a_fence(start, driver):
     assert program.status("cuMemFreeAsync", other, stream) != SUCCESS
     program.status("cuStreamEndCapture", stream, OUT)
     program.free(other)
-    assert (program.alloc(8 * MIB), word_at(program, block)) == (block, 0)
+    wait_for(lambda: program.alloc(8 * MIB) == block, "the block, which the sampler may hold")
+    assert word_at(program, block) == 0
 
 
 def test_on_a_full_card_a_free_in_a_stream_waits_for_no_other_stream(start):
