@@ -36,11 +36,13 @@ configure_file(output: 'library_layout.h',
 whole_program = cc.get_id() == 'gcc' ? ['-flto'] : []
 # The symbol versions are set by top-level assembly, which reaches only one partition.
 one_partition = cc.get_id() == 'gcc' ? ['-flto-partition=one'] : []
+# So that a change of the ledger stays in registers, and is not first zeroed on the stack.
+split_structs = cc.get_supported_arguments('--param=sra-max-scalarization-size-Ospeed=256')
 exports = meson.current_source_dir() / 'exports.map'
 library = shared_library(
   'vrampool', preload_sources,
   c_args: ['-include', meson.project_source_root() / 'src/driver/old_glibc.h', '-fno-plt',
-           whole_program, no_wide_loads],
+           whole_program, no_wide_loads, split_structs],
   include_directories: [src_include, api_include],
   dependencies: cuda_headers,
   gnu_symbol_visibility: 'hidden',

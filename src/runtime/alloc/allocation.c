@@ -116,15 +116,15 @@ void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state
         vp_blocks_move(blocks, block, state, VP_CAUSE_UNDO);
 }
 
-struct vp_fence vp_allocation_fence(const struct vp_allocation *allocation)
+void vp_allocation_fence(const struct vp_allocation *allocation, struct vp_fence *fence)
 {
     /* The driver scrubs large blocks, and programs lean on it. */
     const struct vp_range *range = &allocation->block.range;
     bool clears = (allocation->pooled.is_reusable || allocation->block.is_suballocated) &&
                   (vp_settings.fill == VP_FILL_ZERO ||
                    (vp_settings.fill == VP_FILL_AUTO && range->size > VP_LARGEST_SMALL));
-    return (struct vp_fence){allocation->context, vp_event_take_locked(allocation->context),
-                             range->base, .clear_bytes = clears ? range->size : 0};
+    *fence = (struct vp_fence){allocation->context, vp_event_take_locked(allocation->context),
+                               range->base, .clear_bytes = clears ? range->size : 0};
 }
 
 void vp_allocations_end_context(struct vp_context *context)

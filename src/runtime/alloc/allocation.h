@@ -51,7 +51,7 @@ void vp_allocation_assign(struct vp_allocation *allocation, struct vp_context *c
 void vp_allocation_restore(struct vp_allocation *allocation, enum vp_block_state state);
 
 /* The fence that the block needs before it can be reused, with a spare event if there is one. */
-struct vp_fence vp_allocation_fence(const struct vp_allocation *allocation);
+void vp_allocation_fence(const struct vp_allocation *allocation, struct vp_fence *fence);
 
 vp_device_listener vp_allocations_add_device;
 vp_context_listener vp_allocations_end_context;

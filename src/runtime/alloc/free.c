@@ -58,7 +58,7 @@ static bool begin(struct free_call *call, CUdeviceptr address, bool is_async)
         if (!vp_context_get_locked(allocation->context))
             return false; /* the context has ended out of our sight */
         pooled->is_reusable &= is_wanted || is_suballocated;
-        call->fence = vp_allocation_fence(allocation);
+        vp_allocation_fence(allocation, &call->fence);
     }
     allocation->block.state = VP_BLOCK_FREEING;
     return true;

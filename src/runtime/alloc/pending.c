@@ -43,8 +43,9 @@ static void unlist(struct list *list, struct vp_allocation *allocation)
 static bool place_fence(struct vp_allocation *allocation, bool may_wait)
 {
     struct vp_context *context = allocation->context;
+    struct vp_fence fence;
     vp_lock(&context->device->lock);
-    struct vp_fence fence = vp_allocation_fence(allocation);
+    vp_allocation_fence(allocation, &fence);
     vp_unlock(&context->device->lock);
     fence.is_wide = true;
     if (!may_wait && !vp_exiting && vp_fence_queue(&fence)) {
