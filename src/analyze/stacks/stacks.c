@@ -106,7 +106,7 @@ static void look_up(struct vp_model *model, struct vp_raw_frame *frame)
     frame->runs_python = count && matches(found[count - 1].function, "_PyEval_EvalFrameDefault");
     if (!count) {
         const char *text =
-            vp_model_text(model, "%s%s0x%" PRIx64, module, *module ? "+" : "", frame->address);
+            vp_model_text(model, "%s%s0x%" PRIx64, module, frame->path ? "+" : "", frame->address);
         shown[count++] = (struct vp_frame_place){text, text, module, NO_FRAME};
     }
     frame->places = vp_model_hold(model, shown, count * sizeof *shown);
