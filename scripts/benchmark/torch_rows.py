@@ -27,6 +27,7 @@ def environments(rig: Rig) -> list[dict[str, str]]:
     ours = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
     del ours["VPSIM_MACHINE"]
     ours["VPSIM_VALUES"] = "off"  # with them, a step would take five times as long
+    ours["VPSIM_NOTES"] = os.devnull  # or each process would say that they are off
     ours |= {"LD_LIBRARY_PATH": rig.env["LD_LIBRARY_PATH"], "PYTHONHASHSEED": "0"}
     rest = [name for name in ours["LD_PRELOAD"].split(":") if not name.endswith(rig.library.name)]
     return [ours | {"LD_PRELOAD": ":".join(rest)}, ours]

@@ -91,22 +91,24 @@ def test_model(python, sandbox, case, allocator):
         assert summary["pool_hits"] > summary["alloc_count"] / 5
 
 
-@pytest.mark.parametrize(
-    ("case", "line"),
-    [
-        ("graph", "2.0 (1024, 1024)"),
-        ("data_loader", "4194303.0"),
-        ("empty_cache", "0 MiB taken"),
-        ("out_of_memory", "8 CUDA out of memory"),
-        ("two_devices", "1048575 True"),
-        ("recurrent", "(10, 4, 32) True"),
-        ("compiled_at_run_time", "(1000,)"),
-        ("gpt2", "(4, 256, 50257) 124439808"),
-    ],
-)
-def test_feature(python, sandbox, case, line):
+FEATURES = {
+    "graph": "2.0 (1024, 1024)",
+    "data_loader": "4194303.0",
+    "empty_cache": "0 MiB taken",
+    "out_of_memory": "8 CUDA out of memory",
+    "two_devices": "1048575 True",
+    "recurrent": "(10, 4, 32) True",
+    "compiled_at_run_time": "(1000,)",
+    "gpt2": "(4, 256, 50257) 124439808",
+}
+
+
+# Two setups have both versions and both pools.
+@pytest.mark.parametrize("python", ["cu12-cache", "cu13-vmm"], indirect=True)
+@pytest.mark.parametrize("case", FEATURES)
+def test_feature(python, sandbox, case):
     output = python.run_both_ways(CASES, case, flags=["--simulate=8G", "--devices=2"])
-    assert line in output.splitlines()
+    assert FEATURES[case] in output.splitlines()
     assert len(sandbox.logs()) == 1
     python.check_peaks(output)
 
