@@ -18,6 +18,11 @@ def descriptors(pid):
     return links
 
 
+def open_flags(pid, fd):
+    words = Path(f"/proc/{pid}/fdinfo/{fd}").read_text().split()
+    return int(words[words.index("flags:") + 1], 8)
+
+
 def listeners(pid):
     """The name on each of the process's listening descriptors."""
     rows = [line.split() for line in Path("/proc/net/unix").read_bytes().splitlines()]

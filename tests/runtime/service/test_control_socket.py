@@ -18,6 +18,7 @@ from control_support import (
     descriptors,
     listeners,
     name_of,
+    open_flags,
     read_all,
     server_status,
 )
@@ -107,11 +108,12 @@ def test_many_idle_clients_take_few_descriptors_and_no_low_one(program, vrampool
         with suppress(ConnectionError):
             socket.send_fds(clients[-1], [b"v"], [0])
         vrampool("wake", program.pid)
-        added = descriptors(program.pid).keys() - before.keys()
+        with stopped(program):  # or it might close the command's connection while we look
+            added = descriptors(program.pid).keys() - before.keys()
+            flags = {fd: open_flags(program.pid, fd) for fd in [*added, *listeners(program.pid)]}
         assert 0 < len(added) <= 8
-        for fd in [*added, *listeners(program.pid)]:
-            assert fd >= 512
-            assert program.ask("fcntl", fd, 1) == 1, "F_GETFD gives FD_CLOEXEC"
+        assert min(flags) >= 512
+        assert all(each & os.O_CLOEXEC for each in flags.values())
         program.end()
 
 
