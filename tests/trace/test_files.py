@@ -35,6 +35,13 @@ def has_begun(folder):
     return False
 
 
+def has_a_journal(process):
+    """One that was emptied stays open until the library notices, but lacks its full size."""
+    with suppress(FileNotFoundError):
+        return any(path.stat().st_size >= 64 * KIB for path in journals_of(process))
+    return False
+
+
 @pytest.fixture
 def remote(build):
     """Settings under which the folder seems to lie on NFS."""
@@ -146,7 +153,7 @@ def test_files_that_are_taken_away_begin_again_as_the_same_process(scenarios, ta
             if round_ < rounds:
                 wait_until(lambda: scenarios.sandbox.logs()[-1].of("sample"))
                 take_away(scenarios.logs)
-                wait_until(lambda: has_begun(scenarios.logs) and journals_of(process))
+                wait_until(lambda: has_begun(scenarios.logs) and has_a_journal(process))
             go_on(process)
         text = scenarios.command("export", "--format=prometheus", scenarios.logs).stdout
         assert {part.split('"')[0] for part in text.split('pid="')[1:]} == {str(process.pid)}
